@@ -1,0 +1,90 @@
+CLANG ?= clang
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium
+WARNINGS := -Wall -Wextra -Werror
+INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+# Lists and records are read through generic views, as in the kernel.
+C_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) $(INCLUDES)
+BPF_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) -O2 -g -target bpf -mcpu=v3 \
+	-iquote include -I/usr/include/$(shell $(CC) -print-multiarch)
+LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
+SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
+TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
+
+all: $(BUILD)/shardlbd $(BUILD)/shardlb
+
+$(BUILD)/shardlbd: $(call objects,$(wildcard user/daemon/*.c)) $(BUILD)/shared.a
+$(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
+$(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o
+$(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer:
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/shared.a: $(call objects,$(SHARED))
+$(BUILD)/sanitized/shared.a: $(call objects,$(SHARED),sanitized/)
+$(BUILD)/shared.a $(BUILD)/sanitized/shared.a:
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) -O1 -g $(SANITIZERS) -MD -MP -c $< -o $@
+
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_OPTIONS) -MD -MP -c $< -o $@
+
+$(BUILD)/shardlb.skel.h: $(BUILD)/bpf/shardlb.bpf.o
+$(BUILD)/source.skel.h: $(BUILD)/tests/bench/source.bpf.o
+$(BUILD)/%.skel.h:
+	$(BPFTOOL) gen object $(BUILD)/$*.linked.o $^
+	$(BPFTOOL) gen skeleton $(BUILD)/$*.linked.o name $*_bpf > $@
+
+$(BUILD)/user/dataplane/attach.o $(BUILD)/sanitized/user/dataplane/attach.o: $(BUILD)/shardlb.skel.h
+$(BUILD)/tests/bench/xdp-timer.o: $(BUILD)/source.skel.h
+
+$(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),sanitized/) \
+		$(BUILD)/sanitized/shared.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZERS) $^ $(LIBRARIES) -lcmocka -o $@
+
+lab: all $(TEST_PROGRAMS)
+
+unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+bench: lab $(BUILD)/xdp-timer
+	tests/bench/run
+
+C_FILES := $(shell find bpf include user tests scripts -name '*.[ch]')
+TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+format:
+	clang-format -i $(C_FILES)
+
+lint: $(TIDY)
+	clang-format --dry-run --Werror $(C_FILES)
+	scripts/lint
+
+$(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/source.skel.h
+	@clang-tidy --quiet $* -- $(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS))
+
+clean:
+	$(RM) -r $(BUILD)
+
+.PHONY: all lab unit bench format lint clean $(TIDY)
+.DELETE_ON_ERROR:
+.SECONDARY:
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

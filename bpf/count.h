@@ -1,0 +1,114 @@
+/* Counts packets for their tenant, their backend and their fate, without sharing a cache line. */
+#pragma once
+#include "parse.h"
+
+INLINE struct cpu_counters *cpu_counters(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&counters, &cpu);
+}
+
+INLINE void count_event(enum event_counter event)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (cpu)
+		cpu->events[within(event, COUNTER_ROOM)]++;
+}
+
+/* The only way out for a packet that is for a service and is not forwarded. */
+INLINE int refuse(enum drop reason)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (cpu)
+		cpu->drops[within(reason, COUNTER_ROOM)]++;
+	return XDP_DROP;
+}
+
+/* Empties the tally first, so that a reader can miss these counts but never sees them twice. */
+INLINE void tally_flush(struct tally *tally, struct totals *totals, __u32 owner)
+{
+	struct tally old = *tally;
+
+	*tally = (struct tally){.owner = owner};
+	if (!totals || !old.owner)
+		return;
+	__sync_fetch_and_add(&totals->packets, old.packets);
+	__sync_fetch_and_add(&totals->bytes, old.bytes);
+	if (old.flows)
+		__sync_fetch_and_add(&totals->flows, old.flows);
+	if (old.dropped)
+		__sync_fetch_and_add(&totals->dropped, old.dropped);
+}
+
+GLOBAL int flush_tenant(struct tally *tally, __u32 owner, __u32 root)
+{
+	if (!tally)
+		return 0;
+
+	__u32 old = tally->owner;
+	const struct service_entry *service =
+		&state.roots[within(root, 2)].services[within(old >> TENANT_BITS, SERVICE_IDS)];
+	__u32 index = tenant_totals_index(service->slots, old & TENANT_MASK);
+	union page *page = extent_page(&service->totals, index / PAGE_TOTALS);
+
+	tally_flush(tally, page ? &page->totals[within(index, PAGE_TOTALS)] : NULL, owner);
+	return 0;
+}
+
+GLOBAL int flush_backend(struct tally *tally, __u32 owner)
+{
+	if (tally)
+		tally_flush(tally, &state.backend_totals[within(tally->owner, BACKEND_IDS)], owner);
+	return 0;
+}
+
+INLINE bool tally_is_due(const struct tally *tally, __u32 owner)
+{
+	return unlikely(tally->owner != owner || tally->bytes >= TALLY_FLUSH);
+}
+
+INLINE void tally_add(struct tally *tally, const struct packet *packet)
+{
+	tally->packets++;
+	tally->bytes += packet->length;
+	if (packet->opens)
+		tally->flows++;
+}
+
+/* A tenant is charged for all that it sends, whether or not it is forwarded. */
+INLINE void count_tenant(struct cpu_counters *cpu, const struct packet *packet, __u32 service,
+			 bool dropped)
+{
+	__u32 owner = tenant_owner(service, packet->tenant);
+	struct tally *tally =
+		&cpu->tenants[within(tenant_tally_index(service, packet->tenant), TENANT_TALLIES)];
+
+	if (tally_is_due(tally, owner))
+		flush_tenant(tally, owner, packet->root);
+	tally_add(tally, packet);
+	if (dropped)
+		tally->dropped++;
+}
+
+INLINE void count_backend(struct cpu_counters *cpu, const struct packet *packet)
+{
+	struct tally *tally = &cpu->backends[within(packet->backend, BACKEND_TALLIES)];
+
+	if (tally_is_due(tally, packet->backend))
+		flush_backend(tally, packet->backend);
+	tally_add(tally, packet);
+}
+
+INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (!cpu)
+		return;
+	count_tenant(cpu, packet, service, reason);
+	if (likely(!reason))
+		count_backend(cpu, packet);
+}

@@ -1,0 +1,82 @@
+/* The maps, and the few tools that every stage needs. The daemon creates and sizes the maps. */
+#pragma once
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "flows.h"
+#include "tables.h"
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
+
+/* Verified once and alone, not again for every path that reaches it. Pointers may be NULL. */
+#define GLOBAL __attribute__((noinline))
+
+struct state state;
+
+const volatile __u32 flow_pages = 1;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct flow_page);
+} flows SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct cpu_counters);
+} counters SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, SEGMENT_IDS);
+	__type(key, __u32);
+	__type(value, __u32);
+} segments SEC(".maps");
+
+/* Keeps the compiler from reasoning away what the verifier must see, or from adding a branch. */
+INLINE __u64 opaque(__u64 value)
+{
+	asm volatile("" : "+r"(value));
+	return value;
+}
+
+/* An index that the verifier accepts for an array of `size`, a power of two. */
+INLINE __u64 within(__u64 index, __u64 size)
+{
+	return opaque(index) & (size - 1);
+}
+
+/* 1 if a < b, for values below 2^63. BPF has no conditional move, and branches here mispredict. */
+INLINE __u64 below(__u64 a, __u64 b)
+{
+	return opaque(a - b) >> 63;
+}
+
+INLINE __u64 least(__u64 a, __u64 b)
+{
+	__s64 difference = opaque(a - b);
+
+	return b + (difference & opaque(difference >> 63));
+}
+
+INLINE union page *extent_page(const struct extent *extent, __u32 index)
+{
+	__u32 id = extent->segment;
+
+	if (index >= extent->pages)
+		return NULL;
+
+	void *segment = bpf_map_lookup_elem(&segments, &id);
+
+	index += extent->first;
+	return segment ? bpf_map_lookup_elem(segment, &index) : NULL;
+}

@@ -1,0 +1,24 @@
+/* The limits that a configuration is held to. docs/configuration.md lists them for users. */
+#pragma once
+
+enum {
+	MAX_INTERFACES = 16,
+	MAX_SERVICES = 1024,
+	MAX_LISTENERS = 8192,
+	MAX_SERVICE_BACKENDS = 4096,
+	MAX_BACKENDS = 32768,
+	MAX_TENANTS = 262144,
+	MAX_PREFIXES = 1048576,
+	MAX_TAGS = 1048576,
+	MAX_SLOTS = 1048576,
+	MAX_LISTED = 256, /* members that a row lists for shard plus spill, or for backups */
+	MAX_CELLS = 256,
+	MAX_CLASSES = 64,
+	MAX_SHAPES = 16384, /* cells times classes, over all services */
+	MAX_SERVICE_TRUSTED = 64,
+	MAX_TRUSTED = 4096,
+	MAX_TAG_BYTES = 16,
+	MAX_TAG_OFFSET = 1024,
+	MAX_WEIGHT = 10000,
+	MAX_FLOWS = 200000000,
+};

@@ -1,0 +1,72 @@
+/* What the data path counts. Each list yields the enum, the JSON key and the CLI's text. */
+#pragma once
+#include <linux/types.h>
+
+#include "hash.h"
+
+#define DROP_REASONS(X)                                                                            \
+	X(MALFORMED, "malformed", "a header contradicts the packet's length")                      \
+	X(FRAGMENT, "fragment", "fragments are not forwarded")                                     \
+	X(SHARD_EXHAUSTED, "shard_exhausted", "no usable backend in the tenant's reach")           \
+	X(TAG_UNTRACKED, "tag_untracked", "only the SYN names the tenant, and no flow records it") \
+	X(NO_NEXT_HOP, "no_next_hop", "the backend's route or MAC address is unknown")             \
+	X(TOO_BIG, "too_big", "larger than the MTU towards the backend")                           \
+	X(NO_HEADROOM, "no_headroom", "the driver left no room for the tunnel header")             \
+	X(INTERNAL, "internal", "a table is missing, which is a bug")
+
+#define EVENTS(X)                                                                                 \
+	X(UNTRACKED, "untracked", "packets forwarded by hash for lack of room in the flow table") \
+	X(EVICTED, "evicted", "unconfirmed flows that made room for others")                      \
+	X(SPILL, "spill", "flows placed in their tenant's spill")                                 \
+	X(BACKUP, "backup", "flows placed on a backup")                                           \
+	X(LAST_RESORT, "last_resort", "flows placed while their whole cell failed its check")
+
+#define X(id, name, text) DROP_##id,
+enum drop { DROP_NONE, DROP_REASONS(X) DROP_COUNT };
+#undef X
+#define X(id, name, text) EVENT_##id,
+enum event_counter { EVENTS(X) EVENT_COUNT };
+#undef X
+
+struct totals {
+	__u64 packets, bytes, flows, dropped;
+};
+
+/*
+ * One CPU's recent counts for one tenant or backend. They go to the shared totals when another
+ * owner needs the entry, or at TALLY_FLUSH bytes, which comes before any field can wrap.
+ */
+struct tally {
+	__u32 owner; /* 0: nobody */
+	__u32 bytes, packets;
+	__u16 flows, dropped;
+};
+
+enum { TALLY_FLUSH = 1 << 20, TENANT_TALLIES = 65536, BACKEND_TALLIES = 4096, COUNTER_ROOM = 64 };
+
+struct cpu_counters {
+	__u64 drops[COUNTER_ROOM];
+	__u64 events[COUNTER_ROOM];
+	struct tally backends[BACKEND_TALLIES];
+	struct tally tenants[TENANT_TALLIES];
+};
+
+/* A tenant is a slot number, or TENANT_NAMED plus an id. Id 0 stands for a removed tenant. */
+enum { TENANT_BITS = 21, TENANT_MASK = (1 << TENANT_BITS) - 1, TENANT_NAMED = 1 << 20 };
+
+INLINE __u32 tenant_owner(__u32 service, __u32 tenant)
+{
+	return service << TENANT_BITS | tenant;
+}
+
+/* The tenants of one service with default slots never collide. */
+INLINE __u32 tenant_tally_index(__u32 service, __u32 tenant)
+{
+	return (tenant + service * 40503) % TENANT_TALLIES;
+}
+
+/* A service's totals hold its slots, then its named tenants. */
+INLINE __u32 tenant_totals_index(__u32 slots, __u32 tenant)
+{
+	return tenant & TENANT_NAMED ? slots + tenant - TENANT_NAMED : tenant;
+}

@@ -1,0 +1,180 @@
+/*
+ * What the daemon tells the data path. Tables of fixed size form a root, of which there are two:
+ * the daemon fills the idle one and flips `live`. Tables whose size follows the configuration are
+ * extents of pages in segments, which are arrays in the `segments` map.
+ */
+#pragma once
+#include <linux/types.h>
+
+#include "bounds.h"
+#include "counters.h"
+#include "hash.h"
+#include "terms.h"
+
+#define LAYOUT_VERSION 1
+#define CACHE_ALIGNED __attribute__((aligned(64)))
+
+/* Ids outlive a change, and 0 means none. Twice the limit lets one change replace them all. */
+enum {
+	SERVICE_IDS = 2 * MAX_SERVICES,
+	BACKEND_IDS = 2 * MAX_BACKENDS,
+	TENANT_IDS = 2 * MAX_TENANTS
+};
+
+enum { LISTENER_ENTRIES = 4 * MAX_LISTENERS, LISTENER_PROBES = 24 };
+enum { MAX_EXTENTS = 8192, SEGMENT_IDS = 2 * MAX_EXTENTS, MAX_MACS = 32 };
+
+/* A prefix or tag of a named tenant, or a marker that leads the search to longer prefixes. */
+struct claim_entry {
+	struct label label;
+	__u32 tenant; /* of the longest prefix that covers the label; 0 if there is none */
+	__u32 unused[2];
+};
+
+enum { PAGE_BYTES = 4096, PAGE_CELLS = 2048, PAGE_CLAIMS = 128, PAGE_TOTALS = 128 };
+
+union page {
+	__u16 cells[PAGE_CELLS];
+	struct claim_entry claims[PAGE_CLAIMS];
+	struct totals totals[PAGE_TOTALS];
+};
+
+struct extent {
+	__u32 segment, first, pages;
+};
+
+/* Rows of 1 << shift cells: the shape's number, then the listed members in rank order. */
+struct rows {
+	struct extent extent;
+	__u32 shift;
+};
+
+/* Holds all that an established flow needs of its service. */
+struct listener_entry {
+	struct label label;
+	__u16 service;
+	__u8 epoch;    /* changes when packets may have another tenant than before */
+	__u8 tag_from; /* a label kind, or 0 */
+	__u32 idle;    /* ticks */
+	__u32 brief;   /* ticks for which an unconfirmed or closing flow is kept */
+};
+
+struct service_entry {
+	struct rows anonymous, named;
+	struct extent totals;
+	__u32 slots;
+	__u16 first_member, first_shape, first_trusted, trusted;
+	__u16 tag_offset;
+	__u8 tag_length, tag_option;
+	__u8 prefix_lengths[2]; /* IPv4, IPv6 */
+} CACHE_ALIGNED;
+
+struct member_entry {
+	__u32 seat_low, seat_high;
+	__u16 backend; /* 0: a vacant seat */
+	__u16 weight;
+	__u32 unused;
+};
+
+/* The primaries or the backups of a cell: a run of the service's members. */
+struct group_entry {
+	struct extent ranks; /* no pages: not cached */
+	__u16 first, count;
+	__u32 uniform; /* all weigh the same */
+};
+
+/* A tier that takes all that is left of its group is not listed in the row. */
+enum { TIER_WHOLE = 0xffff };
+
+/* What the tenants of one class get in one cell. */
+struct shape_entry {
+	__u16 sizes[TIERS];
+	__u16 unused;
+	struct group_entry primaries, backups;
+};
+
+struct trusted_entry {
+	__u32 words[4];
+	__u8 ipv6, length;
+};
+
+/* The lengths of the named prefixes of one family, in rising order. */
+struct lengths {
+	__u32 count;
+	__u8 values[256];
+};
+
+/* Lets the next change, or the next daemon, find the extents that it can keep. */
+struct catalog_entry {
+	__u64 digest;
+	struct extent extent;
+	__u32 counters; /* if it moves, its values move with it */
+};
+
+struct root {
+	struct listener_entry listeners[LISTENER_ENTRIES];
+	struct service_entry services[SERVICE_IDS];
+	struct member_entry members[MAX_BACKENDS];
+	struct shape_entry shapes[MAX_SHAPES];
+	struct trusted_entry trusted[MAX_TRUSTED];
+	struct label_key slot_key;
+	struct flow_key choice_key;
+	struct extent claims;
+	struct lengths lengths[2];
+	__u64 generation;
+	__u64 identify_digest; /* of everything that names tenants, to tell when epoch must change
+				*/
+	__u32 epoch;
+	__u32 extents;
+	struct catalog_entry catalog[MAX_EXTENTS];
+} CACHE_ALIGNED;
+
+/* The bits of a backend's state. One write changes them all. */
+enum {
+	BACKEND_KEEPS_TCP = 1 << 0,
+	BACKEND_KEEPS_UDP = 1 << 1,
+	BACKEND_USABLE = 1 << 2,
+	BACKEND_LAST_RESORT = 1 << 3,
+	BACKEND_CHECK_UP = 1 << 4, /* these two carry health to the next daemon */
+	BACKEND_CHECK_DOWN = 1 << 5,
+};
+
+struct backend_entry {
+	__u32 state;
+	__u32 ifindex; /* 0: no next hop */
+	__u32 macs[3]; /* destination, then source */
+	__u16 mtu;
+	__u8 forward, ipv6;
+	__u32 address[4], source[4];
+	__u32 source_spread; /* the bits of the source's last word that vary by flow */
+} CACHE_ALIGNED;
+
+/* Who holds each id, as a digest of its identity. Only daemons read it. */
+struct rosters {
+	__u64 services[SERVICE_IDS], backends[BACKEND_IDS], tenants[TENANT_IDS];
+};
+
+/* The program's one global variable, so that no part of it needs a map lookup. */
+struct state {
+	/* These two stay put in every layout, so that any release can detach any other. */
+	__u32 version;
+	char pin_dir[252];
+	__u32 live;
+	/* Random and local, so a new placement key leaves flows where they are. */
+	struct flow_key flow_key;
+	struct label_key tag_key;
+	__u64 macs[MAX_MACS]; /* that this host answers to; 0 ends the list */
+	__u32 masks[256][4];  /* by prefix length */
+	struct backend_entry backends[BACKEND_IDS];
+	struct totals backend_totals[BACKEND_IDS];
+	struct root roots[2];
+};
+
+_Static_assert(sizeof(union page) == PAGE_BYTES, "a page is a page");
+_Static_assert(sizeof(struct listener_entry) == 32, "no listener straddles a cache line");
+_Static_assert(sizeof(struct backend_entry) == 64, "a backend is one cache line");
+
+INLINE __u32 listener_index(__u64 sum)
+{
+	return ((sum ^ sum >> 32) * 0xd6e8feb86659fd93 >> 40) % LISTENER_ENTRIES;
+}

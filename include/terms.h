@@ -1,0 +1,10 @@
+/* Terms that the model, placement and the data path share. */
+#pragma once
+
+enum forward { FORWARD_L2, FORWARD_IPIP };
+
+/* The parts of a tenant's reach, in the order in which a new flow tries them. */
+enum tier { TIER_SHARD, TIER_SPILL, TIER_BACKUPS, TIERS };
+
+/* A group of more than SMALL_GROUP members caches the best CACHED_RANKS of every bucket. */
+enum { SMALL_GROUP = 8, CACHED_RANKS = 4 };
