@@ -1,0 +1,215 @@
+/* From the command line to a request, and the help that says how to write one. */
+#include <getopt.h>
+
+#include "cli/cli.h"
+
+enum { COMMON_OPTIONS = 4, MAX_OPTIONS = 64, FIRST_OPTION = 256 };
+
+static bool takes_option(const struct command *command, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = command->options; (at = strstr(at, name)); at += length)
+		if ((at == command->options || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+			return true;
+	return false;
+}
+
+static bool is_in_group(const struct command *command, const char *group)
+{
+	return !strncmp(command->name, group, strlen(group)) && command->name[strlen(group)] == ' ';
+}
+
+static void print_option(const struct cli_option *option)
+{
+	char usage[48];
+
+	snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value ?: "");
+	printf("  %-20s %s\n", usage, option->help);
+}
+
+static void print_overview(const char *group)
+{
+	printf("usage: shardlb [--socket PATH | --config FILE] [--json] COMMAND ...\n\n");
+	for (const struct command *command = commands; command->name; command++) {
+		char usage[64];
+
+		snprintf(usage, sizeof(usage), "%s %s", command->name, command->arguments);
+		if (!group || is_in_group(command, group))
+			printf("  %-32s %s\n", usage, command->summary);
+	}
+	printf("\n");
+	for (int i = 0; i < COMMON_OPTIONS; i++)
+		print_option(&cli_options[i]);
+	printf("\nA TENANT is a name, an address or a tag such as vlan:17.\n"
+	       "Exit status: 0 done, 1 failed or invalid, 2 wrong usage, 3 no daemon.\n");
+}
+
+static void print_command(const struct command *command)
+{
+	printf("usage: shardlb %s %s\n\n%s\n\n", command->name, command->arguments,
+	       command->summary);
+	for (const struct cli_option *option = cli_options; option->name; option++)
+		if (takes_option(command, option->name) || !strcmp(option->name, "json") ||
+		    (command->needs == DAEMON_OR_FILE && !strcmp(option->name, "config")))
+			print_option(option);
+}
+
+static int refuse_option(const char *typed, bool lacks_value, struct report *report)
+{
+	char name[64];
+	struct guess guess = {.typed = name};
+
+	if (lacks_value)
+		return misuse(report, "%s needs a value", typed);
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(typed, "="), typed);
+	for (const struct cli_option *option = cli_options; option->name; option++) {
+		char known[64];
+
+		snprintf(known, sizeof(known), "--%s", option->name);
+		if (!strcmp(known, name))
+			return misuse(report, "%s takes no value", name);
+		guess_consider(&guess, known);
+	}
+	return misuse(report, "unknown option %s%s", name, guess.hint);
+}
+
+static int store_option(const struct cli_option *option, json_t *options, struct report *report)
+{
+	json_auto_t *value = option->value ? json_string(optarg) : json_true();
+
+	if (!value)
+		return misuse(report, "the value of --%s is not UTF-8", option->name);
+	if (option->list) {
+		if (!json_object_get(options, option->list))
+			json_object_set_new(options, option->list, json_array());
+		json_array_append(json_object_get(options, option->list), value);
+	} else if (json_object_get(options, option->name) &&
+		   !json_equal(json_object_get(options, option->name), value)) {
+		return misuse(report, "--%s is given twice", option->name);
+	}
+	return json_object_set(options, option->name, value) ? out_of_memory(report) : 0;
+}
+
+/* Options may stand anywhere, whatever POSIXLY_CORRECT says. */
+static int read_words(int argc, char **argv, json_t *words, json_t *options, struct report *report)
+{
+	struct option known[MAX_OPTIONS] = {0};
+	int found, error = 0;
+
+	for (int i = 0; cli_options[i].name; i++)
+		known[i] = (struct option){cli_options[i].name,
+					   cli_options[i].value ? required_argument : no_argument,
+					   NULL, FIRST_OPTION + i};
+	for (int at = 1; !error && (found = getopt_long(argc, argv, "-:h", known, NULL)) != -1;
+	     at = optind) {
+		if (found == 1)
+			error = json_array_append_new(words, json_string(optarg))
+					? misuse(report, "an argument is not UTF-8")
+					: 0;
+		else if (found == 'h')
+			json_object_set_new(options, "help", json_true());
+		else if (found < FIRST_OPTION)
+			error = refuse_option(argv[at], found == ':', report);
+		else
+			error = store_option(&cli_options[found - FIRST_OPTION], options, report);
+	}
+	while (!error && optind < argc)
+		json_array_append_new(words, text_json(argv[optind++]));
+	return error;
+}
+
+/* Removes the command's words. */
+static const struct command *take_command(json_t *words)
+{
+	const char *first = json_string_value(json_array_get(words, 0)) ?: "status";
+	const char *second = json_string_value(json_array_get(words, 1)) ?: "";
+
+	for (const struct command *command = commands; command->name; command++) {
+		bool grouped = is_in_group(command, first);
+
+		if (strcmp(command->name + (grouped ? strlen(first) + 1 : 0),
+			   grouped ? second : first) != 0)
+			continue;
+		for (int i = 0; i <= grouped; i++)
+			json_array_remove(words, 0);
+		return command;
+	}
+	return NULL;
+}
+
+static int refuse_command(json_t *words, bool help, struct report *report)
+{
+	const char *first = json_string_value(json_array_get(words, 0));
+	char verbs[128] = "", name[32];
+	struct guess guess = {.typed = first};
+
+	for (const struct command *command = commands; command->name; command++) {
+		size_t used = strlen(verbs);
+
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(command->name, " "),
+			 command->name);
+		guess_consider(&guess, name);
+		if (is_in_group(command, first))
+			snprintf(verbs + used, sizeof(verbs) - used, "%s%s", used ? ", " : "",
+				 strchr(command->name, ' ') + 1);
+	}
+	if (!verbs[0])
+		return misuse(report, "unknown command \"%s\"%s", first,
+			      guess.hint[0] ? guess.hint : "; `shardlb --help` lists them");
+	if (!help)
+		return misuse(report, "%s takes one of: %s", first, verbs);
+	print_overview(first);
+	return 0;
+}
+
+static int check_usage(const struct command *command, json_t *words, json_t *options,
+		       struct report *report)
+{
+	for (const struct cli_option *option = cli_options + COMMON_OPTIONS; option->name; option++)
+		if (json_object_get(options, option->name) && !takes_option(command, option->name))
+			return misuse(report, "%s does not take --%s", command->name, option->name);
+	if (json_array_size(words) < command->fewest || json_array_size(words) > command->most)
+		return misuse(report, "usage: shardlb %s %s", command->name, command->arguments);
+	if (json_object_get(options, "config") && json_object_get(options, "socket"))
+		return misuse(report, "give --socket or --config, not both");
+	if (json_object_get(options, "config") && command->needs == NEEDS_DAEMON)
+		return misuse(report, "%s needs the daemon, so it does not take --config",
+			      command->name);
+	return 0;
+}
+
+int arguments_parse(int argc, char **argv, struct invocation *invocation)
+{
+	json_t *words = json_array(), *options = json_object();
+	struct report *report = invocation->report;
+
+	invocation->request = json_pack("{so so}", "arguments", words, "options", options);
+
+	int error = invocation->request ? read_words(argc, argv, words, options, report)
+					: out_of_memory(report);
+
+	if (error)
+		return error;
+
+	bool help = json_object_get(options, "help");
+
+	if (!text_compare(request_argument(invocation->request, 0), "help"))
+		help = !json_array_remove(words, 0);
+	if (help && !json_array_size(words)) {
+		print_overview(NULL);
+		return 0;
+	}
+
+	const struct command *command = take_command(words);
+
+	if (!command)
+		return refuse_command(words, help, report);
+	if (help) {
+		print_command(command);
+		return 0;
+	}
+	invocation->command = command;
+	json_object_set_new(invocation->request, "command", json_string(command->name));
+	return check_usage(command, words, options, report);
+}

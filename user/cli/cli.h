@@ -1,0 +1,54 @@
+/* A command computes its result once, as JSON. The text for people is a view of that. */
+#pragma once
+#include "config/config.h"
+#include "util/control.h"
+
+enum { EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
+
+/* Errors that have their own exit status. */
+enum { WRONG_USAGE = -EDOM, NO_DAEMON = -ENOTCONN };
+
+#define misuse(report, ...) (report_add(report, NOWHERE, __VA_ARGS__), WRONG_USAGE)
+
+struct invocation {
+	const struct command *command;
+	json_t *request;
+	json_t *result; /* set by the command, sometimes also when it fails */
+	struct report *report;
+};
+
+typedef int runner(struct invocation *invocation);
+typedef void viewer(json_t *result);
+
+struct command {
+	const char *name, *arguments, *summary;
+	uint32_t fewest, most; /* arguments */
+	const char *options;   /* its own, separated by spaces */
+	enum { NEEDS_DAEMON, DAEMON_OR_FILE, NEEDS_NOTHING } needs;
+	runner *run;
+	viewer *view;
+};
+
+struct cli_option {
+	const char *name, *value, *help; /* value NULL: a flag */
+	const char *list;		 /* the key under which its repeats are gathered */
+};
+
+/* table.c; both end with an entry that has no name. */
+extern const struct command commands[];
+extern const struct cli_option cli_options[];
+
+/* arguments.c. With --help it prints the help and leaves the command NULL. */
+int arguments_parse(int argc, char **argv, struct invocation *invocation);
+
+/* input.c. Puts the lines of standard input in place of a "-" among the arguments. */
+int input_expand(struct invocation *invocation);
+
+/* client.c */
+runner ask_daemon;
+/* The model of --config, or else the daemon's, with its key. */
+int load_model(struct invocation *invocation, struct model **model);
+
+runner run_check, run_keygen, run_shard, run_counters, run_detach;
+viewer view_status, view_check, view_keygen, view_shard, view_counters, view_backends, view_change,
+	view_config, view_detach;

@@ -1,0 +1,119 @@
+/* Talks to the daemon, or stands in for it. */
+#include <signal.h>
+
+#include "cli/cli.h"
+#include "dataplane/dataplane.h"
+
+enum { PATIENCE_SECONDS = 120 };
+
+DEFINE_CLEANUP(FILE, fclose)
+
+static int connect_daemon(const char *path, struct report *report)
+{
+	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	const struct timeval patience = {PATIENCE_SECONDS, 0};
+	struct sockaddr_un address;
+
+	if (control_address(path, &address, report))
+		return -EINVAL;
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
+		return dup(fd);
+	if (errno == EACCES)
+		return refuse(report,
+			      "%s is only for root and the group that shardlbd --group names",
+			      path);
+	if (errno != ENOENT && errno != ECONNREFUSED)
+		return fail(report, -errno, "cannot connect to %s", path);
+	report_add(report, NOWHERE, "no shardlbd listens on %s", path);
+	return NO_DAEMON;
+}
+
+static int exchange(const struct invocation *invocation, json_t *request, json_t **result)
+{
+	const char *path = request_text(invocation->request, "socket") ?: DEFAULT_SOCKET;
+	struct report *report = invocation->report;
+	CLEANUP(free) char *text = json_dumps(request, JSON_COMPACT);
+
+	if (!text)
+		return out_of_memory(report);
+	if (strlen(text) >= MAX_REQUEST_BYTES)
+		return refuse(report, "the request is over the limit of %d bytes",
+			      MAX_REQUEST_BYTES);
+
+	int fd = connect_daemon(path, report);
+
+	if (fd < 0)
+		return fd;
+
+	CLEANUP(fclose) FILE *stream = fdopen(fd, "r");
+	sighandler_t on_pipe = signal(SIGPIPE, SIG_IGN);
+	json_auto_t *reply =
+		stream && dprintf(fd, "%s\n", text) > 0 ? json_loadf(stream, 0, NULL) : NULL;
+
+	signal(SIGPIPE, on_pipe);
+	if (!reply)
+		return refuse(
+			report,
+			"shardlbd on %s gave no answer; `shardlb status` shows what is in force",
+			path);
+	*result = json_incref(json_object_get(reply, "result"));
+	if (*result)
+		return 0;
+	report_merge(report, json_object_get(reply, "errors"));
+	return -EINVAL;
+}
+
+int ask_daemon(struct invocation *invocation)
+{
+	return exchange(invocation, invocation->request, &invocation->result);
+}
+
+int load_model(struct invocation *invocation, struct model **model)
+{
+	const char *path = request_text(invocation->request, "config");
+	struct report *report = invocation->report;
+
+	if (!path) {
+		json_auto_t *request =
+			json_pack("{ss s{sb}}", "command", "config", "options", "with-key", true);
+		json_auto_t *config = NULL;
+
+		return exchange(invocation, request, &config)
+			       ?: config_from_json(config, model, report);
+	}
+
+	int error = config_read(path, model, report) ?: config_read_key(*model, path, report);
+
+	if (!error && !(*model)->has_key)
+		return refuse(
+			report,
+			"%s sets no key, and shards depend on it; leave out --config to ask the daemon, or copy its key from `shardlb config --with-key`",
+			path);
+	return error;
+}
+
+int run_detach(struct invocation *invocation)
+{
+	bool dry_run = request_option(invocation->request, "dry-run");
+	const char *pin_dir = request_text(invocation->request, "pin-dir");
+	/* A pin directory names a program of its own, which the default daemon may not be running.
+	 */
+	int error = pin_dir && !request_option(invocation->request, "socket")
+			    ? NO_DAEMON
+			    : ask_daemon(invocation);
+
+	if (error != NO_DAEMON)
+		return error;
+	report_clear(invocation->report);
+
+	json_auto_t *detached = json_array();
+
+	error = dataplane_remove(pin_dir, dry_run, detached, invocation->report);
+	if (!error)
+		invocation->result =
+			json_pack("{sb sb sO}", "changed", json_array_size(detached) > 0, "dry_run",
+				  dry_run, "interfaces", detached);
+	return error;
+}

@@ -1,0 +1,48 @@
+/* shardlb: drives the daemon, and answers questions about a configuration without one. */
+#include <locale.h>
+#include <sodium.h>
+
+#include "cli/cli.h"
+
+static void print_outcome(const struct invocation *invocation, int error)
+{
+	bool json = request_option(invocation->request, "json");
+	json_auto_t *result = json_incref(invocation->result);
+
+	if (json && !result && error)
+		result = json_pack("{so}", "errors", report_json(invocation->report));
+	if (json && result) {
+		json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+		printf("\n");
+	} else if (result) {
+		invocation->command->view(result);
+	}
+	fflush(stdout);
+	report_print(invocation->report, "shardlb: ", stderr);
+}
+
+int main(int argc, char **argv)
+{
+	REPORT(report);
+	struct invocation invocation = {.report = &report};
+
+	/* Names are UTF-8 whatever the locale, and tables need their widths. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+
+	int error = sodium_init() < 0 ? refuse(&report, "cannot start libsodium")
+				      : arguments_parse(argc, argv, &invocation);
+
+	if (!error && invocation.command)
+		error = invocation.command->run(&invocation);
+	print_outcome(&invocation, error);
+	json_decref(invocation.request);
+	json_decref(invocation.result);
+	if (ferror(stdout)) {
+		fprintf(stderr, "shardlb: cannot write the output\n");
+		return EXIT_FAILURE;
+	}
+	return !error		      ? EXIT_SUCCESS
+	       : error == WRONG_USAGE ? EXIT_USAGE
+	       : error == NO_DAEMON   ? EXIT_NO_DAEMON
+				      : EXIT_FAILURE;
+}

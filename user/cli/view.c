@@ -1,0 +1,109 @@
+#include "cli/view.h"
+
+#include <libsmartcols.h>
+
+struct percent_string percent_format(double fraction)
+{
+	struct percent_string out;
+
+	snprintf(out.text, sizeof(out.text), fraction >= 0.01 ? "%.2f%%" : "%.3g%%",
+		 100 * fraction);
+	return out;
+}
+
+static void print_value(json_t *value, FILE *stream)
+{
+	const char *key, *gap = "";
+	json_t *item;
+	size_t i;
+
+	if (json_is_string(value))
+		fputs(json_string_value(value), stream);
+	else if (json_is_integer(value))
+		fprintf(stream, "%lld", json_integer_value(value));
+	else if (json_is_real(value))
+		fprintf(stream, "%.2f", json_real_value(value));
+	else if (json_is_boolean(value))
+		fputs(json_is_true(value) ? "yes" : "no", stream);
+	json_array_foreach(value, i, item) {
+		fputs(i ? " " : "", stream);
+		print_value(item, stream);
+	}
+	json_object_foreach(value, key, item) {
+		fprintf(stream, "%s%s=", gap, key);
+		print_value(item, stream);
+		gap = " ";
+	}
+}
+
+char *view_value(json_t *value)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (stream) {
+		print_value(value, stream);
+		fclose(stream);
+	}
+	return text;
+}
+
+static char *cell_text(json_t *row, const struct column *column)
+{
+	json_t *value = json_object_get(row, column->key);
+
+	return column->percent && json_is_number(value)
+		       ? strdup(percent_text(json_number_value(value)))
+		       : view_value(value);
+}
+
+static int column_flags(json_t *rows, const struct column *column)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		CLEANUP(free) char *text = cell_text(row, column);
+
+		if (text_compare(text, column->dull))
+			return json_is_number(json_object_get(row, column->key)) ? SCOLS_FL_RIGHT
+										 : 0;
+	}
+	return column->dull ? SCOLS_FL_HIDDEN : 0;
+}
+
+void view_table(json_t *rows, const struct column *columns)
+{
+	struct libscols_table *table = scols_new_table();
+	json_t *row;
+	size_t i;
+
+	if (!table)
+		return;
+	/* On a narrow terminal a line wraps, rather than lose its end. */
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	scols_table_set_column_separator(table, "  ");
+	for (const struct column *column = columns; column->title; column++)
+		scols_table_new_column(table, column->title, 0, column_flags(rows, column));
+	json_array_foreach(rows, i, row) {
+		struct libscols_line *line = scols_table_new_line(table, NULL);
+
+		for (const struct column *column = columns; line && column->title; column++) {
+			CLEANUP(free) char *text = cell_text(row, column);
+
+			scols_line_set_data(line, column - columns, text && *text ? text : "-");
+		}
+	}
+	scols_print_table(table);
+	scols_unref_table(table);
+}
+
+void view_lines(json_t *lines, const char *prefix, FILE *stream)
+{
+	json_t *line;
+	size_t i;
+
+	json_array_foreach(lines, i, line)
+		fprintf(stream, "%s%s\n", prefix, json_string_value(line));
+}

@@ -1,0 +1,147 @@
+#include "config/model.h"
+
+#include <netinet/in.h>
+
+#include "util/text.h"
+
+struct model *model_hold(struct model *model)
+{
+	model->references++;
+	return model;
+}
+
+void model_release(struct model *model)
+{
+	if (!model || --model->references)
+		return;
+	model_release(model->base);
+	arena_free(&model->arena);
+	free(model);
+}
+
+int by_name(const void *a, const void *b)
+{
+	return text_compare(((const struct named *)a)->name, ((const struct named *)b)->name);
+}
+
+const struct service *model_need_service(const struct model *model, const char *name,
+					 struct report *report)
+{
+	const struct service *found = list_find(model->services, name);
+	struct guess guess = {.typed = name};
+
+	if (found)
+		return found;
+	for_each(service, model->services)
+		guess_consider(&guess, service->name);
+	report_add(report, NOWHERE, "there is no service \"%s\"%s", name, guess.hint);
+	return NULL;
+}
+
+const struct tenant *model_need_tenant(const struct model *model, const char *name,
+				       struct report *report)
+{
+	const struct tenant *found = list_find(model->tenants, name);
+	struct guess guess = {.typed = name};
+
+	if (found)
+		return found;
+	/* A long list of wrong names must not cost its length times the tenants. */
+	if (report->count < 10)
+		for_each(tenant, model->tenants)
+			guess_consider(&guess, tenant->name);
+	report_add(report, NOWHERE, "there is no tenant named \"%s\"%s", name, guess.hint);
+	return NULL;
+}
+
+static int by_wanted_name(const void *name, const void *backend)
+{
+	return strcmp(name, (*(const struct backend *const *)backend)->name);
+}
+
+const struct backend *service_backend(const struct service *service, const char *name)
+{
+	const struct backend **found = list_search(service->by_name, name, by_wanted_name);
+
+	return found ? *found : NULL;
+}
+
+const struct backend *service_need_backend(const struct service *service, const char *name,
+					   struct report *report)
+{
+	const struct backend *found = service_backend(service, name);
+	struct guess guess = {.typed = name};
+	struct label address = {0};
+
+	if (found)
+		return found;
+	if (!address_parse(name, &address)) {
+		for_each(backend, service->backends)
+			if (!backend->vacant && label_equal(&backend->address.label, &address))
+				return backend;
+	} else {
+		for_each(backend, service->by_name)
+			guess_consider(&guess, (*backend)->name);
+	}
+	report_add(report, NOWHERE, "service %s has no backend \"%s\"%s", service->name, name,
+		   guess.hint);
+	return NULL;
+}
+
+const struct backend *service_seat(const struct service *service, const char *seat)
+{
+	for_each(backend, service->backends)
+		if (!strcmp(backend->seat, seat))
+			return backend;
+	return NULL;
+}
+
+const struct policy *service_policy(const struct service *service, const struct tenant *tenant)
+{
+	const struct class *class =
+		tenant && tenant->class ? list_find(service->classes, tenant->class) : NULL;
+
+	return &service->policies.at[class ? 1 + class - service->classes.at : 0];
+}
+
+uint32_t service_salt(const struct service *service, const struct tenant *tenant)
+{
+	const struct salt *salt = list_find(service->salts, tenant->name);
+
+	return salt ? salt->value : 0;
+}
+
+struct check service_check(const struct service *service)
+{
+	struct check check = service->check;
+	uint32_t lowest = 0;
+
+	for_each(listen, service->listen)
+		if (endpoint_protocol(&listen->label) == IPPROTO_TCP &&
+		    (!lowest || endpoint_port(&listen->label) < lowest))
+			lowest = endpoint_port(&listen->label);
+	check.port = check.port ?: lowest;
+	if (check.type == UNSET)
+		check.type = check.port ? CHECK_TCP : CHECK_NONE;
+	return check;
+}
+
+const struct claim *model_claim(const struct model *model, const struct label *label)
+{
+	uint32_t low = 0, high = model->claims.count;
+
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (label_compare(&model->claims.at[middle].source->label, label) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+
+	const struct claim *claim = low ? &model->claims.at[low - 1] : NULL;
+
+	while (claim && !prefix_covers(&claim->source->label, label))
+		claim = claim->parent;
+	return claim;
+}

@@ -1,0 +1,207 @@
+/*
+ * A validated configuration. It never changes: a reload or a command makes a new one. Every
+ * record starts with the node that it was read from, if any, so that errors can point at it.
+ */
+#pragma once
+#include "bounds.h"
+#include "config/document.h"
+#include "terms.h"
+#include "util/label.h"
+
+enum { KEY_BYTES = 16 };
+
+#define UNSET UINT32_MAX
+#define SPILL_ALL (UINT32_MAX - 1)
+#define DEFAULT_CELL "default"
+
+enum xdp_mode { XDP_AUTO, XDP_NATIVE, XDP_GENERIC };
+enum balance { BALANCE_FLOW_HASH };
+enum shard_mode { MODE_FALLBACK, MODE_STRICT };
+enum check_type { CHECK_TCP, CHECK_NONE };
+enum check_via { VIA_ADDRESS };
+
+/* How every record with a name starts. */
+struct named {
+	const struct node *node;
+	const char *name;
+};
+
+struct located {
+	struct label label;
+	struct place place;
+};
+
+typedef LIST(struct located) label_list;
+
+struct tenant {
+	const struct node *node;
+	const char *name, *class;
+	label_list prefixes, tags;
+};
+
+/* A seat, and the backend in it unless it is vacant. A vacant seat is named after itself. */
+struct backend {
+	const struct node *node;
+	const char *name, *seat, *zone, *cell;
+	struct located address;
+	uint32_t weight;
+	bool backup, drain, vacant;
+};
+
+struct shard_settings {
+	const struct node *node;
+	uint32_t size, percent, min_backends, mode, spill, max_overlap; /* or UNSET */
+};
+
+struct class
+{
+	const struct node *node;
+	const char *name, *cell;
+	struct shard_settings shard;
+};
+
+/* A run of a service's backends: the primaries or the backups of one cell. */
+struct seat_group {
+	uint32_t first, count;
+	bool uniform; /* all weigh the same */
+};
+
+struct cell {
+	const struct node *node;
+	const char *name;
+	uint32_t weight;
+	bool dedicated;
+	struct seat_group primaries, backups;
+};
+
+struct salt {
+	const struct node *node;
+	const char *name;
+	uint32_t value;
+};
+
+struct tag_settings {
+	const struct node *node;
+	uint32_t from; /* a label kind, or 0 */
+	uint32_t kind, offset, length;
+	label_list trusted;
+};
+
+struct identify {
+	const struct node *node;
+	uint32_t ipv4_prefix, ipv6_prefix, slots;
+	struct tag_settings tag;
+};
+
+/* Durations are in milliseconds. */
+struct check {
+	const struct node *node;
+	uint32_t type, via, port, interval, timeout, rise, fall;
+};
+
+struct idle {
+	const struct node *node;
+	uint32_t tcp, udp;
+};
+
+/* The settings in force for a class, or for the tenants that have none. */
+struct policy {
+	const char *class;	 /* NULL: the service's own */
+	const struct cell *cell; /* NULL: any that is not dedicated */
+	struct shard_settings shard;
+};
+
+/* What the tenants under one policy get in one cell. */
+struct shape {
+	const struct policy *policy;
+	const struct cell *cell; /* NULL: they never land there */
+	uint32_t sizes[TIERS];
+	bool whole[TIERS]; /* the tier takes all that is left of its group */
+};
+
+struct service {
+	const struct node *node;
+	const char *name;
+	label_list listen, source;
+	uint32_t forward, balance;
+	struct identify identify;
+	struct shard_settings shard;
+	struct check check;
+	struct idle idle;
+	LIST(struct class) classes;
+	LIST(struct salt) salts;
+	LIST(struct cell) declared_cells;
+	LIST(struct backend) backends; /* by cell, primaries first, then by seat */
+
+	/* Derived. */
+	LIST(struct cell) cells;
+	LIST(struct policy) policies;	      /* the service's own, then one for each class */
+	LIST(struct shape) shapes;	      /* for each policy, one for each cell */
+	LIST(const struct backend *) by_name; /* without the vacant seats */
+};
+
+/* A prefix or a tag of a named tenant. */
+struct claim {
+	const struct located *source;
+	const struct tenant *tenant;
+	const struct claim *parent; /* the longest other prefix that covers it */
+};
+
+/* Lists of records with names are sorted by name. */
+struct model {
+	const struct node *node;
+	uint32_t version, xdp_mode, max_flows;
+	LIST(struct named) interfaces;
+	const char *key_text, *key_file;
+	LIST(struct tenant) tenants;
+	LIST(struct service) services;
+
+	/* Derived. */
+	LIST(struct claim) claims; /* in label order */
+	uint8_t key[KEY_BYTES];
+	bool has_key;
+
+	struct arena arena;
+	struct model *base; /* whose memory this one shares */
+	uint32_t references;
+};
+
+struct model *model_hold(struct model *model);
+void model_release(struct model *model);
+DEFINE_CLEANUP(struct model, model_release)
+
+/* Orders records by name. */
+int by_name(const void *a, const void *b);
+#define list_find(list, wanted) \
+	((typeof((list).at))list_search(list, &((struct named){NULL, wanted}), by_name))
+
+/* These refuse, with a suggestion, what they cannot find. */
+const struct service *model_need_service(const struct model *model, const char *name,
+					 struct report *report);
+const struct tenant *model_need_tenant(const struct model *model, const char *name,
+				       struct report *report);
+/* By name, or by address in any spelling. */
+const struct backend *service_need_backend(const struct service *service, const char *name,
+					   struct report *report);
+
+const struct backend *service_backend(const struct service *service, const char *name);
+const struct backend *service_seat(const struct service *service, const char *seat);
+const struct policy *service_policy(const struct service *service, const struct tenant *tenant);
+uint32_t service_salt(const struct service *service, const struct tenant *tenant);
+
+/* The service's check, with the type and port that follow from what it listens on. */
+struct check service_check(const struct service *service);
+
+/* The claim on this tag, or the longest prefix that covers this address or prefix. */
+const struct claim *model_claim(const struct model *model, const struct label *label);
+
+static inline const struct seat_group *shape_group(const struct shape *shape, enum tier tier)
+{
+	return tier == TIER_BACKUPS ? &shape->cell->backups : &shape->cell->primaries;
+}
+
+/* How many members a row lists for the tier. */
+static inline uint32_t shape_listed(const struct shape *shape, enum tier tier)
+{
+	return shape->whole[tier] ? 0 : shape->sizes[tier];
+}

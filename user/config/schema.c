@@ -1,0 +1,163 @@
+#include "config/schema.h"
+
+enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+
+#define KEYED(key, record, member, kind)                          \
+	{                                                         \
+		key, offsetof(struct record, member), kind, false \
+	}
+#define FIELD(record, member, kind) KEYED(#member, record, member, kind)
+#define REQUIRED(record, member, kind)                               \
+	{                                                            \
+#member, offsetof(struct record, member), kind, true \
+	}
+#define FIELDS(...)                      \
+	.fields = (const struct field[]) \
+	{                                \
+		__VA_ARGS__,             \
+		{                        \
+			0                \
+		}                        \
+	}
+#define DEFAULTS(record, ...)              \
+	.defaults = &(const struct record) \
+	{                                  \
+		__VA_ARGS__                \
+	}
+#define RECORD(record) read_record, write_record, sizeof(struct record)
+
+#define ADDRESS LABEL(address_parse, write_label)
+#define PREFIX LABEL(prefix_parse, write_label)
+#define TAG LABEL(tag_parse, write_label)
+#define ENDPOINT LABEL(endpoint_parse, write_endpoint)
+
+#define SHARD_DEFAULTS NULL, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET
+#define IDENTIFY_DEFAULTS .ipv4_prefix = 24, .ipv6_prefix = 48, .slots = 65536
+#define CHECK_DEFAULTS .type = UNSET, .interval = SECOND, .timeout = SECOND, .rise = 2, .fall = 3
+#define IDLE_DEFAULTS .tcp = 15 * MINUTE, .udp = 30 * SECOND
+
+const char *const xdp_mode_names[] = {"auto", "native", "generic", NULL};
+const char *const forward_names[] = {"l2", "ipip", NULL};
+const char *const tier_names[] = {"shard", "spill", "backups", NULL};
+static const char *const balance_names[] = {"flow-hash", NULL};
+static const char *const mode_names[] = {"fallback", "strict", NULL};
+static const char *const check_names[] = {"tcp", "none", NULL};
+static const char *const via_names[] = {"address", NULL};
+
+const struct type tenant_type = {
+	RECORD(tenant),
+	FIELDS(REQUIRED(tenant, name, NAME),
+	       FIELD(tenant, prefixes, LIST_OF(PREFIX, 0, MAX_PREFIXES)),
+	       FIELD(tenant, tags, LIST_OF(TAG, 0, MAX_TAGS)), FIELD(tenant, class, NAME)),
+	DEFAULTS(tenant, NULL),
+};
+
+const struct type backend_type = {
+	RECORD(backend),
+	FIELDS(FIELD(backend, name, NAME), FIELD(backend, address, ADDRESS),
+	       FIELD(backend, seat, NAME), FIELD(backend, weight, COUNT(1, MAX_WEIGHT)),
+	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME), FIELD(backend, backup, FLAG),
+	       FIELD(backend, drain, FLAG), FIELD(backend, vacant, FLAG)),
+	DEFAULTS(backend, .weight = 1),
+	.shorthand = "address",
+};
+
+static const struct type shard_type = {
+	RECORD(shard_settings),
+	FIELDS(FIELD(shard_settings, size, COUNT(1, MAX_SERVICE_BACKENDS)),
+	       FIELD(shard_settings, percent, COUNT(1, 100)),
+	       FIELD(shard_settings, min_backends, COUNT(0, MAX_SERVICE_BACKENDS)),
+	       FIELD(shard_settings, mode, CHOICE(mode_names)),
+	       FIELD(shard_settings, spill, TYPE(spill, uint32_t, .max = MAX_SERVICE_BACKENDS)),
+	       FIELD(shard_settings, max_overlap, COUNT(0, MAX_SERVICE_BACKENDS))),
+	DEFAULTS(shard_settings, SHARD_DEFAULTS),
+};
+
+static const struct type class_type = {
+	RECORD(class),
+	FIELDS(FIELD(class, shard, &shard_type), FIELD(class, cell, NAME)),
+	DEFAULTS(class, .shard = {SHARD_DEFAULTS}),
+};
+
+const struct type cell_type = {
+	RECORD(cell),
+	FIELDS(FIELD(cell, weight, COUNT(1, MAX_WEIGHT)), FIELD(cell, dedicated, FLAG)),
+	DEFAULTS(cell, .weight = 1),
+};
+
+const struct type salt_type = {
+	RECORD(salt),
+	FIELDS({"salt", offsetof(struct salt, value), COUNT(0, UNSET - 1), true}),
+	DEFAULTS(salt, .value = UNSET),
+	.shorthand = "salt",
+};
+
+static const struct type tag_type = {
+	RECORD(tag_settings),
+	FIELDS(REQUIRED(tag_settings, from,
+			TYPE(choice, uint32_t, .choices = tag_names, .min = LABEL_VLAN)),
+	       FIELD(tag_settings, trusted, LIST_OF(PREFIX, 1, MAX_SERVICE_TRUSTED)),
+	       FIELD(tag_settings, kind, COUNT(2, 255)),
+	       FIELD(tag_settings, offset, COUNT(0, MAX_TAG_OFFSET)),
+	       FIELD(tag_settings, length, COUNT(1, MAX_TAG_BYTES))),
+	DEFAULTS(tag_settings, NULL),
+};
+
+static const struct type identify_type = {
+	RECORD(identify),
+	FIELDS(FIELD(identify, ipv4_prefix, COUNT(0, 32)),
+	       FIELD(identify, ipv6_prefix, COUNT(0, 128)),
+	       FIELD(identify, slots, COUNT(1, MAX_SLOTS)), FIELD(identify, tag, &tag_type)),
+	DEFAULTS(identify, IDENTIFY_DEFAULTS),
+};
+
+static const struct type check_type = {
+	RECORD(check),
+	FIELDS(FIELD(check, type, CHOICE(check_names)), FIELD(check, via, CHOICE(via_names)),
+	       FIELD(check, port, COUNT(1, 65535)), FIELD(check, interval, DURATION(10, HOUR)),
+	       FIELD(check, timeout, DURATION(10, HOUR)), FIELD(check, rise, COUNT(1, 1000)),
+	       FIELD(check, fall, COUNT(1, 1000))),
+	DEFAULTS(check, CHECK_DEFAULTS),
+};
+
+static const struct type idle_type = {
+	RECORD(idle),
+	FIELDS(FIELD(idle, tcp, DURATION(SECOND, 30U * DAY)),
+	       FIELD(idle, udp, DURATION(SECOND, 30U * DAY))),
+	DEFAULTS(idle, IDLE_DEFAULTS),
+};
+
+static const struct type service_type = {
+	RECORD(service),
+	FIELDS(REQUIRED(service, name, NAME),
+	       REQUIRED(service, listen, LIST_OF(ENDPOINT, 1, MAX_LISTENERS)),
+	       FIELD(service, forward, CHOICE(forward_names)),
+	       FIELD(service, source, LIST_OF(PREFIX, 0, 2)),
+	       FIELD(service, balance, CHOICE(balance_names)),
+	       FIELD(service, identify, &identify_type), FIELD(service, shard, &shard_type),
+	       FIELD(service, classes, MAP_OF(&class_type, MAX_CLASSES)),
+	       FIELD(service, salts, MAP_OF(&salt_type, MAX_TENANTS)),
+	       KEYED("cells", service, declared_cells, MAP_OF(&cell_type, MAX_CELLS)),
+	       FIELD(service, check, &check_type), FIELD(service, idle, &idle_type),
+	       REQUIRED(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS))),
+	DEFAULTS(service, .identify = {IDENTIFY_DEFAULTS}, .shard = {SHARD_DEFAULTS},
+		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}),
+};
+
+static const struct type interface_type = {
+	RECORD(named),
+	FIELDS(REQUIRED(named, name, NAME)),
+	DEFAULTS(named, NULL),
+	.shorthand = "name",
+};
+
+const struct type model_type = {
+	RECORD(model),
+	FIELDS(FIELD(model, version, COUNT(1, 1)),
+	       REQUIRED(model, interfaces, LIST_OF(&interface_type, 1, MAX_INTERFACES)),
+	       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)), KEYED("key", model, key_text, TEXT),
+	       FIELD(model, key_file, TEXT), FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),
+	       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),
+	       REQUIRED(model, services, LIST_OF(&service_type, 1, MAX_SERVICES))),
+	DEFAULTS(model, .version = 1, .max_flows = 2000000),
+};

@@ -1,0 +1,8 @@
+/* Every setting, described once. */
+#pragma once
+#include "config/types.h"
+
+extern const struct type model_type, tenant_type, backend_type, salt_type, cell_type;
+
+/* Indexed by the enums of the same names. */
+extern const char *const xdp_mode_names[], *const forward_names[], *const tier_names[];

@@ -1,0 +1,136 @@
+/* A reload and every command that changes something come here. A change applies whole or not at
+ * all. */
+#include "config/changes.h"
+#include "daemon/daemon.h"
+
+/* The next state of the daemon, while it can still be thrown away. */
+struct draft {
+	struct model *file, *model;
+	json_t *changes;
+	struct placement *placement;
+	struct release *release;
+};
+
+static void draft_clear(struct draft *draft)
+{
+	release_free(draft->release);
+	placement_free(draft->placement);
+	json_decref(draft->changes);
+	model_release(draft->model);
+	model_release(draft->file);
+}
+
+#define SWAP(a, b)                     \
+	do {                           \
+		typeof(a) first = (a); \
+		(a) = (b);             \
+		(b) = first;           \
+	} while (0)
+
+int daemon_read_file(const struct daemon *daemon, struct model **out, struct report *report)
+{
+	CLEANUP(model_release) struct model *file = NULL;
+	const char *path = daemon->settings.config;
+	int error = config_read(path, &file, report)
+			    ?: config_read_key(file, path, report) ?: store_key(daemon, file, report);
+
+	if (!error)
+		*out = TAKE(file);
+	return error;
+}
+
+static bool same_model(const struct model *a, const struct model *b)
+{
+	json_auto_t *first = config_json(a, true), *second = config_json(b, true);
+
+	return json_equal(first, second);
+}
+
+static bool draft_differs(const struct daemon *daemon, const struct draft *draft)
+{
+	if (!daemon->placement)
+		return true;
+	return draft->file == daemon->file ? !json_equal(draft->changes, daemon->changes)
+					   : !same_model(draft->model, daemon_model(daemon));
+}
+
+static int draft_model(const struct daemon *daemon, const struct proposal *proposal,
+		       struct draft *draft, struct report *report)
+{
+	if (daemon->file && proposal->file->max_flows != daemon->file->max_flows)
+		return refuse_at(
+			report, node_place(proposal->file->node, "max_flows"),
+			"max_flows cannot change while the program is attached; run `shardlb detach` first, which forgets all flows");
+
+	int error = changes_apply(draft->file, proposal->changes, &draft->model, &draft->changes,
+				  report);
+
+	if (error == -EINVAL && proposal->file != daemon->file)
+		report_add(
+			report, NOWHERE,
+			"the file is valid alone, but not with the changes made by command; `shardlb reset`, or removing %s/changes.json while no daemon runs, drops them",
+			daemon->settings.state_dir);
+	return error;
+}
+
+/* Everything with an effect outside the draft. It is undone if a later step fails. */
+static int stage(struct daemon *daemon, struct draft *draft, struct report *report)
+{
+	REPORT(ignored);
+
+	if (draft->file != daemon->file)
+		network_refresh(daemon->network);
+
+	int error = dataplane_prepare(daemon->dataplane, draft->placement, &draft->release, report)
+			    ?: members_create(daemon, draft->model, draft->release, report);
+
+	error = error ?: interfaces_attach(daemon, draft->model, report)
+				 ?: store_save(daemon, draft->changes, report);
+	if (error && daemon->placement) {
+		interfaces_attach(daemon, daemon_model(daemon), &ignored);
+		members_prune(daemon);
+	}
+	return error;
+}
+
+/* Leaves the old state in the draft. */
+static void commit(struct daemon *daemon, struct draft *draft)
+{
+	SWAP(daemon->placement, draft->placement);
+	SWAP(daemon->release, draft->release);
+	daemon->fingerprint = placement_fingerprint(daemon->placement);
+	members_prune(daemon);
+	members_configure(daemon);
+	dataplane_commit(daemon->release);
+}
+
+int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t *result,
+		 struct report *report)
+{
+	__attribute__((cleanup(draft_clear))) struct draft draft = {model_hold(proposal->file),
+								    NULL, NULL, NULL, NULL};
+	int error = draft_model(daemon, proposal, &draft, report);
+	bool changed = !error && draft_differs(daemon, &draft);
+
+	if (changed)
+		error = placement_build(draft.model, NULL, FOR_DATA_PATH, daemon->placement,
+					&draft.placement, report);
+	if (!error && !proposal->dry_run)
+		error = changed ? stage(daemon, &draft, report)
+				: store_save(daemon, draft.changes, report);
+	if (error)
+		return error;
+	if (proposal->file != daemon->file)
+		json_object_set_new(result, "overrides", changes_list(draft.changes));
+	if (!proposal->dry_run) {
+		SWAP(daemon->file, draft.file);
+		SWAP(daemon->changes, draft.changes);
+		if (changed)
+			commit(daemon, &draft);
+	}
+	json_object_update_new(result,
+			       json_pack("{sbsbsI}", "changed", changed, "dry_run",
+					 proposal->dry_run, "generation",
+					 (json_int_t)dataplane_generation(daemon->dataplane)));
+	return 0;
+}

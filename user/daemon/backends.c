@@ -1,0 +1,195 @@
+/* The `backend` commands. */
+#include <time.h>
+
+#include "config/schema.h"
+#include "config/seating.h"
+#include "daemon/commands.h"
+
+static const char *const backend_options[] = {"address", "seat",   "weight", "zone",
+					      "cell",	 "backup", "drain",  NULL};
+
+static json_t *describe_backend(const struct call *call, const struct backend *backend,
+				const struct census *census)
+{
+	const struct member *member = member_of(call->daemon, call->service, backend);
+	char since[32];
+	struct tm utc;
+
+	strftime(since, sizeof(since), "%FT%TZ", gmtime_r(&member->since, &utc));
+
+	json_t *entry = json_pack(
+		"{ss ss ss ss ss ss ss si ss? ss sb si}", "name", backend->name, "address",
+		label_text(&backend->address.label), "health", health_names[member->health],
+		"admin", backend->drain ? "draining" : "enabled", "reason", member_reason(member),
+		"since", since, "seat", backend->seat, "weight", backend->weight, "zone",
+		backend->zone, "cell", backend->cell, "backup", backend->backup, "active",
+		census->flows[member->id]);
+
+	totals_describe(entry, dataplane_backend_totals(call->daemon->dataplane, member->id));
+	json_object_del(entry, "dropped");
+	return entry;
+}
+
+static int by_natural_name(const void *a, const void *b)
+{
+	return strverscmp((*(const struct backend *const *)a)->name,
+			  (*(const struct backend *const *)b)->name);
+}
+
+int serve_backend_list(struct call *call)
+{
+	const struct service *service = call->service;
+	CLEANUP(free) struct census *census = malloc(sizeof(*census));
+	const struct backend *shown[MAX_SERVICE_BACKENDS];
+	uint32_t count = 0;
+
+	if (!census)
+		return out_of_memory(call->report);
+	if (call->name &&
+	    !(shown[count++] = service_need_backend(service, call->name, call->report)))
+		return -ENOENT;
+	for (uint32_t i = 0; !call->name && i < service->by_name.count; i++)
+		shown[count++] = service->by_name.at[i];
+	sort(shown, count, sizeof(void *), by_natural_name);
+	dataplane_census(call->daemon->dataplane, census);
+	json_decref(call->result);
+	call->result = json_array();
+	for (uint32_t i = 0; i < count; i++)
+		if (json_array_append_new(call->result, describe_backend(call, shown[i], census)))
+			return out_of_memory(call->report);
+	return 0;
+}
+
+/* A backend that never passed its check may have been brought down as well. */
+static struct leaver leaver_of(const struct call *call, const struct backend *backend)
+{
+	const struct member *member = member_of(call->daemon, call->service, backend);
+	bool keep = request_option(call->request, "keep-seat") || !member ||
+		    member->health != HEALTH_UP;
+
+	return (struct leaver){backend, keep && !request_option(call->request, "shrink")};
+}
+
+/* A backend, or else a vacant seat. */
+static const struct backend *find_place(const struct service *service, const char *name,
+					struct report *report)
+{
+	const struct backend *seat = service_seat(service, name);
+
+	return seat && seat->vacant && !service_backend(service, name)
+		       ? seat
+		       : service_need_backend(service, name, report);
+}
+
+/* Adding what is already there changes nothing; adding it differently is a mistake. */
+static int add_again(struct call *call, const struct backend *old, const struct backend *new,
+		     json_t *settings)
+{
+	json_auto_t *difference = record_difference(&backend_type, old, new);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(settings, key, value)
+		if (json_object_get(difference, key))
+			return refuse(
+				call->report,
+				"service %s already has a backend %s with another %s; `backend set` changes it",
+				call->service->name, old->name, key);
+	return call_apply(call);
+}
+
+int serve_backend_add(struct call *call)
+{
+	json_auto_t *settings = call_settings(call, backend_options);
+	json_auto_t *newcomers = json_pack("[O]", settings);
+	__attribute__((cleanup(arena_free))) struct arena arena = {0};
+	const char *replaces = request_text(call->request, "replaces");
+	struct leaver leaver;
+	struct seating seating = {call->service, {&leaver, 0}, newcomers};
+	struct backend new;
+	struct label address;
+	REPORT(absence);
+
+	if (call->name) {
+		bool is_address = !json_object_get(settings, "address") &&
+				  !address_parse(call->name, &address);
+
+		json_object_set_new(settings, is_address ? "address" : "name",
+				    json_string(call->name));
+	}
+	if (!json_object_get(settings, "address"))
+		return refuse(call->report, "backend add needs --address");
+	if (backend_from_json(&arena, settings, &new, call->report))
+		return -EINVAL;
+
+	const struct backend *old = service_backend(call->service, new.name);
+	const struct backend *replaced =
+		replaces ? find_place(call->service, replaces, old ? &absence : call->report)
+			 : NULL;
+
+	if (old && old != replaced) {
+		if (replaced)
+			return refuse(call->report, "service %s already has a backend %s",
+				      call->service->name, old->name);
+		return add_again(call, old, &new, settings);
+	}
+	if (replaces && !replaced)
+		return -ENOENT;
+	if (replaced) {
+		if (new.seat)
+			return refuse(call->report, "give --seat or --replaces, not both");
+		seating.leavers.at[seating.leavers.count++] = (struct leaver){replaced, true};
+		json_object_set_new(settings, "seat", json_string(replaced->seat));
+	}
+	return seating_apply(&seating, call->changes, call->report) ?: call_apply(call);
+}
+
+int serve_backend_remove(struct call *call)
+{
+	REPORT(absence);
+	const struct backend *backend = find_place(call->service, call->name, &absence);
+
+	if (!backend) {
+		json_object_set(call->result, "note",
+				json_object_get(json_array_get(absence.problems, 0), "reason"));
+		return call_apply(call);
+	}
+
+	struct leaver leaver = leaver_of(call, backend);
+
+	if (leaver.keep_seat)
+		json_object_set_new(
+			call->result, "note",
+			json_sprintf(
+				"the seat %s stays vacant for the next backend; --shrink gives it up",
+				backend->seat));
+	return seating_apply(&(struct seating){call->service, {&leaver, 1}, NULL}, call->changes,
+			     call->report)
+		       ?: call_apply(call);
+}
+
+/* Takes over `settings`. */
+static int patch_backend(struct call *call, json_t *settings)
+{
+	json_auto_t *owned = settings;
+	const struct backend *backend =
+		service_need_backend(call->service, call->name, call->report);
+
+	if (!backend)
+		return -ENOENT;
+	if (changes_patch(call->changes,
+			  (struct target){call->service->name, CHANGED_BACKENDS, backend->name},
+			  json_incref(owned)))
+		return out_of_memory(call->report);
+	return call_apply(call);
+}
+
+int serve_backend_drain(struct call *call)
+{
+	return patch_backend(call, json_pack("{sb}", "drain", true));
+}
+
+int serve_backend_enable(struct call *call)
+{
+	return patch_backend(call, json_pack("{sb}", "drain", false));
+}

@@ -1,0 +1,146 @@
+/* Dispatch, and the commands that concern the whole configuration. */
+#include "daemon/commands.h"
+
+#include "util/log.h"
+
+static int propose(struct call *call, struct model *file)
+{
+	struct proposal proposal = {file, call->changes, request_option(call->request, "dry-run"),
+				    request_option(call->request, "force")};
+
+	return daemon_apply(call->daemon, &proposal, call->result, call->report);
+}
+
+int call_apply(struct call *call)
+{
+	return propose(call, call->daemon->file);
+}
+
+json_t *call_settings(const struct call *call, const char *const *names)
+{
+	json_t *settings = json_object();
+
+	for (; *names; names++) {
+		json_t *value = request_option(call->request, *names);
+
+		if (value)
+			json_object_set(settings, *names,
+					json_is_string(value) && !json_string_length(value)
+						? json_null()
+						: value);
+	}
+	return settings;
+}
+
+static int serve_reload(struct call *call)
+{
+	CLEANUP(model_release) struct model *file = NULL;
+
+	return daemon_read_file(call->daemon, &file, call->report) ?: propose(call, file);
+}
+
+static int serve_reset(struct call *call)
+{
+	json_object_clear(call->changes);
+	return call_apply(call);
+}
+
+static int serve_config(struct call *call)
+{
+	json_decref(call->result);
+	call->result =
+		config_json(daemon_model(call->daemon), request_option(call->request, "with-key"));
+	return call->result ? 0 : out_of_memory(call->report);
+}
+
+static int serve_detach(struct call *call)
+{
+	struct daemon *daemon = call->daemon;
+	bool dry_run = request_option(call->request, "dry-run");
+	json_t *names = json_array();
+
+	for (uint32_t i = 0; i < daemon->attachment_count; i++)
+		json_array_append_new(names, json_string(daemon->attachments[i].name));
+	json_object_update_new(call->result, json_pack("{sbsbso}", "changed", true, "dry_run",
+						       dry_run, "interfaces", names));
+	if (dry_run)
+		return 0;
+	if (dataplane_detach(daemon->dataplane, NULL, call->report))
+		return -EIO;
+	dataplane_unpin(daemon->dataplane);
+	daemon->detached = true;
+	return 0;
+}
+
+enum { TAKES_SERVICE = 1 << 0, NEEDS_NAME = 1 << 1, EDITS = 1 << 2 };
+
+static const struct command {
+	const char *name;
+	handler *serve;
+	int traits;
+} commands[] = {
+	{"status", serve_status, 0},
+	{"counters", serve_counters, TAKES_SERVICE},
+	{"config", serve_config, 0},
+	{"reload", serve_reload, EDITS},
+	{"reset", serve_reset, EDITS},
+	{"detach", serve_detach, 0},
+	{"backend list", serve_backend_list, TAKES_SERVICE},
+	{"backend add", serve_backend_add, TAKES_SERVICE | EDITS},
+	{"backend remove", serve_backend_remove, TAKES_SERVICE | NEEDS_NAME | EDITS},
+	{"backend drain", serve_backend_drain, TAKES_SERVICE | NEEDS_NAME | EDITS},
+	{"backend enable", serve_backend_enable, TAKES_SERVICE | NEEDS_NAME | EDITS},
+};
+
+static int serve(struct call *call, const struct command *command)
+{
+	bool takes_service = command->traits & TAKES_SERVICE;
+	const char *service = takes_service ? request_argument(call->request, 0) ?: "" : NULL;
+
+	call->name = request_argument(call->request, takes_service);
+	if (service) {
+		call->service =
+			model_need_service(daemon_model(call->daemon), service, call->report);
+		if (!call->service)
+			return -EINVAL;
+	}
+	if (command->traits & NEEDS_NAME && !call->name)
+		return refuse(call->report, "%s needs a name", command->name);
+	if (command->traits & EDITS && !(call->changes = json_deep_copy(call->daemon->changes)))
+		return out_of_memory(call->report);
+
+	int error = command->serve(call);
+
+	if (!error && command->traits & EDITS && flag_at(call->result, "changed") &&
+	    !flag_at(call->result, "dry_run"))
+		log_line("generation %lld: %s%s%s%s%s", integer_at(call->result, "generation"),
+			 command->name, service ? " " : "", service ?: "", call->name ? " " : "",
+			 call->name && !text_has_control(call->name) ? call->name : "");
+	return error;
+}
+
+json_t *command_run(struct daemon *daemon, json_t *request)
+{
+	const char *name = text_at(request, "command") ?: "";
+	const struct command *command = commands;
+	REPORT(report);
+	struct call call = {daemon, request, .result = json_object(), .report = &report};
+	int error;
+
+	report.file = daemon->settings.config;
+	while (command < commands + ARRAY_SIZE(commands) && strcmp(command->name, name) != 0)
+		command++;
+	if (command == commands + ARRAY_SIZE(commands))
+		error = refuse(&report, "this shardlbd has no command \"%.80s\"", name);
+	else if (daemon->detached)
+		error = refuse(&report, "shardlbd has detached and is stopping");
+	else
+		error = serve(&call, command);
+
+	json_t *reply = error ? json_pack("{so}", "errors", report_json(&report))
+			      : json_pack("{sO}", "result", call.result);
+
+	json_decref(call.result);
+	json_decref(call.changes);
+	return reply;
+}

@@ -1,0 +1,32 @@
+/* The commands that the daemon serves. */
+#pragma once
+#include "config/changes.h"
+#include "daemon/daemon.h"
+#include "util/control.h"
+
+struct call {
+	struct daemon *daemon;
+	json_t *request;
+	const struct service *service; /* the first argument, for commands that take one */
+	const char *name;	       /* the argument after it */
+	json_t *changes;	       /* a copy for the command to edit */
+	json_t *result;		       /* an empty object, unless the command replaces it */
+	struct report *report;
+};
+
+typedef int handler(struct call *call);
+
+/* A new reply. */
+json_t *command_run(struct daemon *daemon, json_t *request);
+
+/* Applies the call's changes on top of the file in force. */
+int call_apply(struct call *call);
+
+/* A new object with those of the named options that were given. An empty value becomes null. */
+json_t *call_settings(const struct call *call, const char *const *names);
+
+void totals_describe(json_t *object, struct totals totals);
+
+handler serve_status, serve_counters;
+handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backend_drain,
+	serve_backend_enable;

@@ -1,0 +1,176 @@
+/* Serves the control socket. No client can hold the event loop up. */
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <grp.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "daemon/commands.h"
+#include "util/file.h"
+
+enum { CLIENT_SECONDS = 30, BACKLOG = 128 };
+
+struct client {
+	struct control *control;
+	struct bufferevent *stream;
+	size_t searched; /* bytes known to hold no newline */
+	bool stops_daemon;
+	LIST_ENTRY(client) all;
+};
+
+struct control {
+	struct daemon *daemon;
+	struct evconnlistener *listener;
+	LIST_HEAD(, client) clients;
+};
+
+static void client_free(struct client *client)
+{
+	LIST_REMOVE(client, all);
+	bufferevent_free(client->stream);
+	free(client);
+}
+
+static void on_written(struct bufferevent *stream UNUSED, void *data)
+{
+	struct client *client = data;
+
+	/* The client of `detach` sees its socket close only when the daemon has let go of all. */
+	if (client->stops_daemon)
+		event_base_loopbreak(client->control->daemon->base);
+	else
+		client_free(client);
+}
+
+static void on_trouble(struct bufferevent *stream, short what UNUSED, void *data)
+{
+	on_written(stream, data);
+}
+
+static json_t *answer(struct daemon *daemon, struct evbuffer *input, ssize_t length)
+{
+	json_error_t problem;
+	REPORT(report);
+
+	if (length < 0) {
+		report_add(&report, NOWHERE, "the request is over the limit of %d bytes",
+			   MAX_REQUEST_BYTES);
+	} else {
+		json_auto_t *request =
+			json_loadb((char *)evbuffer_pullup(input, length), length, 0, &problem);
+
+		if (request)
+			return command_run(daemon, request);
+		report_add(&report, NOWHERE, "the request is not JSON: %s", problem.text);
+	}
+	return json_pack("{so}", "errors", report_json(&report));
+}
+
+static void on_readable(struct bufferevent *stream, void *data)
+{
+	struct client *client = data;
+	struct daemon *daemon = client->control->daemon;
+	struct evbuffer *input = bufferevent_get_input(stream);
+	struct evbuffer_ptr from;
+
+	evbuffer_ptr_set(input, &from, client->searched, EVBUFFER_PTR_SET);
+	client->searched = evbuffer_get_length(input);
+
+	ssize_t length = evbuffer_search(input, "\n", 1, &from).pos;
+
+	if (length < 0 && client->searched <= MAX_REQUEST_BYTES)
+		return;
+	bufferevent_disable(stream, EV_READ);
+
+	bool was_detached = daemon->detached;
+	json_auto_t *reply = answer(daemon, input, length);
+	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
+
+	client->stops_daemon = daemon->detached && !was_detached;
+	if (!text || bufferevent_write(stream, text, strlen(text)) ||
+	    bufferevent_write(stream, "\n", 1))
+		on_written(stream, client);
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
+		      struct sockaddr *address UNUSED, int length UNUSED, void *data)
+{
+	const struct timeval patience = {CLIENT_SECONDS, 0};
+	struct client *client = calloc(1, sizeof(*client));
+	struct control *control = data;
+
+	if (client)
+		client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+							BEV_OPT_CLOSE_ON_FREE);
+	if (!client || !client->stream) {
+		free(client);
+		close(fd);
+		return;
+	}
+	client->control = control;
+	LIST_INSERT_HEAD(&control->clients, client, all);
+	bufferevent_setcb(client->stream, on_readable, on_written, on_trouble, client);
+	bufferevent_set_timeouts(client->stream, &patience, &patience);
+	bufferevent_enable(client->stream, EV_READ);
+}
+
+static int clear_path(const struct sockaddr_un *address, struct report *report)
+{
+	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const char *path = address->sun_path;
+	struct sockaddr_un copy = *address;
+	struct stat status;
+
+	if (lstat(path, &status))
+		return directory_make(dirname(copy.sun_path), 0755, report);
+	if (!S_ISSOCK(status.st_mode))
+		return refuse(report, "%s exists and is not a socket", path);
+	if (!connect(fd, (const struct sockaddr *)address, sizeof(*address)) || errno == EAGAIN)
+		return refuse(report, "a running shardlbd listens on %s", path);
+	return unlink(path) ? fail(report, -errno, "cannot remove the old socket %s", path) : 0;
+}
+
+int control_open(struct daemon *daemon, struct report *report)
+{
+	const char *path = daemon->settings.socket, *name = daemon->settings.group;
+	const struct group *group = name ? getgrnam(name) : NULL;
+	struct sockaddr_un address;
+
+	if (name && !group)
+		return refuse(report, "there is no group \"%s\"", name);
+	if (control_address(path, &address, report) || clear_path(&address, report))
+		return -EINVAL;
+	daemon->control = calloc(1, sizeof(*daemon->control));
+	if (!daemon->control)
+		return out_of_memory(report);
+	daemon->control->daemon = daemon;
+
+	/* Closed to others from its first moment. */
+	mode_t mask = umask(0177);
+
+	daemon->control->listener =
+		evconnlistener_new_bind(daemon->base, on_accept, daemon->control,
+					LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, BACKLOG,
+					(struct sockaddr *)&address, sizeof(address));
+	umask(mask);
+	if (!daemon->control->listener ||
+	    (group && (chown(path, -1, group->gr_gid) || chmod(path, 0660))))
+		return fail(report, -errno, "cannot listen on %s", path);
+	return 0;
+}
+
+void control_close(struct control *control)
+{
+	if (!control)
+		return;
+	if (control->listener) {
+		unlink(control->daemon->settings.socket);
+		evconnlistener_free(control->listener);
+	}
+	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
+		next = LIST_NEXT(client, all);
+		client_free(client);
+	}
+	free(control);
+}

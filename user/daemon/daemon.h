@@ -1,0 +1,109 @@
+/* The daemon's state, and what its files offer each other. */
+#pragma once
+#include "config/config.h"
+#include "dataplane/dataplane.h"
+#include "health/probe.h"
+#include "net/network.h"
+
+struct settings {
+	const char *config, *socket, *state_dir, *pin_dir, *group;
+};
+
+/* A backend at run time. It lasts through changes for as long as the backend keeps its id. */
+struct member {
+	struct daemon *daemon;
+	const struct service *service;
+	const struct backend *backend;
+	uint16_t id;
+	struct path *path;
+	struct probe *probe;
+
+	/* Of the check and the path together. */
+	enum health health;
+	char path_fault[160]; /* unless it is reachable */
+	time_t since;
+	bool reachable;
+};
+
+static inline const char *member_reason(const struct member *member)
+{
+	return member->reachable ? member->probe->reason : member->path_fault;
+}
+
+struct attachment {
+	char name[IF_NAMESIZE];
+	uint32_t ifindex; /* 0 while the interface is gone */
+	enum xdp_mode mode;
+};
+
+struct daemon {
+	struct settings settings;
+	struct event_base *base;
+	struct dataplane *dataplane;
+	struct network *network;
+	struct control *control;
+	int state_lock;
+	bool detached;
+
+	/* What is in force. */
+	struct model *file;
+	json_t *changes, *warnings;
+	struct placement *placement;
+	struct release *release;
+	uint64_t fingerprint;
+
+	struct member *members[BACKEND_IDS];
+	struct attachment attachments[MAX_INTERFACES];
+	uint32_t attachment_count;
+};
+
+/* apply.c: the one path that every change takes. */
+struct proposal {
+	struct model *file;
+	json_t *changes;
+	bool dry_run, force;
+};
+
+int daemon_read_file(const struct daemon *daemon, struct model **file, struct report *report);
+/* Adds "changed", "generation" and the like to `result`. */
+int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t *result,
+		 struct report *report);
+
+static inline const struct model *daemon_model(const struct daemon *daemon)
+{
+	return daemon->placement->model;
+}
+
+/* store.c: the state directory. */
+int store_key(const struct daemon *daemon, struct model *file, struct report *report);
+int store_load(const struct daemon *daemon, json_t **changes, struct report *report);
+int store_save(const struct daemon *daemon, json_t *changes, struct report *report);
+
+/* members.c */
+int members_create(struct daemon *daemon, const struct model *model, const struct release *release,
+		   struct report *report);
+/* Frees the members that the model in force does not have. */
+void members_prune(struct daemon *daemon);
+/* Points the members at the model in force, and brings their checks and states up to date. */
+void members_configure(struct daemon *daemon);
+void members_update(struct daemon *daemon);
+/* NULL for a vacant seat. */
+struct member *member_of(const struct daemon *daemon, const struct service *service,
+			 const struct backend *backend);
+
+/* delivery.c */
+enum reachability { REACH_PENDING, REACH_READY, REACH_SILENT, REACH_BROKEN };
+
+/* Leaves a reason unless it is ready. A silent hop still has a delivery, with its last MAC. */
+enum reachability delivery_find(const struct member *member, struct delivery *delivery,
+				char *reason, size_t size);
+
+/* interfaces.c */
+int interfaces_attach(struct daemon *daemon, const struct model *model, struct report *report);
+/* Follows interfaces that went away, came back or changed their MAC addresses. */
+void interfaces_update(struct daemon *daemon);
+bool interfaces_include(const struct daemon *daemon, uint32_t ifindex);
+
+/* control.c */
+int control_open(struct daemon *daemon, struct report *report);
+void control_close(struct control *control);

@@ -1,0 +1,113 @@
+/* Keeps the program on the configured interfaces, and on no others. */
+#include "config/schema.h"
+#include "daemon/daemon.h"
+#include "util/log.h"
+
+static struct attachment *find_attachment(struct daemon *daemon, const char *name)
+{
+	for (uint32_t i = 0; i < daemon->attachment_count; i++)
+		if (!strcmp(daemon->attachments[i].name, name))
+			return &daemon->attachments[i];
+	return NULL;
+}
+
+bool interfaces_include(const struct daemon *daemon, uint32_t ifindex)
+{
+	for (uint32_t i = 0; i < daemon->attachment_count; i++)
+		if (ifindex && daemon->attachments[i].ifindex == ifindex)
+			return true;
+	return false;
+}
+
+static int attach(struct daemon *daemon, struct attachment *attachment, enum xdp_mode wish,
+		  struct report *report)
+{
+	int error = dataplane_attach(daemon->dataplane, attachment->name, &wish, report);
+
+	if (error)
+		return error;
+	attachment->ifindex = if_nametoindex(attachment->name);
+	attachment->mode = wish;
+	log_line("%s: attached in %s mode", attachment->name, xdp_mode_names[wish]);
+	return 0;
+}
+
+static void add_mac(uint64_t *macs, uint32_t *count, const struct link *link)
+{
+	uint64_t mac = 0;
+
+	if (link)
+		memcpy(&mac, link->mac, ETH_ALEN);
+	for (uint32_t i = 0; i < *count; i++)
+		mac = macs[i] == mac ? 0 : mac;
+	if (mac && *count < MAX_MACS)
+		macs[(*count)++] = mac;
+}
+
+/* The interfaces' own come first. A bridge above one, or VRRP's macvlan on it, has another. */
+static void publish_macs(struct daemon *daemon)
+{
+	const link_list *links = network_links(daemon->network);
+	uint64_t macs[MAX_MACS];
+	uint32_t count = 0;
+
+	for_each(link, *links)
+		if (interfaces_include(daemon, link->ifindex))
+			add_mac(macs, &count, link);
+	for_each(link, *links) {
+		if (interfaces_include(daemon, link->ifindex))
+			add_mac(macs, &count, network_link(daemon->network, link->master));
+		if (interfaces_include(daemon, link->parent))
+			add_mac(macs, &count, link);
+	}
+	dataplane_set_macs(daemon->dataplane, macs, count);
+}
+
+int interfaces_attach(struct daemon *daemon, const struct model *model, struct report *report)
+{
+	struct attachment next[MAX_INTERFACES] = {0};
+	uint32_t count = 0;
+	bool same = model->interfaces.count == daemon->attachment_count;
+
+	for_each(interface, model->interfaces) {
+		const struct attachment *old = find_attachment(daemon, interface->name);
+		struct attachment *attachment = &next[count++];
+
+		if (old && (model->xdp_mode == XDP_AUTO || model->xdp_mode == old->mode)) {
+			*attachment = *old;
+			continue;
+		}
+		same = false;
+		snprintf(attachment->name, sizeof(attachment->name), "%s", interface->name);
+		if (attach(daemon, attachment, model->xdp_mode, report)) {
+			/* Never those of a daemon before this one: they still forward. */
+			if (daemon->placement)
+				dataplane_detach(daemon->dataplane, daemon_model(daemon), report);
+			return -EINVAL;
+		}
+	}
+	if (same)
+		return 0;
+	memcpy(daemon->attachments, next, sizeof(next));
+	daemon->attachment_count = count;
+	publish_macs(daemon);
+	return dataplane_detach(daemon->dataplane, model, report);
+}
+
+void interfaces_update(struct daemon *daemon)
+{
+	for (uint32_t i = 0; i < daemon->attachment_count; i++) {
+		struct attachment *attachment = &daemon->attachments[i];
+		uint32_t ifindex = if_nametoindex(attachment->name);
+		REPORT(report);
+
+		if (ifindex == attachment->ifindex)
+			continue;
+		attachment->ifindex = 0;
+		if (!ifindex)
+			log_warning("%s is gone", attachment->name);
+		else if (attach(daemon, attachment, daemon_model(daemon)->xdp_mode, &report))
+			report_print(&report, "warning: ", stderr);
+	}
+	publish_macs(daemon);
+}

@@ -1,0 +1,167 @@
+/* shardlbd: keeps the data path's maps current. Stopping it leaves traffic flowing. */
+#include <getopt.h>
+#include <signal.h>
+#include <sodium.h>
+#include <sys/resource.h>
+
+#include "daemon/commands.h"
+#include "util/file.h"
+#include "util/log.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const char usage[] =
+	"usage: shardlbd --config FILE [OPTION...]\n"
+	"\n"
+	"  --config FILE    the configuration; SIGHUP or `shardlb reload` reads it again\n"
+	"  --socket PATH    the control socket (" DEFAULT_SOCKET ")\n"
+	"  --group NAME     a group that may use the control socket, beside root\n"
+	"  --state-dir DIR  keeps the changes made by command (/var/lib/shardlb)\n"
+	"  --pin-dir DIR    keeps the maps, on a BPF file system (/sys/fs/bpf/shardlb)\n";
+
+/* Returns an exit status, or -1 to go on. */
+static int parse_options(int argc, char **argv, struct settings *settings)
+{
+	static const struct option options[] = {
+		{"config", required_argument, NULL, 0},
+		{"socket", required_argument, NULL, 0},
+		{"state-dir", required_argument, NULL, 0},
+		{"pin-dir", required_argument, NULL, 0},
+		{"group", required_argument, NULL, 0},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	const char **values[] = {&settings->config, &settings->socket, &settings->state_dir,
+				 &settings->pin_dir, &settings->group};
+	int index, option;
+
+	*settings = (struct settings){NULL, DEFAULT_SOCKET, "/var/lib/shardlb",
+				      "/sys/fs/bpf/shardlb", NULL};
+	while (!(option = getopt_long(argc, argv, "h", options, &index)))
+		*values[index] = optarg;
+	if (option == -1 && optind == argc && settings->config)
+		return -1;
+	fputs(usage, option == 'h' ? stdout : stderr);
+	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+static void on_network_change(void *context)
+{
+	struct daemon *daemon = context;
+
+	if (daemon->detached)
+		return;
+	interfaces_update(daemon);
+	members_update(daemon);
+}
+
+static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
+{
+	struct daemon *daemon = data;
+
+	if (number != SIGHUP) {
+		event_base_loopbreak(daemon->base);
+		return;
+	}
+
+	json_auto_t *request = json_pack("{ss}", "command", "reload");
+	json_auto_t *reply = command_run(daemon, request);
+
+	problems_print(json_object_get(reply, "errors"), "", stderr);
+	if (!flag_at(json_object_get(reply, "result"), "changed"))
+		log_line("SIGHUP: nothing changed");
+}
+
+static int lock_state(struct daemon *daemon, struct report *report)
+{
+	int error = directory_make(daemon->settings.state_dir, 0700, report);
+
+	daemon->state_lock = error ?: directory_lock(daemon->settings.state_dir, report);
+	return MIN(daemon->state_lock, 0);
+}
+
+static int start(struct daemon *daemon, struct report *report)
+{
+	CLEANUP(model_release) struct model *file = NULL;
+	json_auto_t *result = json_object();
+	int error = lock_state(daemon, report) ?: daemon_read_file(daemon, &file, report);
+
+	if (error)
+		return error;
+	error = store_load(daemon, &daemon->changes, report) ?: control_open(daemon, report);
+	error = error
+			?: network_open(daemon->base, on_network_change, daemon, &daemon->network,
+					report);
+	error = error
+			?: dataplane_open(daemon->settings.pin_dir, file->max_flows,
+					  &daemon->dataplane, report);
+	if (error)
+		return error;
+	error = daemon_apply(daemon, &(struct proposal){file, daemon->changes, false, true}, result,
+			     report);
+	/* Maps that never served are of no use to the next daemon. */
+	if (error && !dataplane_generation(daemon->dataplane) &&
+	    !dataplane_detach(daemon->dataplane, NULL, report))
+		dataplane_unpin(daemon->dataplane);
+	return error;
+}
+
+static void stop(struct daemon *daemon)
+{
+	release_free(TAKE(daemon->release));
+	placement_free(TAKE(daemon->placement));
+	members_prune(daemon);
+	network_close(daemon->network);
+	dataplane_close(daemon->dataplane);
+	close_at(&daemon->state_lock);
+	control_close(daemon->control);
+	json_decref(daemon->changes);
+	json_decref(daemon->warnings);
+	model_release(daemon->file);
+}
+
+static int run(struct daemon *daemon, struct report *report)
+{
+	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+	struct event *signals[ARRAY_SIZE(numbers)] = {0};
+	int error = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers) && !error; i++) {
+		signals[i] = evsignal_new(daemon->base, numbers[i], on_signal, daemon);
+		error = !signals[i] || event_add(signals[i], NULL) ? out_of_memory(report) : 0;
+	}
+	error = error ?: start(daemon, report);
+	if (!error) {
+		log_line("generation %llu: started",
+			 (unsigned long long)dataplane_generation(daemon->dataplane));
+		event_base_dispatch(daemon->base);
+		log_line("%s", daemon->detached ? "detached"
+						: "stopped; the data path goes on forwarding");
+	}
+	stop(daemon);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers) && signals[i]; i++)
+		event_free(signals[i]);
+	return error;
+}
+
+int main(int argc, char **argv)
+{
+	static struct daemon daemon = {.state_lock = -1};
+	int status = parse_options(argc, argv, &daemon.settings);
+	struct rlimit files;
+	REPORT(report);
+
+	if (status >= 0)
+		return status;
+	signal(SIGPIPE, SIG_IGN);
+	/* Every backend can have a check in flight. */
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+	daemon.base = sodium_init() < 0 ? NULL : event_base_new();
+	status = daemon.base ? run(&daemon, &report) : out_of_memory(&report);
+	report_print(&report, "shardlbd: ", stderr);
+	if (daemon.base)
+		event_base_free(daemon.base);
+	return status ? EXIT_FAILURE : EXIT_SUCCESS;
+}

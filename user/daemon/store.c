@@ -1,0 +1,78 @@
+/* The state directory: the key of a daemon that was given none, and the changes made by command. */
+#include <limits.h>
+
+#include "daemon/daemon.h"
+#include "util/file.h"
+#include "util/log.h"
+
+enum { CHANGES_VERSION = 1 };
+
+struct store_path {
+	char text[PATH_MAX];
+};
+
+static struct store_path store_path(const struct daemon *daemon, const char *name)
+{
+	struct store_path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s", daemon->settings.state_dir, name);
+	return path;
+}
+
+static bool is_absent(const char *path)
+{
+	return access(path, F_OK) && errno == ENOENT;
+}
+
+int store_key(const struct daemon *daemon, struct model *file, struct report *report)
+{
+	struct store_path path = store_path(daemon, "key");
+
+	if (file->has_key)
+		return 0;
+	if (is_absent(path.text)) {
+		if (file_replace(path.text, key_generate().text, report))
+			return -EIO;
+		log_line("the file sets no key, so a random one is kept in %s", path.text);
+	}
+	file->has_key = true;
+	return key_read(path.text, file->key, report);
+}
+
+int store_load(const struct daemon *daemon, json_t **changes, struct report *report)
+{
+	struct store_path path = store_path(daemon, "changes.json");
+	json_error_t problem;
+	int version = 0;
+
+	if (is_absent(path.text)) {
+		*changes = json_object();
+		return *changes ? 0 : out_of_memory(report);
+	}
+
+	json_auto_t *stored = json_load_file(path.text, JSON_REJECT_DUPLICATES, &problem);
+
+	if (!stored || json_unpack_ex(stored, &problem, 0, "{si}", "version", &version) ||
+	    (version == CHANGES_VERSION && json_unpack_ex(stored, &problem, 0, "{s{}}", "changes")))
+		return refuse(
+			report,
+			"%s is damaged (%s); mend it, or remove it to drop the changes made by command",
+			path.text, problem.text);
+	if (version != CHANGES_VERSION)
+		return refuse(report, "%s has format %d, which this release cannot read", path.text,
+			      version);
+	*changes = json_incref(json_object_get(stored, "changes"));
+	return 0;
+}
+
+int store_save(const struct daemon *daemon, json_t *changes, struct report *report)
+{
+	if (json_equal(changes, daemon->changes))
+		return 0;
+
+	json_auto_t *stored = json_pack("{sisO}", "version", CHANGES_VERSION, "changes", changes);
+	CLEANUP(free) char *text = json_dumps(stored, JSON_INDENT(1) | JSON_SORT_KEYS);
+
+	return text ? file_replace(store_path(daemon, "changes.json").text, text, report)
+		    : out_of_memory(report);
+}

@@ -1,0 +1,342 @@
+/* Loads the program, and puts it on interfaces or takes it off, through libxdp. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <limits.h>
+#include <linux/if_link.h>
+#include <net/if.h>
+#include <xdp/libxdp.h>
+
+#include "dataplane/internal.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#include "shardlb.skel.h"
+
+#define PROGRAM_NAME "shardlb"
+#define KERNEL_SAYS "libbpf: Kernel error message: "
+
+enum { MAX_PROGRAM_MAPS = 16 };
+
+DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
+DEFINE_CLEANUP(struct xdp_program, xdp_program__close)
+DEFINE_CLEANUP(struct xdp_multiprog, xdp_multiprog__close)
+DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
+
+/* The libraries pass on the kernel's reason only by logging it. */
+static char kernel_message[256];
+
+static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	CLEANUP(free) char *text = NULL;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+		return 0;
+	if (!strncmp(text, KERNEL_SAYS, strlen(KERNEL_SAYS)))
+		snprintf(kernel_message, sizeof(kernel_message), "%s",
+			 text_trim(text + strlen(KERNEL_SAYS)));
+	else if (strstr(text, "'" PROGRAM_NAME "'")) /* not libxdp's probes, which may fail */
+		log_line("%s", text_trim(text));
+	return 0;
+}
+
+static void listen_to_libraries(void)
+{
+	kernel_message[0] = '\0';
+	libbpf_set_print(on_libbpf_log);
+	libxdp_set_print(NULL);
+}
+
+static const char *explain(int error)
+{
+	return kernel_message[0] ? kernel_message : strerror(-error);
+}
+
+/* NULL if the interface has no program. */
+static struct xdp_multiprog *programs_on(uint32_t ifindex)
+{
+	struct xdp_multiprog *programs = xdp_multiprog__get_from_ifindex((int)ifindex);
+
+	return libxdp_get_error(programs) ? NULL : programs;
+}
+
+static struct xdp_program *next_program(struct xdp_multiprog *programs, struct xdp_program *last)
+{
+	if (!programs)
+		return NULL;
+	if (xdp_multiprog__is_legacy(programs))
+		return last ? NULL : xdp_multiprog__main_prog(programs);
+	return xdp_multiprog__next_prog(last, programs);
+}
+
+/* The id of the state map that a shardlb program uses; 0 for any other program. */
+static uint32_t state_id_of(const struct xdp_program *program)
+{
+	uint32_t ids[MAX_PROGRAM_MAPS] = {0};
+	struct bpf_prog_info info = {.nr_map_ids = MAX_PROGRAM_MAPS, .map_ids = (uintptr_t)ids};
+
+	if (strcmp(xdp_program__name(program) ?: "", PROGRAM_NAME) != 0 ||
+	    bpf_obj_get_info_by_fd(xdp_program__fd(program), &info, &(uint32_t){sizeof(info)}))
+		return 0;
+	for (uint32_t i = 0; i < MIN(info.nr_map_ids, MAX_PROGRAM_MAPS); i++) {
+		CLEANUP(close) int fd = bpf_map_get_fd_by_id(ids[i]);
+		struct bpf_map_info map = {0};
+
+		if (!bpf_obj_get_info_by_fd(fd, &map, &(uint32_t){sizeof(map)}) &&
+		    !strcmp(map.name, STATE_MAP_NAME))
+			return ids[i];
+	}
+	return 0;
+}
+
+static struct shardlb_bpf *open_skeleton(const struct dataplane *dataplane)
+{
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = shardlb_bpf__open();
+
+	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
+	    bpf_map__reuse_fd(skeleton->maps.flows, dataplane->fds[MAP_FLOWS]) ||
+	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
+	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
+		return NULL;
+	skeleton->rodata->flow_pages = dataplane->flow_pages;
+	return TAKE(skeleton);
+}
+
+/* libxdp loads the object itself, since the program's type depends on its dispatcher. */
+static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
+		      enum xdp_attach_mode mode)
+{
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = open_skeleton(dataplane);
+
+	if (!skeleton)
+		return -ENOMEM;
+
+	struct xdp_program *program = xdp_program__from_bpf_obj(skeleton->obj, "xdp");
+	int error = (int)libxdp_get_error(program);
+
+	if (error)
+		return error;
+	error = xdp_program__attach(program, (int)ifindex, mode, 0);
+	xdp_program__close(program);
+	return error;
+}
+
+/* libxdp cannot replace a program that is attached without its dispatcher. */
+static int replace_alone(const struct dataplane *dataplane, uint32_t ifindex,
+			 enum xdp_attach_mode mode, const struct xdp_program *old)
+{
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = open_skeleton(dataplane);
+	LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = xdp_program__fd(old));
+	uint32_t flags = mode == XDP_MODE_SKB ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
+
+	if (!skeleton)
+		return -ENOMEM;
+	return bpf_object__load(skeleton->obj)
+		       ?: bpf_xdp_attach((int)ifindex, bpf_program__fd(skeleton->progs.shardlb),
+					 flags | XDP_FLAGS_REPLACE, &options);
+}
+
+/* Also sweeps up after a daemon that died between attaching one program and detaching another. */
+static int replace(const struct dataplane *dataplane, uint32_t ifindex,
+		   struct xdp_multiprog *programs)
+{
+	enum xdp_attach_mode mode = xdp_multiprog__attach_mode(programs);
+
+	if (xdp_multiprog__is_legacy(programs))
+		return replace_alone(dataplane, ifindex, mode, xdp_multiprog__main_prog(programs));
+
+	int error = attach_new(dataplane, ifindex, mode);
+
+	for (struct xdp_program *old = NULL; !error && (old = next_program(programs, old));)
+		if (state_id_of(old))
+			error = xdp_program__detach(old, (int)ifindex, mode, 0);
+	return error;
+}
+
+static int check_neighbours(const struct dataplane *dataplane, const char *interface,
+			    struct xdp_multiprog *programs, enum xdp_mode wish,
+			    struct report *report)
+{
+	bool generic = xdp_multiprog__attach_mode(programs) == XDP_MODE_SKB;
+
+	for (struct xdp_program *other = NULL; (other = next_program(programs, other));) {
+		uint32_t state_id = state_id_of(other);
+
+		if (state_id && state_id != dataplane->state_id)
+			return refuse(
+				report,
+				"%s already has a shardlb program with other maps; use its --pin-dir, or run `shardlb detach`",
+				interface);
+		if (!state_id && xdp_multiprog__is_legacy(programs))
+			return refuse(
+				report,
+				"%s already has the XDP program \"%s\", which is not ours to replace",
+				interface, xdp_program__name(other) ?: "");
+	}
+	if (wish != XDP_AUTO && generic != (wish == XDP_GENERIC))
+		return refuse(report,
+			      "%s runs XDP in %s mode; run `shardlb detach` to change xdp_mode",
+			      interface, generic ? "generic" : "native");
+	return 0;
+}
+
+int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
+		     struct report *report)
+{
+	uint32_t ifindex = if_nametoindex(interface);
+	int error;
+
+	if (!ifindex)
+		return refuse(report, "there is no interface \"%s\"", interface);
+	listen_to_libraries();
+
+	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
+
+	if (programs) {
+		if (check_neighbours(dataplane, interface, programs, *mode, report))
+			return -EEXIST;
+		*mode = xdp_multiprog__attach_mode(programs) == XDP_MODE_SKB ? XDP_GENERIC
+									     : XDP_NATIVE;
+		error = replace(dataplane, ifindex, programs);
+	} else {
+		error = attach_new(dataplane, ifindex,
+				   *mode == XDP_GENERIC ? XDP_MODE_SKB : XDP_MODE_NATIVE);
+		if (error && *mode == XDP_AUTO && kernel_message[0]) {
+			log_warning(
+				"%s: using generic XDP, which is slower, because native XDP failed: %s",
+				interface, kernel_message);
+			kernel_message[0] = '\0';
+			*mode = XDP_GENERIC;
+			error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
+		}
+		*mode = *mode == XDP_AUTO ? XDP_NATIVE : *mode;
+	}
+	if (error)
+		report_add(report, NOWHERE, "cannot attach to %s: %s%s", interface, explain(error),
+			   *mode == XDP_NATIVE && kernel_message[0]
+				   ? "; mend that, or set xdp_mode: generic"
+				   : "");
+	return error;
+}
+
+/* Returns 1 to have the program with this state map detached, 0 to leave it, or an error. */
+typedef int selector(const void *context, const char *interface, uint32_t state_id,
+		     struct report *report);
+
+static int detach_from(const struct if_nameindex *link, selector *select, const void *context,
+		       json_t *detached, struct report *report)
+{
+	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(link->if_index);
+
+	for (struct xdp_program *program = NULL; (program = next_program(programs, program));) {
+		uint32_t state_id = state_id_of(program);
+		int chosen = state_id ? select(context, link->if_name, state_id, report) : 0;
+
+		if (chosen < 0)
+			return chosen;
+		if (!chosen)
+			continue;
+
+		int error = xdp_program__detach(program, (int)link->if_index,
+						xdp_multiprog__attach_mode(programs), 0);
+
+		if (error)
+			return refuse(report, "cannot detach from %s: %s", link->if_name,
+				      explain(error));
+		json_array_append_new(detached, text_json(link->if_name));
+	}
+	return 0;
+}
+
+static int detach_selected(selector *select, const void *context, json_t *detached,
+			   struct report *report)
+{
+	CLEANUP(if_freenameindex) struct if_nameindex *links = if_nameindex();
+	int error = 0;
+
+	if (!links)
+		return fail(report, -errno, "cannot list the interfaces");
+	listen_to_libraries();
+	for (const struct if_nameindex *link = links; link->if_index; link++)
+		error = detach_from(link, select, context, detached, report) ?: error;
+	return error;
+}
+
+struct keep {
+	const struct dataplane *dataplane;
+	const struct model *model;
+};
+
+static int select_unlisted(const void *context, const char *interface, uint32_t state_id,
+			   struct report *report UNUSED)
+{
+	const struct keep *keep = context;
+
+	return state_id == keep->dataplane->state_id &&
+	       !(keep->model && list_find(keep->model->interfaces, interface));
+}
+
+int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report)
+{
+	return detach_selected(select_unlisted, &(struct keep){dataplane, model}, NULL, report);
+}
+
+/* Pins that a daemon holds stay, and so do those that are not this state map's. */
+static int remove_unused_pins(const char *pin_dir, uint32_t state_id, bool dry_run,
+			      struct report *report)
+{
+	uint32_t pinned = pinned_state_id(pin_dir);
+
+	if (!pinned || (state_id && pinned != state_id))
+		return 0;
+
+	CLEANUP(close) int lock = directory_lock(pin_dir, report);
+
+	if (lock >= 0 && !dry_run) {
+		remove_pins(pin_dir);
+		rmdir(pin_dir);
+	}
+	return MIN(lock, 0);
+}
+
+struct removal {
+	const char *pin_dir;
+	bool dry_run;
+	json_t *detached;
+};
+
+/* The state map records where it is pinned. */
+static int select_abandoned(const void *context, const char *interface, uint32_t state_id,
+			    struct report *report)
+{
+	const struct removal *removal = context;
+	CLEANUP(close) int fd = bpf_map_get_fd_by_id(state_id);
+	struct mapping mapping = {0};
+	int error = fd < 0 ? fd : map_memory(fd, &mapping);
+
+	if (!mapping.memory)
+		return fail(report, error, "cannot read the maps of the program on %s", interface);
+
+	const char *pin_dir = ((const struct state *)mapping.memory)->pin_dir;
+	bool chosen = !removal->pin_dir || !strcmp(removal->pin_dir, pin_dir);
+
+	error = chosen ? remove_unused_pins(pin_dir, state_id, removal->dry_run, report) : 0;
+	unmap_memory(&mapping);
+	if (!error && chosen && removal->dry_run)
+		json_array_append_new(removal->detached, text_json(interface));
+	return error ?: chosen && !removal->dry_run;
+}
+
+int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report)
+{
+	char resolved[PATH_MAX];
+	struct removal removal = {pin_dir && realpath(pin_dir, resolved) ? resolved : pin_dir,
+				  dry_run, detached};
+	uint32_t id;
+
+	if (bpf_prog_get_next_id(0, &id) == -EPERM)
+		return fail(report, -EPERM, "without a daemon, detach takes root");
+	return detach_selected(select_abandoned, &removal, detached, report)
+		       ?: pin_dir ? remove_unused_pins(pin_dir, 0, dry_run, report)
+				  : 0;
+}

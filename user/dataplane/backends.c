@@ -1,0 +1,46 @@
+/* The parts of the state that change in place, without a new root. */
+#include <arpa/inet.h>
+
+#include "dataplane/internal.h"
+
+#define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
+			    const struct delivery *delivery)
+{
+	struct backend_entry *entry = &dataplane->state->backends[id];
+	const struct label *source = &delivery->source;
+	uint32_t spread = source->kind ? MIN(label_bits(source) - prefix_length(source), 32) : 0;
+	uint64_t first_word;
+
+	memcpy(entry->address, delivery->address.words, sizeof(entry->address));
+	memcpy(entry->source, source->words, sizeof(entry->source));
+	entry->source_spread = htonl((1ULL << spread) - 1);
+	entry->ipv6 = label_is_ipv6(&delivery->address);
+	entry->mtu = MIN(delivery->mtu, UINT16_MAX);
+	/* The destination's MAC changes in one write, and the mode after all that it needs. */
+	memcpy(&first_word, delivery->macs, sizeof(first_word));
+	memcpy(&entry->macs[2], delivery->macs + sizeof(first_word), sizeof(entry->macs[2]));
+	PUBLISH(*(uint64_t *)entry->macs, first_word);
+	PUBLISH(entry->forward, delivery->forward);
+	PUBLISH(entry->ifindex, delivery->ifindex);
+}
+
+void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t state)
+{
+	struct backend_entry *entry = &dataplane->state->backends[id];
+
+	if (entry->state != state)
+		PUBLISH(entry->state, state);
+}
+
+uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id)
+{
+	return dataplane->state->backends[id].state;
+}
+
+void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count)
+{
+	for (uint32_t i = 0; i < MAX_MACS; i++)
+		PUBLISH(dataplane->state->macs[i], i < count ? macs[i] : 0);
+}

@@ -1,0 +1,79 @@
+/* The only part that touches the maps and the program. The maps are pinned and outlive it. */
+#pragma once
+#include "placement/placement.h"
+#include "tables.h"
+
+struct dataplane;
+
+/* Adopts the maps that are pinned in the directory, or creates them, and locks it. */
+int dataplane_open(const char *pin_dir, uint32_t max_flows, struct dataplane **dataplane,
+		   struct report *report);
+void dataplane_close(struct dataplane *dataplane);
+
+/* 0 until a model has been published in these maps. */
+uint64_t dataplane_generation(const struct dataplane *dataplane);
+
+/*
+ * Publishing. All that can fail happens in dataplane_prepare(), out of the data path's sight.
+ * After dataplane_commit() no packet sees the old tables any more. A release that is freed
+ * without a commit leaves no trace. The placement must outlive the release.
+ */
+struct release;
+
+int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
+		      struct release **release, struct report *report);
+void dataplane_commit(struct release *release);
+void release_free(struct release *release);
+DEFINE_CLEANUP(struct release, release_free)
+
+/* A backend keeps its id for as long as its address stays in its service. 0: a vacant seat. */
+uint16_t release_backend_id(const struct release *release, const struct service *service,
+			    const struct backend *backend);
+
+/* How to reach a backend. */
+struct delivery {
+	enum forward forward;
+	struct label address, source; /* source: a prefix, for tunnels */
+	uint32_t ifindex, mtu;
+	uint8_t macs[12];
+};
+
+void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
+			    const struct delivery *delivery);
+void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t state);
+uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id);
+
+/* Frames for any other MAC address pass. */
+void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);
+
+/* Counters, summed over the CPUs. `named` is NULL for an anonymous tenant. */
+uint64_t dataplane_drops(const struct dataplane *dataplane, enum drop reason);
+uint64_t dataplane_events(const struct dataplane *dataplane, enum event_counter event);
+struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16_t id);
+struct totals release_tenant_totals(const struct release *release, const struct service *service,
+				    const struct tenant *named, uint32_t slot);
+
+/* Counts the live flows of each backend id, by reading the whole table. */
+struct census {
+	uint64_t total;
+	uint32_t flows[BACKEND_IDS];
+};
+
+void dataplane_census(const struct dataplane *dataplane, struct census *census);
+
+/*
+ * Puts this build's program on the interface, in place of any earlier one that uses these maps,
+ * with no moment in between. `*mode` goes in as the wish and comes out as the fact.
+ */
+int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
+		     struct report *report);
+
+/* Takes the program off every interface that the model does not list; off all if it is NULL. */
+int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report);
+void dataplane_unpin(struct dataplane *dataplane);
+
+/*
+ * Without a daemon: removes the shardlb programs of this network namespace and their pins, or
+ * only those of `pin_dir` if given. Adds the interfaces' names to `detached`.
+ */
+int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report);

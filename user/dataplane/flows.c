@@ -1,0 +1,66 @@
+/* Reads and tidies the flow table while the data path uses it. */
+#include <sys/times.h>
+#include <time.h>
+
+#include "dataplane/internal.h"
+
+enum { BILLION = 1000000000 };
+
+/* The coarse clock advances once a jiffy. */
+static uint64_t jiffy_nanoseconds(void)
+{
+	struct timespec resolution;
+
+	clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+	return resolution.tv_nsec;
+}
+
+/* times() is the kernel's count of jiffies, in another unit. */
+static uint32_t ticks_now(void)
+{
+	return (uint64_t)times(&(struct tms){0}) * (BILLION / sysconf(_SC_CLK_TCK)) /
+		       jiffy_nanoseconds() >>
+	       TICK_SHIFT;
+}
+
+uint32_t milliseconds_to_ticks(uint32_t milliseconds)
+{
+	uint64_t tick = jiffy_nanoseconds() << TICK_SHIFT;
+
+	return howmany(milliseconds * 1000000ULL, tick);
+}
+
+static struct flow *flows_end(const struct dataplane *dataplane)
+{
+	return dataplane->flows[dataplane->flow_pages].entries;
+}
+
+void dataplane_census(const struct dataplane *dataplane, struct census *census)
+{
+	uint32_t now = ticks_now();
+
+	memset(census, 0, sizeof(*census));
+	for (const struct flow *flow = dataplane->flows->entries; flow < flows_end(dataplane);
+	     flow++) {
+		if (life_expires(flow->life) >= now) {
+			census->flows[(uint16_t)flow->id]++;
+			census->total++;
+		}
+	}
+}
+
+/* Entries stay, so that a flow keeps a tag that only its SYN carried. */
+void flows_forget_retired(struct dataplane *dataplane)
+{
+	const struct rosters *rosters = dataplane->rosters;
+	const __u64 tenant_id = (__u64)(TENANT_NAMED - 1) << 32;
+
+	for (struct flow *flow = dataplane->flows->entries; flow < flows_end(dataplane); flow++) {
+		__u64 id = flow->id, life = flow->life;
+
+		if (rosters->backends[(uint16_t)id] == ID_RETIRED)
+			__sync_bool_compare_and_swap(&flow->id, id, id & ~0xffffULL);
+		while (is_retired_tenant(rosters, life_tenant(life)))
+			life = __sync_val_compare_and_swap(&flow->life, life, life & ~tenant_id);
+	}
+}

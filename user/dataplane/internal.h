@@ -1,0 +1,103 @@
+/* What the files of this part share. */
+#pragma once
+#include "dataplane/dataplane.h"
+#include "flows.h"
+
+#define STATE_MAP_NAME "shardlb_state"
+
+/* The state comes last: once it is pinned, all are. */
+enum map { MAP_FLOWS, MAP_COUNTERS, MAP_ROSTERS, MAP_SEGMENTS, MAP_STATE, MAPS };
+
+struct mapping {
+	void *memory;
+	size_t bytes;
+};
+
+struct dataplane {
+	int lock, fds[MAPS];
+	struct mapping mappings[MAPS], segments[SEGMENT_IDS];
+	struct state *state;
+	struct rosters *rosters;
+	struct flow_page *flows;
+	struct cpu_counters *cpus;
+	uint32_t flow_pages, cpu_count, state_id;
+};
+
+/* Lists run parallel to the model's; `backends` holds those of all services in turn. */
+struct release {
+	struct dataplane *dataplane;
+	const struct placement *placement;
+	struct enrolment {
+		uint64_t *identities;
+		uint32_t *ids;
+		uint32_t count, highest;
+	} services, backends, tenants;
+	uint32_t *first_backend;
+	uint32_t new_segment; /* 0 once committed, or if there is none */
+};
+
+static inline struct root *live_root(const struct dataplane *dataplane)
+{
+	return &dataplane->state->roots[dataplane->state->live];
+}
+
+static inline struct root *idle_root(const struct dataplane *dataplane)
+{
+	return &dataplane->state->roots[!dataplane->state->live];
+}
+
+/* maps.c */
+int map_memory(int fd, struct mapping *mapping);
+void unmap_memory(struct mapping *mapping);
+void remove_pins(const char *pin_dir);
+/* 0 if nothing is pinned there. */
+uint32_t pinned_state_id(const char *pin_dir);
+
+/* segments.c */
+
+/* A table of variable size. One without `fill` holds counters, which start at zero. */
+struct content {
+	uint64_t digest;
+	size_t bytes;
+	void (*fill)(const struct release *release, const void *source, void *pages,
+		     uint32_t count);
+	const void *source;
+};
+
+int segments_create_map(void);
+int segments_adopt(struct dataplane *dataplane);
+/* Finds or makes room for each content, and writes the idle root's catalog. */
+int segments_place(struct release *release, const struct content *contents, uint32_t count,
+		   struct report *report);
+/* Waits out the packets that saw the old root, then frees what only that root used. */
+void segments_settle(struct dataplane *dataplane);
+void segment_remove(struct dataplane *dataplane, uint32_t id);
+/* An extent without pages if the root has no such content. */
+struct extent catalog_find(const struct root *root, uint64_t digest);
+void *extent_memory(const struct dataplane *dataplane, struct extent extent);
+
+/* roster.c */
+enum { ID_FREE, ID_RETIRED };
+
+static inline bool is_retired_tenant(const struct rosters *rosters, uint32_t tenant)
+{
+	return tenant & TENANT_NAMED && rosters->tenants[tenant % TENANT_IDS] == ID_RETIRED;
+}
+
+int rosters_enrol(struct release *release, struct report *report);
+void rosters_claim(const struct release *release);
+void rosters_retire(const struct release *release);
+void enrolment_free(struct enrolment *enrolment);
+
+/* claims.c */
+size_t claims_bytes(const struct model *model);
+void claims_fill(const struct release *release, const void *source, void *pages, uint32_t count);
+void claims_lengths(const struct model *model, struct lengths lengths[2]);
+
+/* flows.c */
+uint32_t milliseconds_to_ticks(uint32_t milliseconds);
+void flows_forget_retired(struct dataplane *dataplane);
+
+/* counters.c */
+void counters_forget_retired(struct dataplane *dataplane);
+void totals_add(struct totals *sum, const struct totals *part);

@@ -1,0 +1,316 @@
+/* Turns a placement into the idle root and its extents, then makes that root the live one. */
+#include <netinet/in.h>
+
+#include "dataplane/internal.h"
+#include "placement/seed.h"
+#include "util/digest.h"
+
+/* How long an unconfirmed or a closing flow is kept, in milliseconds. */
+enum { BRIEF = 10000 };
+
+struct writer {
+	struct release *release;
+	const struct model *model;
+	struct root *root;
+	uint64_t tenant_ids; /* a digest; tables that hold ids depend on it */
+	uint64_t claims;
+	uint32_t shapes, trusted; /* written so far */
+};
+
+static uint64_t combine(const char *purpose, uint64_t a, uint64_t b)
+{
+	struct digest digest;
+
+	digest_begin(&digest, purpose);
+	digest_number(&digest, a);
+	digest_number(&digest, b);
+	return digest_end(&digest);
+}
+
+static void fill_table(const struct release *release UNUSED, const void *source, void *pages,
+		       uint32_t count UNUSED)
+{
+	const struct table *table = source;
+
+	memcpy(pages, table->cells, table_bytes(table));
+}
+
+/* The placement's rows follow the model's order, the data path's the tenants' ids. */
+static void fill_named(const struct release *release, const void *source, void *pages,
+		       uint32_t count UNUSED)
+{
+	const struct table *table = source;
+	size_t stride = sizeof(uint16_t) << table->shift;
+
+	for (uint32_t i = 0; i < table->rows; i++)
+		memcpy((char *)pages + release->tenants.ids[i] * stride, table_row(table, i),
+		       stride);
+}
+
+static struct content table_content(const struct table *table)
+{
+	return table ? (struct content){table->digest, table_bytes(table), fill_table, table}
+		     : (struct content){0};
+}
+
+static struct content named_content(const struct writer *writer, const struct table *table)
+{
+	size_t rows = table->rows ? writer->release->tenants.highest + 1 : 0;
+
+	return (struct content){combine("named", table->digest, writer->tenant_ids),
+				rows * sizeof(uint16_t) << table->shift, fill_named, table};
+}
+
+static struct content totals_content(const struct writer *writer, const struct service *service)
+{
+	const struct release *release = writer->release;
+	size_t rows = service->identify.slots + release->tenants.highest + 1;
+
+	return (struct content){release->services.identities[service - writer->model->services.at],
+				rows * sizeof(struct totals), NULL, NULL};
+}
+
+static struct content claims_content(const struct writer *writer)
+{
+	return (struct content){writer->claims, claims_bytes(writer->model), claims_fill,
+				writer->model};
+}
+
+static int store_tables(const struct writer *writer, struct report *report)
+{
+	size_t most = 1, count = 0;
+
+	for_each(service, writer->model->services)
+		most += 3 + 2 * service->cells.count;
+
+	CLEANUP(free) struct content *contents = zeroed(most, sizeof(*contents));
+
+	if (!contents)
+		return out_of_memory(report);
+	contents[count++] = claims_content(writer);
+	for_each(service, writer->model->services) {
+		const struct service_tables *tables =
+			placement_of(writer->release->placement, service);
+
+		contents[count++] = table_content(tables->anonymous);
+		contents[count++] = named_content(writer, tables->named);
+		contents[count++] = totals_content(writer, service);
+		for (uint32_t i = 0; i < 2 * service->cells.count; i++)
+			contents[count++] = table_content(tables->ranks[i / 2][i % 2]);
+	}
+	return segments_place(writer->release, contents, count, report);
+}
+
+static struct group_entry group_entry(const struct writer *writer, const struct seat_group *group,
+				      const struct table *ranks)
+{
+	return (struct group_entry){ranks ? catalog_find(writer->root, ranks->digest)
+					  : (struct extent){0},
+				    group->first, group->count, group->uniform};
+}
+
+static void write_shapes(struct writer *writer, const struct service *service,
+			 const struct service_tables *tables)
+{
+	for_each(shape, service->shapes) {
+		struct shape_entry *entry = &writer->root->shapes[writer->shapes++];
+
+		*entry = (struct shape_entry){0};
+		if (!shape->cell)
+			continue;
+
+		struct table *const *ranks = tables->ranks[shape->cell - service->cells.at];
+
+		for (enum tier tier = 0; tier < TIERS; tier++)
+			entry->sizes[tier] = shape->whole[tier] ? TIER_WHOLE : shape->sizes[tier];
+		entry->primaries = group_entry(writer, &shape->cell->primaries, ranks[0]);
+		entry->backups = group_entry(writer, &shape->cell->backups, ranks[1]);
+	}
+}
+
+static void write_members(struct writer *writer, const struct service *service, uint32_t first)
+{
+	struct member_entry *entry = &writer->root->members[first];
+
+	for_each(backend, service->backends) {
+		uint64_t hash = seat_hash(writer->model->key, backend->seat);
+
+		*entry++ = (struct member_entry){
+			hash, hash >> 32, release_backend_id(writer->release, service, backend),
+			backend->weight, 0};
+	}
+}
+
+static void write_trusted(struct writer *writer, const struct service *service)
+{
+	for_each(prefix, service->identify.tag.trusted) {
+		struct trusted_entry *entry = &writer->root->trusted[writer->trusted++];
+
+		memcpy(entry->words, prefix->label.words, sizeof(entry->words));
+		entry->ipv6 = label_is_ipv6(&prefix->label);
+		entry->length = prefix_length(&prefix->label);
+	}
+}
+
+static void write_service(struct writer *writer, const struct service *service, uint32_t id)
+{
+	const struct service_tables *tables = placement_of(writer->release->placement, service);
+	const struct identify *identify = &service->identify;
+	struct root *root = writer->root;
+
+	root->services[id] = (struct service_entry){
+		.anonymous = {catalog_find(root, tables->anonymous->digest),
+			      tables->anonymous->shift},
+		.named = {catalog_find(root, named_content(writer, tables->named).digest),
+			  tables->named->shift},
+		.totals = catalog_find(root, totals_content(writer, service).digest),
+		.slots = identify->slots,
+		.first_member =
+			writer->release->first_backend[service - writer->model->services.at],
+		.first_shape = writer->shapes,
+		.first_trusted = writer->trusted,
+		.trusted = identify->tag.trusted.count,
+		.tag_offset = identify->tag.offset,
+		.tag_length = identify->tag.length,
+		.tag_option = identify->tag.kind,
+		.prefix_lengths = {identify->ipv4_prefix, identify->ipv6_prefix},
+	};
+	write_members(writer, service, root->services[id].first_member);
+	write_shapes(writer, service, tables);
+	write_trusted(writer, service);
+}
+
+static int write_listener(struct writer *writer, const struct service *service, uint32_t id,
+			  const struct label *label)
+{
+	const struct state *state = writer->release->dataplane->state;
+	uint32_t index = listener_index(label_sum(&state->flow_key.destination, label));
+	bool tcp = endpoint_protocol(label) == IPPROTO_TCP;
+	uint32_t idle = tcp ? service->idle.tcp : service->idle.udp,
+		 from = service->identify.tag.from;
+
+	for (uint32_t i = 0; i < LISTENER_PROBES; i++) {
+		struct listener_entry *entry =
+			&writer->root->listeners[(index + i) % LISTENER_ENTRIES];
+
+		if (entry->service)
+			continue;
+		*entry = (struct listener_entry){
+			.label = *label,
+			.service = id,
+			.epoch = writer->root->epoch,
+			.tag_from =
+				from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
+			.idle = milliseconds_to_ticks(idle),
+			.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
+		};
+		return 0;
+	}
+	return -ENOSPC;
+}
+
+/* A new epoch makes each flow look its tenant up again, with its next packet. */
+static void write_epoch(struct writer *writer)
+{
+	const struct root *live = live_root(writer->release->dataplane);
+	struct digest digest;
+
+	digest_begin(&digest, "epoch");
+	digest_number(&digest, writer->claims);
+	for_each(service, writer->model->services) {
+		digest_number(&digest, identify_digest(writer->model, service));
+		for_each(listen, service->listen)
+			digest_bytes(&digest, &listen->label, sizeof(listen->label));
+	}
+	writer->root->identify_digest = digest_end(&digest);
+	writer->root->epoch =
+		live->epoch + (live->identify_digest != writer->root->identify_digest);
+	writer->root->generation = live->generation + 1;
+}
+
+static int write_root(struct writer *writer, struct report *report)
+{
+	const struct model *model = writer->model;
+	struct root *root = writer->root;
+
+	memset(root->listeners, 0, sizeof(root->listeners));
+	memset(root->services, 0, sizeof(root->services));
+	root->slot_key = slot_key(model->key);
+	root->choice_key = choice_key(model->key);
+	root->claims = catalog_find(root, writer->claims);
+	claims_lengths(model, root->lengths);
+	write_epoch(writer);
+	for_each(service, model->services) {
+		uint32_t id = writer->release->services.ids[service - model->services.at];
+
+		write_service(writer, service, id);
+		for_each(listen, service->listen)
+			if (write_listener(writer, service, id, &listen->label))
+				return refuse(report, "the listener table has no room for %s",
+					      endpoint_text(&listen->label));
+	}
+	return 0;
+}
+
+int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
+		      struct release **out, struct report *report)
+{
+	CLEANUP(release_free) struct release *release = calloc(1, sizeof(*release));
+	struct digest digest;
+
+	if (!release)
+		return out_of_memory(report);
+	release->dataplane = dataplane;
+	release->placement = placement;
+
+	int error = rosters_enrol(release, report);
+
+	if (error)
+		return error;
+	digest_begin(&digest, "ids");
+	digest_bytes(&digest, release->tenants.ids, release->tenants.count * sizeof(uint32_t));
+
+	struct writer writer = {.release = release,
+				.model = placement->model,
+				.root = idle_root(dataplane),
+				.tenant_ids = digest_end(&digest)};
+
+	writer.claims = combine("claims", claims_digest(placement->model), writer.tenant_ids);
+	error = store_tables(&writer, report) ?: write_root(&writer, report);
+	if (!error)
+		*out = TAKE(release);
+	return error;
+}
+
+/* In this order, a crash at any point leaves ids that the next daemon can sort out. */
+void dataplane_commit(struct release *release)
+{
+	struct state *state = release->dataplane->state;
+
+	rosters_claim(release);
+	__atomic_store_n(&state->live, !state->live, __ATOMIC_SEQ_CST);
+	release->new_segment = 0;
+	segments_settle(release->dataplane);
+	rosters_retire(release);
+}
+
+void release_free(struct release *release)
+{
+	if (!release)
+		return;
+	if (release->new_segment)
+		segment_remove(release->dataplane, release->new_segment);
+	enrolment_free(&release->services);
+	enrolment_free(&release->backends);
+	enrolment_free(&release->tenants);
+	free(release->first_backend);
+	free(release);
+}
+
+uint16_t release_backend_id(const struct release *release, const struct service *service,
+			    const struct backend *backend)
+{
+	uint32_t first = release->first_backend[service - release->placement->model->services.at];
+
+	return release->backends.ids[first + (backend - service->backends.at)];
+}

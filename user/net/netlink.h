@@ -1,0 +1,47 @@
+/* The questions that shardlb asks the kernel about links, routes and neighbours. */
+#pragma once
+#include <libmnl/libmnl.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+
+#include "util/label.h"
+
+struct link {
+	uint32_t ifindex, mtu;
+	uint32_t parent, master; /* the link that it is stacked on, and its bond or bridge */
+	char name[IF_NAMESIZE];
+	uint8_t mac[ETH_ALEN];
+	bool running;
+};
+
+typedef LIST(struct link) link_list;
+
+struct route {
+	uint32_t ifindex, mtu;	      /* mtu 0: the link's */
+	struct label gateway, source; /* kind 0: none */
+	bool local;
+};
+
+struct neighbour {
+	uint32_t ifindex;
+	struct label address;
+	uint16_t state; /* NUD_* */
+	uint8_t flags;	/* NTF_* */
+	uint8_t mac[ETH_ALEN];
+	bool has_mac;
+};
+
+/* With `subscribe`, it does not block and hears of every change that can affect forwarding. */
+struct mnl_socket *netlink_open(bool subscribe);
+
+/* The caller frees the list, also after an error. */
+int netlink_links(struct mnl_socket *socket, link_list *links);
+int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route);
+
+/* Fills in the rest from `ifindex` and `address`. An absent entry has no state. */
+void netlink_neighbour(struct mnl_socket *socket, struct neighbour *neighbour);
+bool neighbour_parse(const struct nlmsghdr *message, struct neighbour *neighbour);
+
+/* Have the kernel find a neighbour's MAC address, or check the one that it knows. */
+int netlink_resolve(struct mnl_socket *socket, const struct neighbour *neighbour);
+int netlink_verify(struct mnl_socket *socket, const struct neighbour *neighbour);

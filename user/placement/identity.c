@@ -1,0 +1,86 @@
+#include "placement/identity.h"
+
+#include <ctype.h>
+
+#include "placement/seed.h"
+
+static bool is_meant_as_address(const char *text)
+{
+	size_t length = strspn(text, "0123456789abcdefABCDEF.:/");
+
+	return !text[length] && (strchr(text, ':') || (isdigit(*text) && strchr(text, '.')));
+}
+
+static int check_tag(const struct service *service, const struct label *tag, struct report *report)
+{
+	const struct tag_settings *settings = &service->identify.tag;
+	const uint8_t *bytes = (const uint8_t *)tag->words;
+
+	if (settings->from != label_kind(tag))
+		return refuse(report, "service %s does not read %s tags", service->name,
+			      tag_names[label_kind(tag)]);
+	for (uint32_t i = settings->length; settings->length && i < MAX_TAG_BYTES; i++)
+		if (bytes[i])
+			return refuse(report,
+				      "%s is longer than the %u byte%s that service %s reads",
+				      label_text(tag), settings->length, plural(settings->length),
+				      service->name);
+	return 0;
+}
+
+int identify(const struct model *model, const struct service *service, const char *text,
+	     struct identity *identity, struct report *report)
+{
+	struct label label;
+
+	*identity = (struct identity){.named = list_find(model->tenants, text)};
+	if (identity->named)
+		return 0;
+
+	bool is_tag = tag_is_meant(text);
+
+	if (!is_tag && !is_meant_as_address(text))
+		return model_need_tenant(model, text, report) ? 0 : -EINVAL;
+
+	const char *problem = is_tag ? tag_parse(text, &label) : prefix_parse(text, &label);
+
+	if (problem)
+		return refuse(report, "the tenant \"%.80s\" %s", text, problem);
+	if (is_tag && check_tag(service, &label, report))
+		return -EINVAL;
+
+	const struct claim *claim = model_claim(model, &label);
+	uint32_t length = label_is_ipv6(&label) ? service->identify.ipv6_prefix
+						: service->identify.ipv4_prefix;
+
+	if (claim) {
+		identity->named = claim->tenant;
+		return 0;
+	}
+	if (!is_tag && prefix_length(&label) < length)
+		return refuse(report, "%s spans several tenants: service %s makes one of each /%u",
+			      text, service->name, length);
+
+	struct label_key key = slot_key(model->key);
+
+	identity->label = is_tag ? label : prefix_cut(&label, length);
+	identity->slot = label_slot(&key, &identity->label, service->identify.slots);
+	return 0;
+}
+
+void deal_identity(struct dealer *dealer, const struct service *service,
+		   const struct identity *identity, uint16_t *row)
+{
+	if (identity->named)
+		deal_tenant(dealer, identity->named, service_salt(service, identity->named), row);
+	else
+		deal_slot(dealer, identity->slot, row);
+}
+
+json_t *identity_describe(const struct identity *identity, const char *input)
+{
+	return json_pack("{ss ss so*}", "tenant",
+			 identity->named ? identity->named->name : label_text(&identity->label),
+			 "input", input, "slot",
+			 identity->named ? NULL : json_integer(identity->slot));
+}

@@ -1,0 +1,19 @@
+/* Which tenant a name, an address or a tag stands for, by the rules that the data path follows. */
+#pragma once
+#include "placement/dealer.h"
+
+struct identity {
+	const struct tenant *named; /* NULL: anonymous */
+	struct label label;	    /* an anonymous tenant's prefix or tag */
+	uint32_t slot;
+};
+
+/* Refuses a prefix that spans several tenants, and a tag that the service does not read. */
+int identify(const struct model *model, const struct service *service, const char *text,
+	     struct identity *identity, struct report *report);
+
+void deal_identity(struct dealer *dealer, const struct service *service,
+		   const struct identity *identity, uint16_t *row);
+
+/* A new object: "tenant" (its name, prefix or tag), "input" and, if it is anonymous, "slot". */
+json_t *identity_describe(const struct identity *identity, const char *input);

@@ -1,0 +1,58 @@
+/* The rows of every tenant of a model. Tables with equal inputs are computed once and shared. */
+#pragma once
+#include "placement/dealer.h"
+
+struct table {
+	uint64_t digest; /* of its inputs */
+	uint32_t rows, shift, references;
+	uint16_t cells[];
+};
+
+struct service_tables {
+	struct table *anonymous; /* a short row for each slot */
+	struct table *named;	 /* a short row for each of the model's tenants */
+	/* For each cell, its primaries' and its backups' best ranks by bucket, where needed. */
+	struct table *(*ranks)[2];
+};
+
+struct placement {
+	struct model *model;
+	struct service_tables *services;
+	LIST(struct table *) tables;
+};
+
+/* Only the data path has a use for the ranks by bucket. */
+enum placement_use { FOR_ANALYSIS, FOR_DATA_PATH };
+
+/* Takes what it can from `previous`, which may be NULL. `only` limits the work to one service. */
+int placement_build(struct model *model, const struct service *only, enum placement_use use,
+		    const struct placement *previous, struct placement **placement,
+		    struct report *report);
+void placement_free(struct placement *placement);
+DEFINE_CLEANUP(struct placement, placement_free)
+
+/* Refuses a model whose tables would be over the limit, without building them. */
+int placement_check_size(const struct model *model, struct report *report);
+
+/* Equal for two models that name and place every tenant alike. */
+uint64_t placement_fingerprint(const struct placement *placement);
+
+/* Of all that decides which tenant a packet for the service belongs to, but the claims. */
+uint64_t identify_digest(const struct model *model, const struct service *service);
+uint64_t claims_digest(const struct model *model);
+
+static inline const uint16_t *table_row(const struct table *table, uint32_t row)
+{
+	return &table->cells[(size_t)row << table->shift];
+}
+
+static inline size_t table_bytes(const struct table *table)
+{
+	return sizeof(uint16_t) * table->rows << table->shift;
+}
+
+static inline const struct service_tables *placement_of(const struct placement *placement,
+							const struct service *service)
+{
+	return &placement->services[service - placement->model->services.at];
+}

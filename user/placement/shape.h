@@ -1,0 +1,8 @@
+/* How many members each tier gets. */
+#pragma once
+#include "config/model.h"
+
+/* The shard size that the settings give in a cell with this many primaries. */
+uint32_t shard_size(const struct shard_settings *shard, uint32_t primaries);
+
+struct shape shape_of(const struct policy *policy, const struct cell *cell);
