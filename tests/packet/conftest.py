@@ -1,0 +1,24 @@
+import contextlib
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("lab")
+
+from lab import CLONE_NEWNET, Lab, checked, hide_mounts, libc, open_namespace  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def home():
+    """The network namespace that the process goes back to between tests."""
+    assert os.geteuid() == 0, "the packet tests load BPF programs, which takes root"
+    hide_mounts()
+    return open_namespace()
+
+
+@pytest.fixture
+def lab(home, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: checked(libc.setns(home, CLONE_NEWNET)))
+        # A short name, since the path of a socket is limited.
+        yield Lab(tmp_path_factory.mktemp("lab"), stack)

@@ -1,0 +1,265 @@
+"""A real daemon in private namespaces, and frames run through the program that it attaches.
+
+    this process and the daemon                 a second namespace
+    lb0  10.0.0.2/16, fd00::2/64  ------------  peer0  10.0.0.1, the gateway to 10.2.0.0/16,
+    lb1  10.1.0.2/16              ------------  peer1  which it answers for, and to fd02::/64
+
+Frames go in by BPF_PROG_TEST_RUN, as if they had arrived on lb0. Only health checks use the wires.
+The namespaces have no names, so they go when the process does.
+"""
+import contextlib
+import ctypes
+import ipaddress
+import json
+import os
+import pathlib
+import signal
+import socket
+import subprocess
+import time
+
+from spec import KEY
+
+BUILD = pathlib.Path(__file__).resolve().parents[2] / os.environ.get("BUILD", "build")
+DROP, PASS, TX, REDIRECT = 1, 2, 3, 4
+VIP, VIP6, PORT = "192.0.2.1", "2001:db8:ffff::1", 443
+MAC, MAC1, GATEWAY_MAC = "02:00:00:00:00:02", "02:00:00:00:01:02", "02:00:00:00:00:01"
+MTU = 1500
+FIRST_BACKEND = ipaddress.ip_address("10.2.1.0")
+CLONE_NEWNS, CLONE_NEWNET, PR_SET_PDEATHSIG = 0x20000, 0x40000000, 1
+
+NEAR = f"""
+link add lb0 address {MAC} type veth peer name peer0 address {GATEWAY_MAC} netns FAR
+link add lb1 address {MAC1} type veth peer name peer1 netns FAR
+link set lb0 up
+link set lb1 up
+address add 10.0.0.2/16 dev lb0
+address add fd00::2/64 dev lb0 nodad
+address add 10.1.0.2/16 dev lb1
+neighbour add 10.0.0.1 lladdr {GATEWAY_MAC} dev lb0
+neighbour add fd00::1 lladdr {GATEWAY_MAC} dev lb0
+route add 10.2.0.0/16 via 10.0.0.1
+route add fd02::/64 via fd00::1
+"""
+FAR = """
+link set lo up
+link set peer0 up
+link set peer1 up
+address add 10.0.0.1/16 dev peer0
+route add local 10.2.0.0/16 dev lo
+"""
+
+libc = ctypes.CDLL(None, use_errno=True)
+libbpf = ctypes.CDLL("libbpf.so.1", use_errno=True)
+
+
+class RunOptions(ctypes.Structure):
+    """libbpf's bpf_test_run_opts, as far as it is needed."""
+    _fields_ = [("size", ctypes.c_size_t),
+                ("data_in", ctypes.c_char_p), ("data_out", ctypes.c_void_p),
+                ("data_size_in", ctypes.c_uint32), ("data_size_out", ctypes.c_uint32),
+                ("ctx_in", ctypes.c_void_p), ("ctx_out", ctypes.c_void_p),
+                ("ctx_size_in", ctypes.c_uint32), ("ctx_size_out", ctypes.c_uint32),
+                ("verdict", ctypes.c_uint32), ("repeat", ctypes.c_int)]
+
+
+def checked(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def run(*command, stdin=None):
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, f"{command[:8]}: {done.stderr}{done.stdout}"
+    return done.stdout
+
+
+def ip(commands):
+    run("ip", "-batch", "-", stdin=commands)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+def hide_mounts():
+    checked(libc.unshare(CLONE_NEWNS))
+    run("mount", "--make-rprivate", "/")
+
+
+def open_namespace():
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+def address_of(name):
+    return str(FIRST_BACKEND + int(name[1:]))
+
+
+def backend(number, **settings):
+    return {"name": f"w{number}", "address": address_of(f"w{number}"), **settings}
+
+
+def pool(count, first=0, **settings):
+    return [backend(number, **settings) for number in range(first, first + count)]
+
+
+def names(backends):
+    return [entry["name"] for entry in backends]
+
+
+def service(backends, name="api", port=PORT, **settings):
+    """By default it tunnels, so that a frame's outer header tells which backend it is for."""
+    listen = [f"{protocol}://{vip}:{port}"
+              for protocol in ("tcp", "udp") for vip in (VIP, f"[{VIP6}]")]
+    return {"name": name, "listen": listen, "forward": "ipip", "check": {"type": "none"},
+            "backends": backends, **settings}
+
+
+CHECKED = {"type": "tcp", "via": "address", "port": PORT, "interval": "50ms", "timeout": "5s",
+           "rise": 1, "fall": 2}
+
+
+class Lab:
+    def __init__(self, directory, stack):
+        self.directory, self.stack = directory, stack
+        self.file, self.socket = directory / "shardlb.json", directory / "socket"
+        self.daemon, self.listeners = None, {}
+        self.output = ctypes.create_string_buffer(4096)
+        self.context = (ctypes.c_uint32 * 6)()
+        self.far, self.near = self.enter_namespace(), self.enter_namespace()
+        ip(NEAR.replace("FAR", f"/proc/{os.getpid()}/fd/{self.far}"))
+        with self.far_side():
+            ip(FAR)
+        wait_for(lambda: run("ip", "link", "show", "up").count("state UP") == 2)
+        self.context[3] = socket.if_nametoindex("lb0")
+        (directory / "bpf").mkdir()
+        run("mount", "-t", "bpf", "bpf", directory / "bpf")
+        stack.callback(run, "umount", directory / "bpf")
+        stack.callback(self.stop)
+
+    def enter_namespace(self):
+        checked(libc.unshare(CLONE_NEWNET))
+        fd = open_namespace()
+        self.stack.callback(os.close, fd)
+        return fd
+
+    @contextlib.contextmanager
+    def far_side(self):
+        checked(libc.setns(self.far, CLONE_NEWNET))
+        try:
+            yield
+        finally:
+            checked(libc.setns(self.near, CLONE_NEWNET))
+
+    def write(self, *services, **settings):
+        self.file.write_text(json.dumps({"interfaces": ["lb0"], "xdp_mode": "native", "key": KEY,
+                                         "max_flows": 200000, "services": services, **settings}))
+
+    def start(self, *services, **settings):
+        self.write(*services, **settings)
+        self.launch()
+
+    def launch(self):
+        def answers():
+            assert self.daemon.poll() is None, "the daemon exited"
+            return subprocess.run([BUILD / "shardlb", "--socket", self.socket, "status"],
+                                  capture_output=True, timeout=60).returncode != 3
+
+        self.daemon = subprocess.Popen(
+            [BUILD / "shardlbd", "--config", self.file, "--socket", self.socket,
+             "--state-dir", self.directory / "state", "--pin-dir", self.directory / "bpf/shardlb"],
+            preexec_fn=lambda: libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
+        wait_for(answers)
+        link, = json.loads(run("ip", "-json", "link", "show", "lb0"))
+        self.program = checked(libbpf.bpf_prog_get_fd_by_id(link["xdp"]["prog"]["id"]))
+        self.stack.callback(os.close, self.program)
+
+    def stop(self):
+        if self.daemon:
+            self.daemon.kill()
+            self.daemon.wait()
+
+    def reload(self, *services, **settings):
+        self.write(*services, **settings)
+        self.cli("reload", "--force")
+
+    def cli(self, *arguments):
+        return json.loads(run(BUILD / "shardlb", "--socket", self.socket, "--json", *arguments))
+
+    def reaches(self, tenants, name="api"):
+        """What the offline command says of each tenant."""
+        return json.loads(run(BUILD / "shardlb", "--config", self.file, "--json", "shard", name,
+                              "-", stdin="\n".join(tenants)))
+
+    def reach(self, tenant):
+        return self.reaches([tenant])[0]
+
+    def drain(self, *backends):
+        for name in backends:
+            self.cli("backend", "drain", "api", name, "--force")
+
+    def enable(self, *backends):
+        for name in backends:
+            self.cli("backend", "enable", "api", name)
+
+    def set_alive(self, alive):
+        """Leaves listeners on just these backends, and waits until the checks have seen it."""
+        for name in self.listeners.keys() - set(alive):
+            self.listeners.pop(name).close()
+        with self.far_side():
+            for name in set(alive) - self.listeners.keys():
+                self.listeners[name] = self.stack.enter_context(
+                    socket.create_server((address_of(name), PORT), backlog=4096))
+        wait_for(lambda: all(entry["health"] == ("up" if name in alive else "down")
+                             for name, entry in self.backends().items()))
+
+    def backends(self, name="api"):
+        return {entry["name"]: entry for entry in self.cli("backend", "list", name)}
+
+    def counters(self, tenant, name="api"):
+        entry, = self.cli("counters", name, tenant)
+        return totals(entry)
+
+    def drops(self):
+        return nonzero(self.cli("status")["drops"])
+
+    def events(self):
+        return nonzero(self.cli("status")["events"])
+
+    def tracked(self):
+        return self.cli("status")["flows"]["tracked"]
+
+    def inject(self, frame):
+        """The program's verdict, and the frame as it left it."""
+        frame = bytes(frame)
+        self.context[1] = len(frame)
+        options = RunOptions(ctypes.sizeof(RunOptions), frame, ctypes.addressof(self.output),
+                             len(frame), len(self.output), ctypes.addressof(self.context), None,
+                             ctypes.sizeof(self.context))
+        checked(libbpf.bpf_prog_test_run_opts(self.program, ctypes.byref(options)))
+        return options.verdict, ctypes.string_at(self.output, options.data_size_out)
+
+    def route(self, frame):
+        """The backend that the frame is tunnelled to, or None if it is dropped."""
+        verdict, output = self.inject(frame)
+        assert verdict in (TX, DROP)
+        number = int.from_bytes(output[30:34], "big") - int(FIRST_BACKEND)
+        return f"w{number}" if verdict == TX else None
+
+    def connect(self, flow):
+        """Opens and confirms the flow, and returns its backend."""
+        chosen = self.route(flow.first())
+        assert self.route(flow.next()) == chosen
+        return chosen
+
+
+def nonzero(counts):
+    return {name: count for name, count in counts.items() if count}
+
+
+def totals(entry):
+    return nonzero({key: entry.get(key) for key in ("packets", "bytes", "flows", "dropped")})
