@@ -16,8 +16,8 @@ struct ballot {
 
 INLINE const struct member_entry *ballot_member(const struct ballot *ballot, __u32 number)
 {
-	return &state.roots[within(ballot->root, 2)]
-			.members[within(ballot->first_member + number, MAX_BACKENDS)];
+	return ANCHOR(&root_at(ballot->root)
+			       ->members[within(ballot->first_member + number, MAX_BACKENDS)]);
 }
 
 INLINE __u32 ballot_winner(const struct ballot *ballot, __u64 rank)
@@ -34,7 +34,7 @@ INLINE __u32 member_is(const struct member_entry *member, __u32 wanted)
 INLINE __u32 best_by_lot(const struct ballot *ballot, const union page *page, __u32 first,
 			 __u32 count, const __u32 limit)
 {
-	const struct member_entry *members = state.roots[within(ballot->root, 2)].members;
+	const struct member_entry *members = ANCHOR(&root_at(ballot->root)->members[0]);
 	__u64 best = NO_RANK;
 
 #pragma nounroll
@@ -58,19 +58,19 @@ GLOBAL int choose_listed(const struct ballot *ballot, const union page *page, __
 }
 
 struct scan {
-	struct ballot ballot;
+	const struct ballot *ballot;
 	__u64 best;
 	__u32 first, backend;
 };
 
 static long scan_step(__u32 step, struct scan *scan)
 {
-	const struct member_entry *member = ballot_member(&scan->ballot, scan->first + step);
+	const struct member_entry *member = ballot_member(scan->ballot, scan->first + step);
 
-	if (!member_is(member, scan->ballot.wanted))
+	if (!member_is(member, scan->ballot->wanted))
 		return 0;
 
-	__u64 cost = draw_cost(draw(scan->ballot.seed, member->seat_low, member->seat_high),
+	__u64 cost = draw_cost(draw(scan->ballot->seed, member->seat_low, member->seat_high),
 			       member->weight);
 
 	if (cost < scan->best) {
@@ -99,7 +99,7 @@ GLOBAL int choose_whole(const struct ballot *ballot, const struct group_entry *g
 			return member->backend;
 	}
 
-	struct scan scan = {*ballot, ~0ULL, group->first, 0};
+	struct scan scan = {ballot, ~0ULL, group->first, 0};
 
 	bpf_loop(group->count, scan_step, &scan, 0);
 	return (int)scan.backend;
@@ -118,12 +118,9 @@ INLINE __u32 listed(__u32 size)
 }
 
 /* The tiers after a shard with no usable member. `first` is the cell of the shard's first. */
-GLOBAL int choose_beyond(struct ballot *ballot, const union page *page, __u32 first,
-			 const struct shape_entry *shape)
+INLINE __u32 choose_beyond(struct ballot *ballot, const union page *page, __u32 first,
+			   const struct shape_entry *shape)
 {
-	if (!ballot || !page || !shape)
-		return 0;
-
 	__u32 spill = first + listed(shape->sizes[TIER_SHARD]);
 	__u32 backups = spill + listed(shape->sizes[TIER_SPILL]);
 	enum event_counter event = EVENT_SPILL;
@@ -142,7 +139,7 @@ GLOBAL int choose_beyond(struct ballot *ballot, const union page *page, __u32 fi
 	}
 	if (backend)
 		count_event(event);
-	return (int)backend;
+	return backend;
 }
 
 /* The backend for a new flow of the packet's tenant, or 0 if its reach is exhausted. */
@@ -164,12 +161,13 @@ INLINE __u32 choose(const struct packet *packet, const struct root *root,
 		return 0;
 
 	const struct shape_entry *shape =
-		&root->shapes[within(service->first_shape + number - 1, MAX_SHAPES)];
-	__u32 bucket = flow_bucket(&root->choice_key, &packet->source, &packet->destination);
+		ANCHOR(&root->shapes[within(service->first_shape + number - 1, MAX_SHAPES)]);
+	__u32 bucket =
+		flow_bucket(ANCHOR(&root->choice_key), &packet->source, &packet->destination);
 	struct ballot ballot = {bucket_seed(bucket), bucket, packet->root, service->first_member,
 				BACKEND_USABLE};
 	__u32 backend =
 		choose_in(&ballot, page, cell + 1, shape->sizes[TIER_SHARD], &shape->primaries);
 
-	return likely(backend) ? backend : (__u32)choose_beyond(&ballot, page, cell + 1, shape);
+	return likely(backend) ? backend : choose_beyond(&ballot, page, cell + 1, shape);
 }

@@ -49,8 +49,7 @@ GLOBAL int flush_tenant(struct tally *tally, __u32 owner, __u32 root)
 		return 0;
 
 	__u32 old = tally->owner;
-	const struct service_entry *service =
-		&state.roots[within(root, 2)].services[within(old >> TENANT_BITS, SERVICE_IDS)];
+	const struct service_entry *service = service_at(root_at(root), old >> TENANT_BITS);
 	__u32 index = tenant_totals_index(service->slots, old & TENANT_MASK);
 	union page *page = extent_page(&service->totals, index / PAGE_TOTALS);
 
@@ -83,8 +82,8 @@ INLINE void count_tenant(struct cpu_counters *cpu, const struct packet *packet, 
 			 bool dropped)
 {
 	__u32 owner = tenant_owner(service, packet->tenant);
-	struct tally *tally =
-		&cpu->tenants[within(tenant_tally_index(service, packet->tenant), TENANT_TALLIES)];
+	struct tally *tally = ANCHOR(
+		&cpu->tenants[within(tenant_tally_index(service, packet->tenant), TENANT_TALLIES)]);
 
 	if (tally_is_due(tally, owner))
 		flush_tenant(tally, owner, packet->root);
@@ -95,7 +94,7 @@ INLINE void count_tenant(struct cpu_counters *cpu, const struct packet *packet, 
 
 INLINE void count_backend(struct cpu_counters *cpu, const struct packet *packet)
 {
-	struct tally *tally = &cpu->backends[within(packet->backend, BACKEND_TALLIES)];
+	struct tally *tally = ANCHOR(&cpu->backends[within(packet->backend, BACKEND_TALLIES)]);
 
 	if (tally_is_due(tally, packet->backend))
 		flush_backend(tally, packet->backend);

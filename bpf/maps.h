@@ -49,6 +49,20 @@ INLINE __u64 opaque(__u64 value)
 	return value;
 }
 
+/* Computes an address once. Otherwise each field far into the state costs its own additions. */
+#define ANCHOR(address)                               \
+	({                                            \
+		typeof(address) anchored = (address); \
+		asm("" : "+r"(anchored));             \
+		anchored;                             \
+	})
+
+/* What is in memory is read from there again, not also kept in a spill: the stack is tight. */
+INLINE void settle(const void *memory)
+{
+	asm volatile("" : : "r"(memory) : "memory");
+}
+
 /* An index that the verifier accepts for an array of `size`, a power of two. */
 INLINE __u64 within(__u64 index, __u64 size)
 {
@@ -66,6 +80,16 @@ INLINE __u64 least(__u64 a, __u64 b)
 	__s64 difference = opaque(a - b);
 
 	return b + (difference & opaque(difference >> 63));
+}
+
+INLINE const struct root *root_at(__u32 index)
+{
+	return ANCHOR(&state.roots[within(index, 2)]);
+}
+
+INLINE const struct service_entry *service_at(const struct root *root, __u32 id)
+{
+	return ANCHOR(&root->services[within(id, SERVICE_IDS)]);
 }
 
 INLINE union page *extent_page(const struct extent *extent, __u32 index)

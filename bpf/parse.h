@@ -126,6 +126,7 @@ INLINE __u8 parse_ipv4(struct cursor *cursor, struct packet *packet)
 	packet->destination.words[0] = ip->daddr;
 	packet->length = bpf_ntohs(ip->tot_len);
 	packet->traffic_class = ip->tos;
+	settle(packet);
 	cursor->at += ip->ihl * 4L;
 	return ip->protocol;
 }
@@ -145,6 +146,7 @@ INLINE __u8 parse_ipv6(struct cursor *cursor, struct packet *packet)
 	}
 	packet->length = bpf_ntohs(ip->payload_len) + sizeof(*ip);
 	packet->traffic_class = bpf_ntohs(*(const __be16 *)ip) >> 4;
+	settle(packet);
 	cursor->at += sizeof(*ip);
 	for (int i = 0; i < MAX_EXTENSIONS && unlikely(next != IPPROTO_TCP); i++) {
 		const struct extension_header *header = cursor->at;
@@ -201,12 +203,14 @@ INLINE bool parse_packet(struct cursor *cursor, struct packet *packet, bool ipv6
 	packet->destination.kind = endpoint_kind(ipv6, protocol, ports->dest);
 	packet->network = network - cursor->start;
 	packet->transport = cursor->at - cursor->start;
+	settle(packet);
 
 	__u32 claimed = cursor->at - network + parse_transport(cursor, packet, protocol);
 
 	if (unlikely(claimed > packet->length || packet->length > cursor->end - network) &&
 	    !packet->defect)
 		packet->defect = DROP_MALFORMED;
+	settle(packet);
 	return true;
 }
 
@@ -236,7 +240,7 @@ INLINE const struct listener_entry *find_listener(const struct root *root, struc
 #pragma nounroll
 	for (int i = 0; i < LISTENER_PROBES; i++) {
 		const struct listener_entry *listener =
-			&root->listeners[within(index + i, LISTENER_ENTRIES)];
+			ANCHOR(&root->listeners[within(index + i, LISTENER_ENTRIES)]);
 
 		if (likely(listener_matches(listener, &packet->destination, ipv6)))
 			return listener;

@@ -10,8 +10,7 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 	if (!parse_packet(cursor, &packet, ipv6))
 		return XDP_PASS;
 
-	const struct listener_entry *listener =
-		find_listener(&state.roots[within(packet.root, 2)], &packet, ipv6);
+	const struct listener_entry *listener = find_listener(root_at(packet.root), &packet, ipv6);
 
 	if (!listener)
 		return XDP_PASS;
@@ -21,7 +20,7 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 		read_tag(ctx, &packet, listener);
 
 	enum drop reason = assign(&packet, listener);
-	const struct backend_entry *backend = &state.backends[packet.backend];
+	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
 
 	if (likely(!reason))
 		reason = rewrite(ctx, &packet, backend, ipv6);

@@ -19,11 +19,11 @@ GLOBAL int is_trusted(const struct packet *packet, const struct service_entry *s
 	if (!packet || !service)
 		return false;
 
-	const struct root *root = &state.roots[within(packet->root, 2)];
+	const struct root *root = root_at(packet->root);
 
 	for (__u32 i = 0; i < MAX_SERVICE_TRUSTED && i < opaque(service->trusted); i++) {
 		const struct trusted_entry *entry =
-			&root->trusted[within(service->first_trusted + i, MAX_TRUSTED)];
+			ANCHOR(&root->trusted[within(service->first_trusted + i, MAX_TRUSTED)]);
 		__u32 differs = entry->ipv6 ^ packet_is_ipv6(packet);
 
 		for (int w = 0; w < 4; w++)
@@ -124,9 +124,7 @@ GLOBAL int read_tag(struct xdp_md *ctx, struct packet *packet,
 	if (!packet || !listener)
 		return 0;
 
-	const struct service_entry *service =
-		&state.roots[within(packet->root, 2)]
-			 .services[within(listener->service, SERVICE_IDS)];
+	const struct service_entry *service = service_at(root_at(packet->root), listener->service);
 	__u32 payload = packet->transport + sizeof(struct udphdr);
 	bool found;
 

@@ -33,7 +33,7 @@ GLOBAL int longest_match(const struct packet *packet)
 	if (!packet)
 		return 0;
 
-	const struct root *root = &state.roots[within(packet->root, 2)];
+	const struct root *root = root_at(packet->root);
 	bool ipv6 = packet_is_ipv6(packet);
 	const struct lengths *lengths = &root->lengths[ipv6];
 	__u64 low = 0, high = lengths->count;
@@ -72,5 +72,6 @@ INLINE __u32 identify(const struct packet *packet, const struct root *root,
 		if (root->lengths[ipv6].count)
 			named = longest_match(packet);
 	}
-	return named > 0 ? (__u32)named : label_slot(&root->slot_key, &label, service->slots);
+	return named > 0 ? (__u32)named
+			 : label_slot(ANCHOR(&root->slot_key), &label, service->slots);
 }

@@ -59,9 +59,8 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 	if (!packet || !listener || !page)
 		return DROP_INTERNAL;
 
-	const struct root *root = &state.roots[within(packet->root, 2)];
-	const struct service_entry *service =
-		&root->services[within(listener->service, SERVICE_IDS)];
+	const struct root *root = root_at(packet->root);
+	const struct service_entry *service = service_at(root, listener->service);
 	struct flow *flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)];
 	__u64 id = 0, life = 0, tagged = packet->tag.kind == LABEL_TCP_OPTION ? LIFE_TAGGED : 0;
 	bool found = false, known = false;
@@ -74,12 +73,16 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 	}
 	if (known)
 		tagged = life & LIFE_TAGGED;
-	if (known && (tagged || life_epoch(life) == listener->epoch))
+
+	bool stays = known && backend_keeps(id, packet);
+
+	/* An epoch is short, so a new backend never rests on it, only on a tag that cannot be read
+	 * again. */
+	if (known && (tagged || (stays && life_epoch(life) == listener->epoch)))
 		packet->tenant = life_tenant(life);
 	else
 		packet->tenant = identify(packet, root, service);
-
-	if (known && backend_keeps(id, packet)) {
+	if (stays) {
 		__u64 next = life_after(life, packet, listener);
 
 		packet->backend = id;
@@ -89,9 +92,6 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 	}
 	if (!known && packet->tag_lost)
 		return DROP_TAG_UNTRACKED;
-	/* An epoch is short, so only a tag that cannot be read again is taken from the entry. */
-	if (known && !tagged)
-		packet->tenant = identify(packet, root, service);
 	packet->backend = choose(packet, root, service);
 	if (!packet->backend)
 		return DROP_SHARD_EXHAUSTED;
@@ -121,6 +121,10 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 
 	if (!page)
 		return DROP_INTERNAL;
+
+	/* A SYN is in neither bucket, so both cache misses may as well start now. */
+	if (packet->tcp_flags & TCP_SYN)
+		(void)READ_ONCE(page->entries[second_bucket(packet->hash)].id);
 
 	int index = flow_find(page, packet->hash);
 

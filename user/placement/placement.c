@@ -94,20 +94,20 @@ static struct table *find_table(const struct placement *placement, uint64_t dige
 }
 
 /* `*fresh` tells whether the table is new, and so still to be filled. */
-static struct table *get_table(struct builder *builder, struct table wanted, bool *fresh)
+static struct table *get_table(struct builder *builder, const struct table *wanted, bool *fresh)
 {
 	struct placement *placement = builder->placement;
-	struct table *table = find_table(placement, wanted.digest);
+	struct table *table = find_table(placement, wanted->digest);
 
 	*fresh = false;
 	if (table)
 		return table;
-	table = find_table(builder->previous, wanted.digest);
+	table = find_table(builder->previous, wanted->digest);
 	if (!table) {
-		table = calloc(1, sizeof(*table) + table_bytes(&wanted));
+		table = calloc(1, sizeof(*table) + table_bytes(wanted));
 		if (!table)
 			return NULL;
-		*table = wanted;
+		*table = *wanted;
 		*fresh = true;
 	}
 	table->references++;
@@ -123,7 +123,7 @@ static struct table *build_rows(struct builder *builder, const struct service *s
 			       named ? model->tenants.count : service->identify.slots,
 			       row_shift(service, named), 0};
 	bool fresh;
-	struct table *table = get_table(builder, wanted, &fresh);
+	struct table *table = get_table(builder, &wanted, &fresh);
 
 	if (!fresh || !wanted.rows)
 		return table;
@@ -155,7 +155,7 @@ static struct table *build_ranks(struct builder *builder, const struct service *
 	digest_group(&digest, service, group, false);
 
 	struct table wanted = {digest_end(&digest), BUCKETS, __builtin_ctz(CACHED_RANKS), 0};
-	struct table *table = get_table(builder, wanted, &fresh);
+	struct table *table = get_table(builder, &wanted, &fresh);
 
 	if (!fresh)
 		return table;
