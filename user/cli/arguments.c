@@ -36,7 +36,7 @@ static void print_overview(const char *group)
 
 		snprintf(usage, sizeof(usage), "%s %s", command->name, command->arguments);
 		if (!group || is_in_group(command, group))
-			printf("  %-32s %s\n", usage, command->summary);
+			printf("  %-35s %s\n", usage, command->summary);
 	}
 	printf("\n");
 	for (int i = 0; i < COMMON_OPTIONS; i++)
@@ -84,10 +84,10 @@ static int store_option(const struct cli_option *option, json_t *options, struct
 		if (!json_object_get(options, option->list))
 			json_object_set_new(options, option->list, json_array());
 		json_array_append(json_object_get(options, option->list), value);
-	} else if (json_object_get(options, option->name) &&
-		   !json_equal(json_object_get(options, option->name), value)) {
-		return misuse(report, "--%s is given twice", option->name);
 	}
+	if (!option->list && json_object_get(options, option->name) &&
+	    !json_equal(json_object_get(options, option->name), value))
+		return misuse(report, "--%s is given twice", option->name);
 	return json_object_set(options, option->name, value) ? out_of_memory(report) : 0;
 }
 
@@ -169,6 +169,11 @@ static int check_usage(const struct command *command, json_t *words, json_t *opt
 	for (const struct cli_option *option = cli_options + COMMON_OPTIONS; option->name; option++)
 		if (json_object_get(options, option->name) && !takes_option(command, option->name))
 			return misuse(report, "%s does not take --%s", command->name, option->name);
+	if (takes_option(command, "address") &&
+	    json_array_size(json_object_get(options, "zone_list")) > 1)
+		return misuse(report, "a backend has one --zone");
+	if (json_object_get(options, "backup") && json_object_get(options, "primary"))
+		return misuse(report, "give --backup or --primary, not both");
 	if (json_array_size(words) < command->fewest || json_array_size(words) > command->most)
 		return misuse(report, "usage: shardlb %s %s", command->name, command->arguments);
 	if (json_object_get(options, "config") && json_object_get(options, "socket"))

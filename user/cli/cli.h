@@ -43,12 +43,20 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation);
 
 /* input.c. Puts the lines of standard input in place of a "-" among the arguments. */
 int input_expand(struct invocation *invocation);
+/* All of standard input, for the caller to free. */
+int input_read(char **text, struct report *report);
+
+/* plan_page.c */
+void plan_page(json_t *plan, FILE *stream);
 
 /* client.c */
 runner ask_daemon;
+/* The answer to a command that takes no arguments, with the key where it has one. */
+int ask_for(const struct invocation *invocation, const char *command, json_t **result);
 /* The model of --config, or else the daemon's, with its key. */
 int load_model(struct invocation *invocation, struct model **model);
 
-runner run_check, run_keygen, run_shard, run_counters, run_detach;
+runner run_check, run_keygen, run_shard, run_counters, run_detach, run_sync, run_odds, run_plan,
+	run_diff, run_impact;
 viewer view_status, view_check, view_keygen, view_shard, view_counters, view_backends, view_change,
-	view_config, view_detach;
+	view_config, view_detach, view_tenants, view_odds, view_plan, view_diff, view_impact;

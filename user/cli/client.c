@@ -70,17 +70,23 @@ int ask_daemon(struct invocation *invocation)
 	return exchange(invocation, invocation->request, &invocation->result);
 }
 
+int ask_for(const struct invocation *invocation, const char *command, json_t **result)
+{
+	json_auto_t *request =
+		json_pack("{ss s{sb}}", "command", command, "options", "with-key", true);
+
+	return exchange(invocation, request, result);
+}
+
 int load_model(struct invocation *invocation, struct model **model)
 {
 	const char *path = request_text(invocation->request, "config");
 	struct report *report = invocation->report;
 
 	if (!path) {
-		json_auto_t *request =
-			json_pack("{ss s{sb}}", "command", "config", "options", "with-key", true);
 		json_auto_t *config = NULL;
 
-		return exchange(invocation, request, &config)
+		return ask_for(invocation, "config", &config)
 			       ?: config_from_json(config, model, report);
 	}
 

@@ -4,21 +4,20 @@
 
 #include "cli/cli.h"
 
-static void print_outcome(const struct invocation *invocation, int error)
+static int print_outcome(const struct invocation *invocation, int error)
 {
 	bool json = request_option(invocation->request, "json");
 	json_auto_t *result = json_incref(invocation->result);
 
 	if (json && !result && error)
 		result = json_pack("{so}", "errors", report_json(invocation->report));
-	if (json && result) {
-		json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-		printf("\n");
-	} else if (result) {
+	if (json && result && json_print(result, stdout))
+		error = out_of_memory(invocation->report);
+	if (!json && result)
 		invocation->command->view(result);
-	}
 	fflush(stdout);
 	report_print(invocation->report, "shardlb: ", stderr);
+	return error;
 }
 
 int main(int argc, char **argv)
@@ -34,7 +33,7 @@ int main(int argc, char **argv)
 
 	if (!error && invocation.command)
 		error = invocation.command->run(&invocation);
-	print_outcome(&invocation, error);
+	error = print_outcome(&invocation, error);
 	json_decref(invocation.request);
 	json_decref(invocation.result);
 	if (ferror(stdout)) {

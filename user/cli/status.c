@@ -90,6 +90,15 @@ void view_backends(json_t *result)
 			   COLUMN("PACKETS", "packets"), COLUMN("REASON", "reason")));
 }
 
+void view_tenants(json_t *result)
+{
+	view_table(result,
+		   COLUMNS(COLUMN("NAME", "name"), COLUMN("CLASS", "class", .dull = ""),
+			   COLUMN("FLOWS", "flows"), COLUMN("PACKETS", "packets"),
+			   COLUMN("DROPPED", "dropped"), COLUMN("SALTS", "salts", .dull = ""),
+			   COLUMN("TAGS", "tags", .dull = ""), COLUMN("PREFIXES", "prefixes")));
+}
+
 void view_change(json_t *result)
 {
 	if (!flag_at(result, "changed"))
@@ -98,8 +107,10 @@ void view_change(json_t *result)
 		printf("This would change the configuration; nothing was done.\n");
 	else
 		printf("Changed; generation %lld is in force.\n", integer_at(result, "generation"));
-	if (text_at(result, "note"))
-		printf("note: %s\n", text_at(result, "note"));
+	if (integer_at(result, "added") || integer_at(result, "removed"))
+		printf("Backends: %lld added, %lld removed.\n", integer_at(result, "added"),
+		       integer_at(result, "removed"));
+	view_lines(json_object_get(result, "notes"), "note: ", stdout);
 	view_lines(json_object_get(result, "warnings"), "warning: ", stdout);
 	view_overrides(result);
 }

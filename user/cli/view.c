@@ -49,7 +49,7 @@ char *view_value(json_t *value)
 	return text;
 }
 
-static char *cell_text(json_t *row, const struct column *column)
+char *column_text(json_t *row, const struct column *column)
 {
 	json_t *value = json_object_get(row, column->key);
 
@@ -58,23 +58,25 @@ static char *cell_text(json_t *row, const struct column *column)
 		       : view_value(value);
 }
 
-static int column_flags(json_t *rows, const struct column *column)
+enum column_form column_form(json_t *rows, const struct column *column)
 {
 	json_t *row;
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		CLEANUP(free) char *text = cell_text(row, column);
+		CLEANUP(free) char *text = column_text(row, column);
 
-		if (text_compare(text, column->dull))
-			return json_is_number(json_object_get(row, column->key)) ? SCOLS_FL_RIGHT
-										 : 0;
+		if (text && *text && text_compare(text, column->dull))
+			return json_is_number(json_object_get(row, column->key)) ? COLUMN_NUMBERS
+										 : COLUMN_TEXT;
 	}
-	return column->dull ? SCOLS_FL_HIDDEN : 0;
+	return column->dull ? COLUMN_HIDDEN : COLUMN_TEXT;
 }
 
 void view_table(json_t *rows, const struct column *columns)
 {
+	static const int flags[] = {
+		[COLUMN_NUMBERS] = SCOLS_FL_RIGHT, [COLUMN_HIDDEN] = SCOLS_FL_HIDDEN};
 	struct libscols_table *table = scols_new_table();
 	json_t *row;
 	size_t i;
@@ -85,12 +87,12 @@ void view_table(json_t *rows, const struct column *columns)
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");
 	for (const struct column *column = columns; column->title; column++)
-		scols_table_new_column(table, column->title, 0, column_flags(rows, column));
+		scols_table_new_column(table, column->title, 0, flags[column_form(rows, column)]);
 	json_array_foreach(rows, i, row) {
 		struct libscols_line *line = scols_table_new_line(table, NULL);
 
 		for (const struct column *column = columns; line && column->title; column++) {
-			CLEANUP(free) char *text = cell_text(row, column);
+			CLEANUP(free) char *text = column_text(row, column);
 
 			scols_line_set_data(line, column - columns, text && *text ? text : "-");
 		}

@@ -16,6 +16,13 @@ struct column {
 	}
 #define COLUMNS(...) ((const struct column[]){__VA_ARGS__, {0}})
 
+enum { MAX_COLUMNS = 16 };
+enum column_form { COLUMN_TEXT, COLUMN_NUMBERS, COLUMN_HIDDEN };
+
+enum column_form column_form(json_t *rows, const struct column *column);
+/* The caller frees the text; NULL if memory ran out. */
+char *column_text(json_t *row, const struct column *column);
+
 /* `rows` is an array of objects. Lists are joined by spaces, and numbers stand to the right. */
 void view_table(json_t *rows, const struct column *columns);
 

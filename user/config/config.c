@@ -60,7 +60,7 @@ int config_read_key(struct model *model, const char *path, struct report *report
 		 model->key_file);
 	if (key_read(resolved, model->key, &cause))
 		return refuse_at(report, node_place(model->node, "key_file"), "key_file: %s",
-				 text_at(json_array_get(cause.problems, 0), "reason"));
+				 report_first(&cause));
 	model->has_key = true;
 	return 0;
 }

@@ -1,12 +1,15 @@
 /* A reload and every command that changes something come here. A change applies whole or not at
  * all. */
+#include "analysis/warnings.h"
 #include "config/changes.h"
 #include "daemon/daemon.h"
+#include "util/log.h"
 
 /* The next state of the daemon, while it can still be thrown away. */
 struct draft {
 	struct model *file, *model;
-	json_t *changes;
+	json_t *changes, *warnings;
+	uint64_t fingerprint;
 	struct placement *placement;
 	struct release *release;
 };
@@ -16,6 +19,7 @@ static void draft_clear(struct draft *draft)
 	release_free(draft->release);
 	placement_free(draft->placement);
 	json_decref(draft->changes);
+	json_decref(draft->warnings);
 	model_release(draft->model);
 	model_release(draft->file);
 }
@@ -73,6 +77,23 @@ static int draft_model(const struct daemon *daemon, const struct proposal *propo
 	return error;
 }
 
+static int draft_placement(const struct daemon *daemon, const struct proposal *proposal,
+			   struct draft *draft, struct report *report)
+{
+	int error = placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
+				    &draft->placement, report)
+			    ?: guards_check(daemon, proposal, draft->placement, report);
+
+	if (error)
+		return error;
+	draft->fingerprint = placement_fingerprint(draft->placement);
+	/* A drain moves nobody, and should not wait for a survey of all tenants. */
+	draft->warnings = draft->file == daemon->file && draft->fingerprint == daemon->fingerprint
+				  ? json_incref(daemon->warnings)
+				  : warnings_list(draft->placement);
+	return draft->warnings ? 0 : out_of_memory(report);
+}
+
 /* Everything with an effect outside the draft. It is undone if a later step fails. */
 static int stage(struct daemon *daemon, struct draft *draft, struct report *report)
 {
@@ -94,43 +115,51 @@ static int stage(struct daemon *daemon, struct draft *draft, struct report *repo
 }
 
 /* Leaves the old state in the draft. */
-static void commit(struct daemon *daemon, struct draft *draft)
+static void commit(struct daemon *daemon, struct draft *draft, json_t *new_warnings)
 {
+	json_t *warning;
+	size_t i;
+
 	SWAP(daemon->placement, draft->placement);
 	SWAP(daemon->release, draft->release);
-	daemon->fingerprint = placement_fingerprint(daemon->placement);
+	SWAP(daemon->warnings, draft->warnings);
+	daemon->fingerprint = draft->fingerprint;
 	members_prune(daemon);
 	members_configure(daemon);
 	dataplane_commit(daemon->release);
+	json_array_foreach(new_warnings, i, warning)
+		log_warning("%s", json_string_value(warning));
 }
 
 int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t *result,
 		 struct report *report)
 {
-	__attribute__((cleanup(draft_clear))) struct draft draft = {model_hold(proposal->file),
-								    NULL, NULL, NULL, NULL};
+	__attribute__((cleanup(draft_clear))) struct draft draft = {
+		.file = model_hold(proposal->file)};
 	int error = draft_model(daemon, proposal, &draft, report);
 	bool changed = !error && draft_differs(daemon, &draft);
 
 	if (changed)
-		error = placement_build(draft.model, NULL, FOR_DATA_PATH, daemon->placement,
-					&draft.placement, report);
+		error = draft_placement(daemon, proposal, &draft, report);
 	if (!error && !proposal->dry_run)
 		error = changed ? stage(daemon, &draft, report)
 				: store_save(daemon, draft.changes, report);
 	if (error)
 		return error;
+
+	json_auto_t *warnings = warnings_since(daemon->warnings, draft.warnings);
+
 	if (proposal->file != daemon->file)
 		json_object_set_new(result, "overrides", changes_list(draft.changes));
 	if (!proposal->dry_run) {
 		SWAP(daemon->file, draft.file);
 		SWAP(daemon->changes, draft.changes);
 		if (changed)
-			commit(daemon, &draft);
+			commit(daemon, &draft, warnings);
 	}
-	json_object_update_new(result,
-			       json_pack("{sbsbsI}", "changed", changed, "dry_run",
-					 proposal->dry_run, "generation",
-					 (json_int_t)dataplane_generation(daemon->dataplane)));
+	json_object_update_new(
+		result, json_pack("{sb sb sI sO}", "changed", changed, "dry_run", proposal->dry_run,
+				  "generation", (json_int_t)dataplane_generation(daemon->dataplane),
+				  "warnings", warnings));
 	return 0;
 }

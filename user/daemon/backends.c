@@ -150,16 +150,15 @@ int serve_backend_remove(struct call *call)
 	const struct backend *backend = find_place(call->service, call->name, &absence);
 
 	if (!backend) {
-		json_object_set(call->result, "note",
-				json_object_get(json_array_get(absence.problems, 0), "reason"));
+		call_note(call, json_string(report_first(&absence)));
 		return call_apply(call);
 	}
 
 	struct leaver leaver = leaver_of(call, backend);
 
 	if (leaver.keep_seat)
-		json_object_set_new(
-			call->result, "note",
+		call_note(
+			call,
 			json_sprintf(
 				"the seat %s stays vacant for the next backend; --shrink gives it up",
 				backend->seat));
@@ -192,4 +191,89 @@ int serve_backend_drain(struct call *call)
 int serve_backend_enable(struct call *call)
 {
 	return patch_backend(call, json_pack("{sb}", "drain", false));
+}
+
+int serve_backend_set(struct call *call)
+{
+	json_t *settings = call_settings(call, backend_options);
+
+	if (request_option(call->request, "primary"))
+		json_object_set_new(settings, "backup", json_false());
+	if (json_object_size(settings))
+		return patch_backend(call, settings);
+	json_decref(settings);
+	return refuse(call->report,
+		      "backend set needs a setting to change, such as --weight or --address");
+}
+
+struct sync {
+	struct arena arena;
+	json_t *newcomers, *names;
+	bool stays[MAX_SERVICE_BACKENDS];
+};
+
+static void sync_clear(struct sync *sync)
+{
+	arena_free(&sync->arena);
+	json_decref(sync->newcomers);
+	json_decref(sync->names);
+}
+
+/* An entry without a name stands for the backend with its address. */
+static int sync_entry(struct call *call, struct sync *sync, json_t *settings)
+{
+	struct backend wanted;
+	REPORT(absence);
+
+	if (backend_from_json(&sync->arena, settings, &wanted, call->report))
+		return -EINVAL;
+
+	const struct backend *old =
+		json_object_get(settings, "name")
+			? service_backend(call->service, wanted.name)
+			: service_need_backend(call->service, wanted.name, &absence);
+	const char *name = old ? old->name : wanted.name;
+
+	if (json_object_get(sync->names, name))
+		return refuse(call->report, "the list has the backend %s twice", name);
+	if (json_object_set(sync->names, name, json_null()))
+		return out_of_memory(call->report);
+	if (!old)
+		return json_array_append(sync->newcomers, settings) ? out_of_memory(call->report)
+								    : 0;
+	sync->stays[old - call->service->backends.at] = true;
+	json_object_del(settings, "name");
+	if (changes_patch(call->changes,
+			  (struct target){call->service->name, CHANGED_BACKENDS, name},
+			  json_incref(settings)))
+		return out_of_memory(call->report);
+	return 0;
+}
+
+int serve_backend_sync(struct call *call)
+{
+	__attribute__((cleanup(sync_clear))) struct sync sync = {.newcomers = json_array(),
+								 .names = json_object()};
+	json_t *list = request_option(call->request, "list"), *settings;
+	struct leaver leavers[MAX_SERVICE_BACKENDS];
+	struct seating seating = {call->service, {leavers, 0}, sync.newcomers};
+	size_t i, removed = 0;
+
+	if (!json_array_size(list) || json_array_size(list) > MAX_SERVICE_BACKENDS)
+		return refuse(call->report,
+			      "the list must hold from 1 to the limit of %d backends, not %zu",
+			      MAX_SERVICE_BACKENDS, json_array_size(list));
+	json_array_foreach(list, i, settings)
+		if (sync_entry(call, &sync, settings))
+			return -EINVAL;
+	for_each(backend, call->service->backends) {
+		if (!sync.stays[backend - call->service->backends.at]) {
+			leavers[seating.leavers.count++] = leaver_of(call, backend);
+			removed += !backend->vacant;
+		}
+	}
+	json_object_update_new(call->result, json_pack("{sI sI}", "added",
+						       (json_int_t)json_array_size(sync.newcomers),
+						       "removed", (json_int_t)removed));
+	return seating_apply(&seating, call->changes, call->report) ?: call_apply(call);
 }

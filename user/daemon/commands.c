@@ -6,7 +6,7 @@
 static int propose(struct call *call, struct model *file)
 {
 	struct proposal proposal = {file, call->changes, request_option(call->request, "dry-run"),
-				    request_option(call->request, "force")};
+				    request_option(call->request, "force"), call->service};
 
 	return daemon_apply(call->daemon, &proposal, call->result, call->report);
 }
@@ -14,6 +14,18 @@ static int propose(struct call *call, struct model *file)
 int call_apply(struct call *call)
 {
 	return propose(call, call->daemon->file);
+}
+
+void call_note(struct call *call, json_t *note)
+{
+	json_array_append_new(json_object_get(call->result, "notes"), note);
+}
+
+static bool is_blank(const json_t *value)
+{
+	const json_t *only = json_array_size(value) == 1 ? json_array_get(value, 0) : value;
+
+	return json_is_string(only) && !json_string_length(only);
 }
 
 json_t *call_settings(const struct call *call, const char *const *names)
@@ -24,10 +36,7 @@ json_t *call_settings(const struct call *call, const char *const *names)
 		json_t *value = request_option(call->request, *names);
 
 		if (value)
-			json_object_set(settings, *names,
-					json_is_string(value) && !json_string_length(value)
-						? json_null()
-						: value);
+			json_object_set(settings, *names, is_blank(value) ? json_null() : value);
 	}
 	return settings;
 }
@@ -51,6 +60,12 @@ static int serve_config(struct call *call)
 	call->result =
 		config_json(daemon_model(call->daemon), request_option(call->request, "with-key"));
 	return call->result ? 0 : out_of_memory(call->report);
+}
+
+static int serve_changes(struct call *call)
+{
+	return json_object_update(call->result, call->daemon->changes) ? out_of_memory(call->report)
+								       : 0;
 }
 
 static int serve_detach(struct call *call)
@@ -82,14 +97,22 @@ static const struct command {
 	{"status", serve_status, 0},
 	{"counters", serve_counters, TAKES_SERVICE},
 	{"config", serve_config, 0},
+	{"changes", serve_changes, 0},
 	{"reload", serve_reload, EDITS},
 	{"reset", serve_reset, EDITS},
 	{"detach", serve_detach, 0},
 	{"backend list", serve_backend_list, TAKES_SERVICE},
 	{"backend add", serve_backend_add, TAKES_SERVICE | EDITS},
+	{"backend set", serve_backend_set, TAKES_SERVICE | NEEDS_NAME | EDITS},
+	{"backend sync", serve_backend_sync, TAKES_SERVICE | EDITS},
 	{"backend remove", serve_backend_remove, TAKES_SERVICE | NEEDS_NAME | EDITS},
 	{"backend drain", serve_backend_drain, TAKES_SERVICE | NEEDS_NAME | EDITS},
 	{"backend enable", serve_backend_enable, TAKES_SERVICE | NEEDS_NAME | EDITS},
+	{"tenant list", serve_tenant_list, 0},
+	{"tenant add", serve_tenant_add, NEEDS_NAME | EDITS},
+	{"tenant set", serve_tenant_set, NEEDS_NAME | EDITS},
+	{"tenant remove", serve_tenant_remove, NEEDS_NAME | EDITS},
+	{"tenant reshuffle", serve_tenant_reshuffle, NEEDS_NAME | EDITS},
 };
 
 static int serve(struct call *call, const struct command *command)
@@ -106,8 +129,11 @@ static int serve(struct call *call, const struct command *command)
 	}
 	if (command->traits & NEEDS_NAME && !call->name)
 		return refuse(call->report, "%s needs a name", command->name);
-	if (command->traits & EDITS && !(call->changes = json_deep_copy(call->daemon->changes)))
-		return out_of_memory(call->report);
+	if (command->traits & EDITS) {
+		call->changes = json_deep_copy(call->daemon->changes);
+		if (!call->changes || json_object_set_new(call->result, "notes", json_array()))
+			return out_of_memory(call->report);
+	}
 
 	int error = command->serve(call);
 

@@ -22,6 +22,9 @@ json_t *command_run(struct daemon *daemon, json_t *request);
 /* Applies the call's changes on top of the file in force. */
 int call_apply(struct call *call);
 
+/* Tells the user something beside the result. Takes over the string. */
+void call_note(struct call *call, json_t *note);
+
 /* A new object with those of the named options that were given. An empty value becomes null. */
 json_t *call_settings(const struct call *call, const char *const *names);
 
@@ -29,4 +32,6 @@ void totals_describe(json_t *object, struct totals totals);
 
 handler serve_status, serve_counters;
 handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backend_drain,
-	serve_backend_enable;
+	serve_backend_enable, serve_backend_set, serve_backend_sync;
+handler serve_tenant_list, serve_tenant_add, serve_tenant_set, serve_tenant_remove,
+	serve_tenant_reshuffle;

@@ -62,6 +62,7 @@ struct proposal {
 	struct model *file;
 	json_t *changes;
 	bool dry_run, force;
+	const struct service *pool; /* of the model in force, if its backends change */
 };
 
 int daemon_read_file(const struct daemon *daemon, struct model **file, struct report *report);
@@ -73,6 +74,10 @@ static inline const struct model *daemon_model(const struct daemon *daemon)
 {
 	return daemon->placement->model;
 }
+
+/* guards.c */
+int guards_check(const struct daemon *daemon, const struct proposal *proposal,
+		 const struct placement *next, struct report *report);
 
 /* store.c: the state directory. */
 int store_key(const struct daemon *daemon, struct model *file, struct report *report);

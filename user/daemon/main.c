@@ -97,8 +97,8 @@ static int start(struct daemon *daemon, struct report *report)
 					  &daemon->dataplane, report);
 	if (error)
 		return error;
-	error = daemon_apply(daemon, &(struct proposal){file, daemon->changes, false, true}, result,
-			     report);
+	error = daemon_apply(daemon, &(struct proposal){file, daemon->changes, false, true, NULL},
+			     result, report);
 	/* Maps that never served are of no use to the next daemon. */
 	if (error && !dataplane_generation(daemon->dataplane) &&
 	    !dataplane_detach(daemon->dataplane, NULL, report))

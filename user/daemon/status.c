@@ -126,13 +126,14 @@ int serve_status(struct call *call)
 		find_problems(daemon, service, problems);
 	}
 
-	json_t *status = json_pack("{sb so sI so so so si s{sI si} so}", "healthy",
-				   !json_array_size(problems), "problems", problems, "generation",
-				   dataplane_generation(daemon->dataplane), "fingerprint",
-				   json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
-				   "interfaces", interfaces, "services", services, "tenants",
-				   model->tenants.count, "flows", "tracked", census->total, "max",
-				   model->max_flows, "overrides", changes_list(daemon->changes));
+	json_t *status =
+		json_pack("{sO sb so sI so so so si s{sI si} so}", "warnings", daemon->warnings,
+			  "healthy", !json_array_size(problems), "problems", problems, "generation",
+			  dataplane_generation(daemon->dataplane), "fingerprint",
+			  json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
+			  "interfaces", interfaces, "services", services, "tenants",
+			  model->tenants.count, "flows", "tracked", census->total, "max",
+			  model->max_flows, "overrides", changes_list(daemon->changes));
 
 	if (json_object_update_new(call->result, status) ||
 	    json_object_update_new(call->result, describe_counters(daemon->dataplane)))

@@ -53,6 +53,8 @@ struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16
 struct totals release_tenant_totals(const struct release *release, const struct service *service,
 				    const struct tenant *named, uint32_t slot);
 
+void totals_add(struct totals *sum, const struct totals *part);
+
 /* Counts the live flows of each backend id, by reading the whole table. */
 struct census {
 	uint64_t total;

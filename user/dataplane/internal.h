@@ -100,4 +100,3 @@ void flows_forget_retired(struct dataplane *dataplane);
 
 /* counters.c */
 void counters_forget_retired(struct dataplane *dataplane);
-void totals_add(struct totals *sum, const struct totals *part);

@@ -157,7 +157,7 @@ static int create_maps(struct dataplane *dataplane, const char *pin_dir, struct 
 	if (error)
 		return error;
 	initialise(dataplane->state);
-	snprintf(dataplane->state->pin_dir, sizeof(dataplane->state->pin_dir), "%s", pin_dir);
+	memcpy(dataplane->state->pin_dir, pin_dir, strlen(pin_dir) + 1);
 	remove_pins(pin_dir);
 	for (enum map map = 0; map < MAPS; map++)
 		if (bpf_obj_pin(dataplane->fds[map], pin_path(pin_dir, map).text))

@@ -77,6 +77,16 @@ void deal_identity(struct dealer *dealer, const struct service *service,
 		deal_slot(dealer, identity->slot, row);
 }
 
+const uint16_t *placement_row(const struct placement *placement, const struct service *service,
+			      const struct identity *identity)
+{
+	const struct service_tables *tables = placement_of(placement, service);
+
+	return identity->named
+		       ? table_row(tables->named, identity->named - placement->model->tenants.at)
+		       : table_row(tables->anonymous, identity->slot);
+}
+
 json_t *identity_describe(const struct identity *identity, const char *input)
 {
 	return json_pack("{ss ss so*}", "tenant",

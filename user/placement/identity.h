@@ -1,6 +1,6 @@
 /* Which tenant a name, an address or a tag stands for, by the rules that the data path follows. */
 #pragma once
-#include "placement/dealer.h"
+#include "placement/placement.h"
 
 struct identity {
 	const struct tenant *named; /* NULL: anonymous */
@@ -14,6 +14,10 @@ int identify(const struct model *model, const struct service *service, const cha
 
 void deal_identity(struct dealer *dealer, const struct service *service,
 		   const struct identity *identity, uint16_t *row);
+
+/* The tenant's short row. */
+const uint16_t *placement_row(const struct placement *placement, const struct service *service,
+			      const struct identity *identity);
 
 /* A new object: "tenant" (its name, prefix or tag), "input" and, if it is anonymous, "slot". */
 json_t *identity_describe(const struct identity *identity, const char *input);

@@ -64,9 +64,15 @@ VECTORISED static void mark_hits(const struct zone *zone, uint64_t seed, uint8_t
 {
 	const uint32_t *lows = zone->lows, *highs = zone->highs, *limits = zone->limits;
 
-	for (size_t block = 0, count = zone->count; block < count; block += LANES)
-		for (size_t i = block; i < block + LANES; i++)
+	/* At -O2, compilers vectorise only a loop whose length they know. */
+	for (uint32_t left = howmany(zone->count, LANES); left; left--) {
+		for (int i = 0; i < LANES; i++)
 			hits[i] = draw(seed, lows[i], highs[i]) < limits[i];
+		hits += LANES;
+		lows += LANES;
+		highs += LANES;
+		limits += LANES;
+	}
 }
 
 static uint64_t rank_of(const struct ranker *ranker, const struct zone *zone, uint64_t seed,

@@ -2,14 +2,18 @@
 
 enum { MIN_BACKENDS_FOR_PERCENT = 8 };
 
+uint32_t shard_min_backends(const struct shard_settings *shard)
+{
+	if (shard->min_backends != UNSET)
+		return shard->min_backends;
+	return shard->percent != UNSET ? MIN_BACKENDS_FOR_PERCENT : 0;
+}
+
 uint32_t shard_size(const struct shard_settings *shard, uint32_t primaries)
 {
 	bool by_percent = shard->percent != UNSET;
-	uint32_t fewest = shard->min_backends != UNSET ? shard->min_backends
-			  : by_percent		       ? MIN_BACKENDS_FOR_PERCENT
-						       : 0;
 
-	if (primaries < fewest)
+	if (primaries < shard_min_backends(shard))
 		return primaries;
 	return MIN(primaries,
 		   by_percent ? MAX(2, howmany(shard->percent * primaries, 100)) : shard->size);

@@ -42,6 +42,11 @@ void report_clear(struct report *report)
 	*report = (struct report){0};
 }
 
+const char *report_first(const struct report *report)
+{
+	return text_at(json_array_get(report->problems, 0), "reason") ?: "out of memory";
+}
+
 static json_int_t position(const json_t *problem)
 {
 	json_int_t line = json_integer_value(json_object_get(problem, "line")) ?: INT32_MAX;

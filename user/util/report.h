@@ -25,6 +25,9 @@ void report_add(struct report *report, struct place place, const char *format, .
 void report_merge(struct report *report, json_t *problems);
 void report_clear(struct report *report);
 
+/* The reason of the first problem, for passing it on in other words. */
+const char *report_first(const struct report *report);
+
 /* A new array of the problems, in the order of the file. */
 json_t *report_json(const struct report *report);
 

@@ -48,6 +48,36 @@ char *text_trim(char *text)
 	return text + strspn(text, " \t\r\n");
 }
 
+/* No other string holds a control character. */
+json_t *number_literal(const char *digits)
+{
+	return json_sprintf("\1%s", digits);
+}
+
+const char *literal_at(const json_t *value)
+{
+	const char *text = json_string_value(value);
+
+	return text && text[0] == '\1' ? text + 1 : NULL;
+}
+
+int json_print(const json_t *value, FILE *stream)
+{
+	static const char mark[] = " \"\\u0001";
+	CLEANUP(free) char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+	const char *at = text;
+
+	if (!text)
+		return -ENOMEM;
+	for (const char *found; (found = strstr(at, mark)); at += strcspn(at, "\"") + 1) {
+		fwrite(at, 1, found + 1 - at, stream);
+		at = found + strlen(mark);
+		fwrite(at, 1, strcspn(at, "\""), stream);
+	}
+	fprintf(stream, "%s\n", at);
+	return 0;
+}
+
 static uint32_t edit_distance(const char *a, const char *b)
 {
 	uint32_t row[MAX_GUESSED + 1] = {0}, length = strlen(b);

@@ -1,6 +1,7 @@
 /* Users' text: keeping it harmless, guessing what was meant, and reading it out of JSON. */
 #pragma once
 #include <jansson.h>
+#include <stdio.h>
 
 #include "util/base.h"
 
@@ -26,6 +27,12 @@ struct guess {
 };
 
 void guess_consider(struct guess *guess, const char *candidate);
+
+/* A number that no double can hold, as a marked string. json_print() prints it bare. */
+json_t *number_literal(const char *digits);
+/* The digits of such a number, or NULL for any other value. */
+const char *literal_at(const json_t *value);
+int json_print(const json_t *value, FILE *stream);
 
 static inline const char *text_at(const json_t *object, const char *key)
 {

@@ -1,0 +1,298 @@
+#include "analysis/diff.h"
+
+#include "analysis/load.h"
+#include "analysis/overlap.h"
+#include "analysis/warnings.h"
+#include "util/text.h"
+
+/* Fewer named tenants than this are moved on purpose, even if they are all there are. */
+enum { GUARDED_NAMED = 10, NO_SEAT = UINT16_MAX };
+
+struct movement {
+	uint32_t tenants;  /* that both models have */
+	uint32_t moved;	   /* whose shards differ */
+	uint32_t uprooted; /* left with none of their old members */
+	uint32_t by_members[MAX_SERVICE_BACKENDS + 1], most;
+};
+
+static bool share_a_listener(const struct service *a, const struct service *b)
+{
+	for_each(first, a->listen)
+		for_each(second, b->listen)
+			if (label_equal(&first->label, &second->label))
+				return true;
+	return false;
+}
+
+/* The service of `old` that `service` continues: by name, or else by a listen address. */
+static const struct service *service_before(const struct model *old, const struct model *new,
+					    const struct service *service)
+{
+	const struct service *same = list_find(old->services, service->name);
+
+	if (same)
+		return same;
+	for_each(other, old->services)
+		if (!list_find(new->services, other->name) && share_a_listener(other, service))
+			return other;
+	return NULL;
+}
+
+static bool service_survives(const struct model *old, const struct model *new,
+			     const struct service *service)
+{
+	return service_before(new, old, service);
+}
+
+/* A member stays the same one if it keeps its seat, or else its address. */
+static void match_seats(const struct service *old, const struct service *new, uint16_t *successors)
+{
+	for_each(backend, old->backends) {
+		const struct backend *next = service_seat(new, backend->seat);
+
+		for (uint32_t i = 0; !next && !backend->vacant && i < new->backends.count; i++)
+			if (label_equal(&new->backends.at[i].address.label,
+					&backend->address.label) &&
+			    !service_seat(old, new->backends.at[i].seat))
+				next = &new->backends.at[i];
+		successors[backend - old->backends.at] = next ? next - new->backends.at : NO_SEAT;
+	}
+}
+
+struct comparison {
+	const struct population *old, *new;
+	uint16_t successors[MAX_SERVICE_BACKENDS];
+	uint32_t marks[MAX_SERVICE_BACKENDS], mark;
+	/* The last answer, which serves again while whole cells meet whole cells. */
+	struct members last[2];
+	uint32_t last_kept;
+};
+
+static uint32_t count_kept(struct comparison *comparison, struct members before,
+			   struct members after)
+{
+	uint32_t kept = 0;
+
+	if (comparison->mark && !before.listed && !after.listed && !comparison->last[0].listed &&
+	    !comparison->last[1].listed && before.first == comparison->last[0].first &&
+	    after.first == comparison->last[1].first)
+		return comparison->last_kept;
+	comparison->mark++;
+	for (uint32_t i = 0; i < after.count; i++)
+		comparison->marks[members_at(after, i)] = comparison->mark;
+	for (uint32_t i = 0; i < before.count; i++) {
+		uint32_t seat = comparison->successors[members_at(before, i)];
+
+		kept += seat != NO_SEAT && comparison->marks[seat] == comparison->mark;
+	}
+	comparison->last[0] = before;
+	comparison->last[1] = after;
+	comparison->last_kept = kept;
+	return kept;
+}
+
+static void compare_rows(struct comparison *comparison, uint32_t old_row, uint32_t new_row,
+			 struct movement *movement, json_t *moves)
+{
+	const struct population *old = comparison->old, *new = comparison->new;
+	struct members before =
+		members_of(old->service, table_row(old->table, old_row), TIER_SHARD);
+	struct members after = members_of(new->service, table_row(new->table, new_row), TIER_SHARD);
+	uint32_t kept = count_kept(comparison, before, after),
+		 changed = MAX(before.count, after.count) - kept;
+
+	movement->tenants++;
+	movement->moved += changed > 0;
+	movement->uprooted += !kept;
+	movement->by_members[changed]++;
+	movement->most = MAX(movement->most, changed);
+	if (changed && moves)
+		json_array_append_new(moves, json_pack("{so si si}", "tenant",
+						       population_name(new, new_row), "changed",
+						       changed, "kept", kept));
+}
+
+/* Then a tenant's new slot has nothing to do with its old one. */
+static bool is_rehashed(const struct population *old, const struct population *new)
+{
+	const struct identify *a = &old->service->identify, *b = &new->service->identify;
+
+	return memcmp(old->model->key, new->model->key, KEY_BYTES) != 0 ||
+	       a->ipv4_prefix != b->ipv4_prefix || a->ipv6_prefix != b->ipv6_prefix;
+}
+
+/* Appends the named tenants that move to `moves`, if it is given. */
+static void movement_count(const struct population *old, const struct population *new,
+			   struct movement *movement, json_t *moves)
+{
+	struct comparison comparison = {.old = old, .new = new};
+	uint32_t points = MAX(old->table->rows, new->table->rows);
+	bool rehashed = is_rehashed(old, new);
+
+	memset(movement, 0, sizeof(*movement));
+	match_seats(old->service, new->service, comparison.successors);
+	for (uint32_t i = 0; new->named &&i < new->table->rows; i++) {
+		const struct tenant *before =
+			list_find(old->model->tenants, new->model->tenants.at[i].name);
+
+		if (before)
+			compare_rows(&comparison, before - old->model->tenants.at, i, movement,
+				     moves);
+	}
+	/* Evenly spaced hashes stand for the anonymous tenants. */
+	for (uint64_t i = 0; !new->named &&i < points; i++) {
+		uint64_t hash = ((2 * i + 1) << 31) / points << 32;
+
+		compare_rows(&comparison, scale(hash, old->table->rows),
+			     scale(rehashed ? mix(hash) : hash, new->table->rows), movement, NULL);
+	}
+}
+
+static void guard_population(const struct population *old, const struct population *new,
+			     struct report *report)
+{
+	struct movement movement;
+
+	if (old->table->digest == new->table->digest && !is_rehashed(old, new))
+		return;
+	movement_count(old, new, &movement, NULL);
+	if (4ULL * movement.uprooted > movement.tenants &&
+	    (!new->named || movement.uprooted >= GUARDED_NAMED))
+		report_add(
+			report, NOWHERE,
+			"this would leave %.0f%% of the %s tenants of %s with none of their old members",
+			100 * share(movement.uprooted, movement.tenants),
+			population_key(new->named), new->service->name);
+}
+
+int diff_guard(const struct placement *old, const struct placement *new, struct report *report)
+{
+	uint32_t before = report->count, removed = 0;
+	const char *example = NULL;
+
+	for_each(service, new->model->services) {
+		const struct service *earlier = service_before(old->model, new->model, service);
+
+		for (int named = 0; earlier && named < 2; named++) {
+			struct population from = population_of(old, earlier, named);
+			struct population to = population_of(new, service, named);
+
+			guard_population(&from, &to, report);
+		}
+	}
+	/* This is also what a file that was cut short looks like. */
+	for_each(service, old->model->services)
+		if (!service_survives(old->model, new->model, service) && !removed++)
+			example = service->name;
+	if (4 * removed > old->model->services.count)
+		report_add(
+			report, NOWHERE,
+			"this would remove %u of %u services (%s%s), and leave their tenants with none of their old members",
+			removed, old->model->services.count, example,
+			removed > 1 ? " and more" : "");
+	return report->count > before ? -EINVAL : 0;
+}
+
+static json_t *describe_side(const struct population *population)
+{
+	if (population->table->rows < 1U + population->named)
+		return json_null();
+
+	json_auto_t *overlap = overlap_describe(population, SPAN_SHARD),
+		    *loads = load_describe(population);
+	double highest = 0, lowest = 1;
+	json_t *load;
+	size_t i;
+
+	json_array_foreach(loads, i, load) {
+		if (json_is_real(json_object_get(load, "ratio"))) {
+			highest = MAX(highest, number_at(load, "ratio"));
+			lowest = MIN(lowest, number_at(load, "ratio"));
+		}
+	}
+	if (json_object_update_new(overlap, json_pack("{sf sf sO}", "highest_ratio", highest,
+						      "lowest_ratio", lowest, "backends", loads)))
+		return NULL;
+	return json_incref(overlap);
+}
+
+static json_t *describe_population(const struct population *old, const struct population *new)
+{
+	json_t *moves = json_array(), *by_members = json_array();
+	struct movement movement;
+
+	movement_count(old, new, &movement, moves);
+	for (uint32_t i = 0; i <= movement.most; i++)
+		json_array_append_new(by_members, json_integer(movement.by_members[i]));
+	return json_pack("{si si si so so so so}", "tenants", movement.tenants, "moved",
+			 movement.moved, "uprooted", movement.uprooted, "by_members", by_members,
+			 "moves", moves, "before", describe_side(old), "after", describe_side(new));
+}
+
+static json_t *describe_service(const struct placement *old, const struct placement *new,
+				const struct service *service)
+{
+	const struct service *earlier = service_before(old->model, new->model, service);
+	json_auto_t *entry = json_pack("{ss ss}", "service", service->name, "change",
+				       earlier ? "kept" : "added");
+
+	for (int named = 0; earlier && named < 2; named++) {
+		struct population from = population_of(old, earlier, named),
+				  to = population_of(new, service, named);
+
+		if (json_object_set_new(entry, population_key(named),
+					describe_population(&from, &to)))
+			return NULL;
+	}
+	return json_incref(entry);
+}
+
+/* The tenants of `model` that `other` lacks. */
+static json_t *list_own_tenants(const struct model *model, const struct model *other)
+{
+	json_t *names = json_array();
+
+	for_each(tenant, model->tenants)
+		if (!list_find(other->tenants, tenant->name))
+			json_array_append_new(names, json_string(tenant->name));
+	return names;
+}
+
+/* The prefixes and tags of `model` that stand for another tenant in `other`. */
+static void list_reassigned(json_t *labels, const struct model *model, const struct model *other)
+{
+	for_each(claim, model->claims) {
+		const struct claim *there = model_claim(other, &claim->source->label);
+
+		if (!there || strcmp(there->tenant->name, claim->tenant->name) != 0)
+			json_object_set(labels, label_text(&claim->source->label), json_null());
+	}
+}
+
+json_t *diff_describe(const struct placement *old, const struct placement *new)
+{
+	json_auto_t *services = json_array(), *labels = json_object(), *before = warnings_list(old);
+	json_auto_t *after = warnings_list(new);
+	int error = !before || !after;
+	REPORT(refusals);
+
+	for_each(service, new->model->services)
+		error = error ||
+			json_array_append_new(services, describe_service(old, new, service));
+	for_each(service, old->model->services)
+		if (!service_survives(old->model, new->model, service))
+			error = error ||
+				json_array_append_new(services,
+						      json_pack("{ss ss}", "service", service->name,
+								"change", "removed"));
+	if (error)
+		return NULL;
+	list_reassigned(labels, old->model, new->model);
+	list_reassigned(labels, new->model, old->model);
+	return json_pack("{sO s{so so sI} so sb}", "services", services, "tenants", "added",
+			 list_own_tenants(new->model, old->model), "removed",
+			 list_own_tenants(old->model, new->model), "reassigned",
+			 (json_int_t)json_object_size(labels), "warnings",
+			 warnings_since(before, after), "needs_force",
+			 diff_guard(old, new, &refusals) != 0);
+}

@@ -1,0 +1,9 @@
+/* Whom a new model moves. */
+#pragma once
+#include "analysis/population.h"
+
+/* Refuses a change that leaves over a quarter of the tenants with none of their old members. */
+int diff_guard(const struct placement *old, const struct placement *new, struct report *report);
+
+/* A new object; docs/analysis.md has the fields. NULL if memory ran out. */
+json_t *diff_describe(const struct placement *old, const struct placement *new);

@@ -1,0 +1,258 @@
+#include "analysis/load.h"
+
+/* In tenants. What goes to a whole group is shared out by weight at the end. */
+struct load {
+	double seats[MAX_SERVICE_BACKENDS], groups[MAX_CELLS + 1][2];
+	double out;
+};
+
+static void spread_row(struct load *load, const struct service *service, const uint16_t *row,
+		       const struct seat_set *alive, double amount)
+{
+	for (enum tier tier = 0; tier < TIERS; tier++) {
+		uint32_t count = seat_set_count(alive, service, row, tier);
+		struct members members = members_of(service, row, tier);
+
+		if (!count)
+			continue;
+		if (!members.listed)
+			load->groups[row_shape(service, row)->cell - service->cells.at]
+				    [tier == TIER_BACKUPS] += amount;
+		for (uint32_t i = 0; members.listed && i < members.count; i++)
+			load->seats[members.listed[i]] +=
+				alive->has[members.listed[i]] * amount / count;
+		return;
+	}
+	load->out += amount;
+}
+
+static void spread_all(struct load *load, const struct population *population,
+		       const struct seat_set *alive)
+{
+	memset(load, 0, sizeof(*load));
+	for (uint32_t i = 0; i < population->table->rows; i++)
+		spread_row(load, population->service, table_row(population->table, i), alive, 1);
+}
+
+static double group_weight(const struct service *service, const struct seat_group *group,
+			   const struct seat_set *alive)
+{
+	double weight = 0;
+
+	for (uint32_t seat = group->first; seat < group->first + group->count; seat++)
+		weight += alive->has[seat] * service->backends.at[seat].weight;
+	return weight;
+}
+
+static void share_out(struct load *load, const struct service *service,
+		      const struct seat_set *alive)
+{
+	for (uint32_t i = 0; i < 2 * service->cells.count; i++) {
+		const struct cell *cell = &service->cells.at[i / 2];
+		const struct seat_group *group = i % 2 ? &cell->backups : &cell->primaries;
+		double each =
+			share(load->groups[i / 2][i % 2], group_weight(service, group, alive));
+
+		for (uint32_t seat = group->first; seat < group->first + group->count; seat++)
+			load->seats[seat] +=
+				alive->has[seat] * each * service->backends.at[seat].weight;
+	}
+}
+
+static void count_tenants(const struct population *population, uint32_t *tenants)
+{
+	const struct service *service = population->service;
+	uint32_t whole[MAX_CELLS + 1] = {0};
+
+	for (uint32_t i = 0; i < population->table->rows; i++) {
+		const uint16_t *row = table_row(population->table, i);
+		struct members shard = members_of(service, row, TIER_SHARD);
+
+		whole[row_shape(service, row)->cell - service->cells.at] += !shard.listed;
+		for (uint32_t j = 0; shard.listed && j < shard.count; j++)
+			tenants[shard.listed[j]]++;
+	}
+	for_each(cell, service->cells)
+		for (uint32_t j = 0; j < cell->primaries.count; j++)
+			tenants[cell->primaries.first + j] += whole[cell - service->cells.at];
+}
+
+json_t *load_describe(const struct population *population)
+{
+	const struct service *service = population->service;
+	uint32_t tenants[MAX_SERVICE_BACKENDS] = {0};
+	double fair[MAX_SERVICE_BACKENDS] = {0}, rows = population->table->rows;
+	json_auto_t *list = json_array();
+	struct seat_set alive;
+	struct load load;
+
+	seat_set_fill(&alive, service);
+	spread_all(&load, population, &alive);
+	share_out(&load, service, &alive);
+	count_tenants(population, tenants);
+	for_each(cell, service->cells) {
+		uint32_t first = cell->primaries.first, end = first + cell->primaries.count;
+		double total = 0, weight = group_weight(service, &cell->primaries, &alive);
+
+		for (uint32_t seat = first; seat < end; seat++)
+			total += load.seats[seat];
+		for (uint32_t seat = first; seat < end; seat++)
+			fair[seat] = share(total * service->backends.at[seat].weight, weight);
+	}
+	for_each(named, service->by_name) {
+		const struct backend *backend = *named;
+		size_t seat = backend - service->backends.at;
+
+		if (json_array_append_new(
+			    list,
+			    json_pack("{ss ss ss? si sb si sf sf so?}", "name", backend->name,
+				      "cell", backend->cell, "zone", backend->zone, "weight",
+				      backend->weight, "backup", backend->backup, "tenants",
+				      tenants[seat], "load", load.seats[seat] / rows, "fair",
+				      fair[seat] / rows, "ratio",
+				      fair[seat] > 0 ? json_real(load.seats[seat] / fair[seat])
+						     : NULL)))
+			return NULL;
+	}
+	return json_incref(list);
+}
+
+/* Tries failures one at a time, looking only at the rows that list a failed seat. */
+struct trial {
+	const struct population *population;
+	struct seat_set alive, surviving;
+	struct load unshared, normal, failed;
+	uint32_t starts[MAX_SERVICE_BACKENDS + 2], *rows, *visited, number;
+};
+
+/* The listed members that serve the row now. Only their failure can move its load. */
+static struct members serving(const struct trial *trial, uint32_t index)
+{
+	const struct service *service = trial->population->service;
+	const uint16_t *row = table_row(trial->population->table, index);
+	enum tier tier = TIER_SHARD;
+
+	while (tier < TIER_BACKUPS && !seat_set_count(&trial->alive, service, row, tier))
+		tier++;
+
+	struct members members = members_of(service, row, tier);
+
+	return members.listed ? members : (struct members){0};
+}
+
+static int index_rows(struct trial *trial)
+{
+	const struct table *table = trial->population->table;
+
+	trial->visited = zeroed(table->rows, sizeof(uint32_t));
+	trial->rows = zeroed((size_t)table->rows << table->shift, sizeof(uint32_t));
+	if (!trial->visited || !trial->rows)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < table->rows; i++)
+		for (struct members members = serving(trial, i); members.count--;)
+			trial->starts[members.listed[members.count] + 2]++;
+	for (uint32_t seat = 2; seat < ARRAY_SIZE(trial->starts); seat++)
+		trial->starts[seat] += trial->starts[seat - 1];
+	for (uint32_t i = 0; i < table->rows; i++)
+		for (struct members members = serving(trial, i); members.count--;)
+			trial->rows[trial->starts[members.listed[members.count] + 1]++] = i;
+	return 0;
+}
+
+static void respread(struct trial *trial, uint32_t seat)
+{
+	const struct population *population = trial->population;
+
+	for (uint32_t i = trial->starts[seat]; i < trial->starts[seat + 1]; i++) {
+		const uint16_t *row = table_row(population->table, trial->rows[i]);
+
+		if (trial->visited[trial->rows[i]] == trial->number)
+			continue;
+		trial->visited[trial->rows[i]] = trial->number;
+		spread_row(&trial->failed, population->service, row, &trial->alive, -1);
+		spread_row(&trial->failed, population->service, row, &trial->surviving, 1);
+	}
+}
+
+static bool loses_a_group(const struct trial *trial)
+{
+	for (uint32_t i = 0; i < 2 * trial->population->service->cells.count; i++)
+		if (trial->alive.in_group[i / 2][i % 2] && !trial->surviving.in_group[i / 2][i % 2])
+			return true;
+	return false;
+}
+
+/* Of the seats that are alive and not surviving. */
+static json_t *describe_failure(struct trial *trial, const char *name)
+{
+	const struct service *service = trial->population->service;
+	double rows = trial->population->table->rows, shifted = 0, rise = 0;
+	const char *hottest = NULL;
+
+	trial->number++;
+	trial->failed = trial->unshared;
+	for (uint32_t seat = 0; seat < service->backends.count; seat++) {
+		if (trial->alive.has[seat] && !trial->surviving.has[seat]) {
+			shifted += trial->normal.seats[seat];
+			respread(trial, seat);
+		}
+	}
+	if (loses_a_group(trial))
+		spread_all(&trial->failed, trial->population, &trial->surviving);
+	share_out(&trial->failed, service, &trial->surviving);
+	for (uint32_t seat = 0; seat < service->backends.count; seat++) {
+		double own = share(trial->failed.seats[seat], trial->normal.seats[seat]) - 1;
+
+		if (trial->surviving.has[seat] && own > rise + 1e-9) {
+			rise = own;
+			hottest = service->backends.at[seat].name;
+		}
+	}
+	trial->surviving = trial->alive;
+	return json_pack("{ss sf sf ss? sf}", "name", name, "shifted", shifted / rows, "out",
+			 (trial->failed.out - trial->normal.out) / rows, "hottest", hottest, "rise",
+			 rise);
+}
+
+static json_t *run_trials(struct trial *trial)
+{
+	const struct service *service = trial->population->service;
+	json_auto_t *backends = json_array(), *zones = json_array(), *seen = json_object();
+	int error = 0;
+
+	for_each(named, service->by_name) {
+		const char *zone = (*named)->zone;
+
+		seat_set_put(&trial->surviving, service, *named - service->backends.at, false);
+		error |= json_array_append_new(backends, describe_failure(trial, (*named)->name));
+		if (!zone || json_object_get(seen, zone))
+			continue;
+		error |= json_object_set(seen, zone, json_null());
+		for_each(backend, service->backends)
+			if (!text_compare(backend->zone, zone))
+				seat_set_put(&trial->surviving, service,
+					     backend - service->backends.at, false);
+		error |= json_array_append_new(zones, describe_failure(trial, zone));
+	}
+	return error ? NULL : json_pack("{sO sO}", "backends", backends, "zones", zones);
+}
+
+json_t *failures_describe(const struct population *population)
+{
+	CLEANUP(free) struct trial *trial = calloc(1, sizeof(*trial));
+
+	if (!trial)
+		return NULL;
+	trial->population = population;
+	seat_set_fill(&trial->alive, population->service);
+	trial->surviving = trial->alive;
+	spread_all(&trial->unshared, population, &trial->alive);
+	trial->normal = trial->unshared;
+	share_out(&trial->normal, population->service, &trial->alive);
+
+	json_t *result = index_rows(trial) ? NULL : run_trials(trial);
+
+	free(trial->rows);
+	free(trial->visited);
+	return result;
+}

@@ -1,0 +1,393 @@
+/*
+ * 100,000 tenants make five billion pairs, too many to visit. Instead this walks the sets of
+ * members that two or more hands share. A pair with j members in common shares C(j, d) sets of
+ * size d, so the counts by size determine the counts by overlap.
+ */
+#include "analysis/overlap.h"
+
+#include "util/arena.h"
+
+enum {
+	NARROW = 2 * MAX_LISTED,
+	FEW_HANDS = 3,
+	HEADSTART = 4,
+	MAX_MEMBERS = 1 << 23,
+	STEP_BUDGET = 1 << 26
+};
+
+/* The tenants that have one and the same set of members. */
+struct hand {
+	uint64_t hash;
+	uint32_t row, twin; /* the first two such rows */
+	uint32_t tenants, size;
+	bool wide;		 /* it holds a whole cell, and so too many subsets */
+	const uint16_t *members; /* in rising order */
+};
+
+/* What is left of a hand after the members that the walk has passed. */
+struct rest {
+	const uint16_t *members;
+	uint64_t row : 21, tenants : 21, size : 22;
+};
+
+struct counter {
+	const struct population *population;
+	enum span span;
+	struct arena arena;
+	LIST(struct hand) hands;
+	uint32_t rows;
+	int64_t budget;
+	uint32_t worst, worst_rows[2], widest;
+	/* Sums of x^depth (1 + x)^common over pairs. They may wrap: the final counts do not. */
+	uint64_t terms[NARROW + 1][NARROW + 1];
+	uint64_t pairs[MAX_SERVICE_BACKENDS + 1];
+	uint32_t scratch[MAX_SERVICE_BACKENDS]; /* zero between uses */
+};
+
+static int by_member(const void *a, const void *b)
+{
+	return COMPARE(*(const uint16_t *)a, *(const uint16_t *)b);
+}
+
+/* By insertion: lists are short, or else runs that are in order already. */
+static void sort_members(uint16_t *members, uint32_t count)
+{
+	for (uint32_t i = 1; i < count; i++) {
+		uint16_t member = members[i];
+		uint32_t at = i;
+
+		for (; at && members[at - 1] > member; at--)
+			members[at] = members[at - 1];
+		members[at] = member;
+	}
+}
+
+/* Lists the row's members that are not vacant, or with `out` NULL only hashes them. */
+static uint32_t read_row(const struct counter *counter, struct hand *hand, uint16_t *out)
+{
+	const struct service *service = counter->population->service;
+	const uint16_t *row = table_row(counter->population->table, hand->row);
+	const struct shape *shape = row_shape(service, row);
+	enum tier end = counter->span == SPAN_REACH ? TIERS : TIER_SPILL;
+	uint32_t count = 0;
+
+	hand->hash = 0;
+	hand->wide = shape->whole[TIER_SHARD] || (end == TIERS && shape->whole[TIER_SPILL]);
+	for (enum tier tier = hand->wide && !shape->whole[TIER_SHARD]; tier < end; tier++) {
+		struct members members = members_of(service, row, tier);
+
+		if (!members.listed && !out) {
+			hand->hash += mix(MAX_SERVICE_BACKENDS + 1 + members.first);
+			continue;
+		}
+		for (uint32_t i = 0; i < members.count; i++) {
+			uint32_t member = members_at(members, i);
+
+			if (service->backends.at[member].vacant)
+				continue;
+			hand->hash += mix(member + 1);
+			if (out)
+				out[count++] = member;
+		}
+	}
+	return count;
+}
+
+static int by_hash(const void *a, const void *b)
+{
+	const struct hand *x = a, *y = b;
+
+	return COMPARE(x->hash, y->hash) ?: COMPARE(x->row, y->row);
+}
+
+static int collect_hands(struct counter *counter, uint32_t stride)
+{
+	struct hand *hands = arena_array(&counter->arena, counter->rows, sizeof(*hands));
+	uint16_t members[MAX_SERVICE_BACKENDS];
+	uint32_t count = 0, stored = 0;
+
+	if (!hands)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < counter->rows; i++) {
+		hands[i] = (struct hand){.row = i * stride, .tenants = 1};
+		read_row(counter, &hands[i], NULL);
+	}
+	sort(hands, counter->rows, sizeof(*hands), by_hash);
+	for (uint32_t i = 0; i < counter->rows; i++) {
+		if (!count || hands[i].hash != hands[count - 1].hash)
+			hands[count++] = hands[i];
+		else if (hands[count - 1].tenants++ == 1)
+			hands[count - 1].twin = hands[i].row;
+	}
+	counter->hands.at = hands;
+	counter->hands.count = count;
+	for_each(hand, counter->hands) {
+		hand->size = read_row(counter, hand, members);
+		sort_members(members, hand->size);
+		hand->members = arena_copy(&counter->arena, members, hand->size, sizeof(*members));
+		counter->widest = MAX(counter->widest, hand->size);
+		stored += hand->size;
+		if (!hand->members || stored > MAX_MEMBERS)
+			return hand->members ? -E2BIG : -ENOMEM;
+	}
+	return 0;
+}
+
+static void note_pair(struct counter *counter, uint32_t overlap, uint32_t a, uint32_t b)
+{
+	if (overlap <= counter->worst)
+		return;
+	counter->worst = overlap;
+	counter->worst_rows[0] = MIN(a, b);
+	counter->worst_rows[1] = MAX(a, b);
+}
+
+static uint32_t common_members(struct rest a, struct rest b)
+{
+	uint32_t common = 0;
+
+	for (uint32_t i = 0, j = 0; i < a.size && j < b.size;) {
+		uint32_t first = a.members[i], second = b.members[j];
+
+		common += first == second;
+		i += first <= second;
+		j += second <= first;
+	}
+	return common;
+}
+
+/* Hands that all hold `depth` chosen members, and `common` others before their rests. */
+struct crowd {
+	const struct rest *rests;
+	uint32_t count, depth, common;
+};
+
+static void count_pairwise(struct counter *counter, struct crowd crowd)
+{
+	for (const struct rest *a = crowd.rests; a < crowd.rests + crowd.count; a++) {
+		for (const struct rest *b = crowd.rests; b < a; b++) {
+			uint32_t common = crowd.common + common_members(*a, *b);
+
+			counter->budget -= a->size + 1;
+			counter->terms[crowd.depth][common] += (uint64_t)a->tenants * b->tenants;
+			note_pair(counter, crowd.depth + common, a->row, b->row);
+		}
+	}
+}
+
+/* The rests that follow one member. */
+struct branch {
+	uint16_t member; /* first, for by_member() */
+	uint32_t first, count;
+};
+
+/* Lists the members that two or more rests hold, and gives each its stretch of `scratch`. */
+static uint32_t find_branches(uint32_t *scratch, struct crowd crowd, struct branch *branches)
+{
+	uint32_t count = 0, total = 0;
+	bool any_common = false;
+
+	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+		for (uint32_t i = 0; i < rest->size; i++) {
+			branches[count].member = rest->members[i];
+			count += ++scratch[rest->members[i]] == 2;
+		}
+	}
+	for (struct branch *branch = branches; branch < branches + count; branch++) {
+		branch->first = total;
+		branch->count = scratch[branch->member];
+		any_common |= branch->count == crowd.count;
+		scratch[branch->member] = total + 2;
+		total += branch->count;
+	}
+	if (any_common)
+		sort(branches, count, sizeof(*branches), by_member);
+	return count;
+}
+
+/* Sorts what follows each member of each rest into that member's branch. */
+static void fill_branches(uint32_t *scratch, struct crowd crowd, struct rest *rests)
+{
+	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+		for (uint32_t i = 0; i < rest->size; i++) {
+			uint32_t *next = &scratch[rest->members[i]];
+
+			if (*next == 1)
+				*next = 0;
+			else
+				rests[(*next)++ - 2] =
+					(struct rest){rest->members + i + 1, rest->row,
+						      rest->tenants, rest->size - i - 1};
+		}
+	}
+}
+
+static int walk(struct counter *counter, struct crowd crowd);
+
+/* A member that all hold would only double the walk, so it is counted instead. */
+static int walk_branches(struct counter *counter, struct crowd *crowd,
+			 const struct branch *branches, uint32_t count, const struct rest *rests)
+{
+	int64_t budget = counter->budget;
+
+	for (uint32_t i = 0; i < count; i++)
+		counter->scratch[branches[i].member] = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		struct crowd next = {rests + branches[i].first, branches[i].count, crowd->depth + 1,
+				     crowd->common};
+		int error = next.count == crowd->count ? 0 : walk(counter, next);
+
+		crowd->common += next.count == crowd->count;
+		/* The first branches are the largest, yet they can show early that the rest cannot
+		 * fit. */
+		if (!crowd->depth &&
+		    (budget - counter->budget) * count / (HEADSTART * (i + 1)) > budget)
+			error = error ?: -E2BIG;
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+static int walk(struct counter *counter, struct crowd crowd)
+{
+	uint64_t tenants = 0, pairs = 0, members = 0;
+
+	if (crowd.count <= FEW_HANDS) {
+		count_pairwise(counter, crowd);
+		return 0;
+	}
+	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+		pairs += tenants * rest->tenants;
+		tenants += rest->tenants;
+		members += rest->size;
+	}
+	counter->budget -= (int64_t)(2 * members + crowd.count);
+	if (counter->budget < 0)
+		return -E2BIG;
+
+	CLEANUP(free) struct rest *rests = malloc((members + 1) * sizeof(*rests));
+	CLEANUP(free)
+	struct branch *branches =
+		malloc((MIN(members, MAX_SERVICE_BACKENDS) + 1) * sizeof(*branches));
+
+	if (!rests || !branches)
+		return -ENOMEM;
+
+	uint32_t count = find_branches(counter->scratch, crowd, branches);
+
+	fill_branches(counter->scratch, crowd, rests);
+
+	int error = walk_branches(counter, &crowd, branches, count, rests);
+
+	counter->terms[crowd.depth][crowd.common] += pairs;
+	note_pair(counter, crowd.depth + crowd.common, crowd.rests[0].row, crowd.rests[1].row);
+	return error;
+}
+
+/* With y = 1 + x, the terms add up to the sum of y^overlap over all pairs. */
+static void terms_to_pairs(struct counter *counter)
+{
+	uint64_t sum[2 * NARROW + 2] = {0};
+
+	for (int depth = NARROW; depth >= 0; depth--)
+		for (int j = 2 * NARROW + 1; j >= 0; j--)
+			sum[j] = (j ? sum[j - 1] : 0) - sum[j] +
+				 (j <= NARROW ? counter->terms[depth][j] : 0);
+	for (int j = 0; j <= NARROW; j++)
+		counter->pairs[j] += sum[j];
+}
+
+static void count_wide(struct counter *counter, const struct hand *wide)
+{
+	bool held[MAX_SERVICE_BACKENDS] = {0};
+
+	for (uint32_t i = 0; i < wide->size; i++)
+		held[wide->members[i]] = true;
+	for_each(other, counter->hands) {
+		uint32_t common = 0;
+
+		if (other->wide && other >= wide)
+			continue;
+		for (uint32_t i = 0; i < other->size; i++)
+			common += held[other->members[i]];
+		counter->budget -= other->size / 4 + 1;
+		counter->pairs[common] += (uint64_t)wide->tenants * other->tenants;
+		note_pair(counter, common, wide->row, other->row);
+	}
+}
+
+static int count_pairs(struct counter *counter)
+{
+	struct rest *rests = arena_array(&counter->arena, counter->hands.count, sizeof(*rests));
+	uint32_t narrow = 0;
+
+	if (!rests)
+		return -ENOMEM;
+	for_each(hand, counter->hands) {
+		counter->pairs[hand->size] += (uint64_t)hand->tenants * (hand->tenants - 1) / 2;
+		if (hand->tenants > 1)
+			note_pair(counter, hand->size, hand->row, hand->twin);
+		if (hand->wide)
+			count_wide(counter, hand);
+		else
+			rests[narrow++] =
+				(struct rest){hand->members, hand->row, hand->tenants, hand->size};
+		if (counter->budget < 0)
+			return -E2BIG;
+	}
+
+	int error = walk(counter, (struct crowd){rests, narrow, 0, 0});
+
+	terms_to_pairs(counter);
+	return error;
+}
+
+/* Anonymous tenants are drawn with replacement: a row also pairs with itself. */
+static json_t *describe(struct counter *counter)
+{
+	const struct population *population = counter->population;
+	double rows = counter->rows, all = rows * (rows - 1) / 2, identical = 0;
+	double own_slot = population->named ? 0 : 1.0 / population->table->rows;
+	double shares[MAX_SERVICE_BACKENDS + 1] = {0}, any = 0;
+	json_t *overlap = json_array(), *worst = NULL;
+
+	for_each(hand, counter->hands) {
+		identical += hand->tenants * (hand->tenants - 1.0) / 2;
+		shares[hand->size] += own_slot * hand->tenants / rows;
+	}
+	for (uint32_t j = 0; j <= counter->widest; j++) {
+		shares[j] += (1 - own_slot) * share((double)counter->pairs[j], all);
+		any += j ? shares[j] : 0;
+		json_array_append_new(overlap, json_real(shares[j]));
+	}
+	if (counter->worst)
+		worst = json_pack("{s[oo] si}", "tenants",
+				  population_name(population, counter->worst_rows[0]),
+				  population_name(population, counter->worst_rows[1]), "overlap",
+				  counter->worst);
+	return json_pack("{so sf sf so? sb}", "overlap", overlap, "identical",
+			 own_slot + (1 - own_slot) * share(identical, all), "any_overlap", any,
+			 "worst", worst, "exact", counter->rows == population->table->rows);
+}
+
+json_t *overlap_describe(const struct population *population, enum span span)
+{
+	json_t *result = NULL;
+	int error = -E2BIG;
+
+	for (uint32_t stride = 1; error == -E2BIG; stride *= 4) {
+		CLEANUP(free) struct counter *counter = calloc(1, sizeof(*counter));
+
+		if (!counter)
+			return NULL;
+		counter->population = population;
+		counter->span = span;
+		counter->rows = howmany(population->table->rows, stride);
+		counter->budget = stride == 1 ? STEP_BUDGET : STEP_BUDGET / 8;
+		error = collect_hands(counter, stride) ?: count_pairs(counter);
+		result = error ? NULL : describe(counter);
+		arena_free(&counter->arena);
+	}
+	return result;
+}

@@ -1,0 +1,69 @@
+/* The tenants that an analysis counts, and ways to look at their rows. */
+#pragma once
+#include "placement/placement.h"
+
+/* Nobody knows how many anonymous tenants there are, so slots and named tenants count apart. */
+struct population {
+	const struct model *model;
+	const struct service *service;
+	const struct table *table;
+	bool named;
+};
+
+struct population population_of(const struct placement *placement, const struct service *service,
+				bool named);
+
+/* A new string: the row's tenant, or "slot N". */
+json_t *population_name(const struct population *population, uint32_t row);
+
+static inline const char *population_key(bool named)
+{
+	return named ? "named" : "anonymous";
+}
+
+/* The members of one tier of a short row. A whole spill spans its group, the shard included. */
+struct members {
+	const uint16_t *listed; /* NULL: a run from `first` */
+	uint32_t first, count;
+};
+
+static inline struct members members_of(const struct service *service, const uint16_t *row,
+					enum tier tier)
+{
+	const struct shape *shape = row_shape(service, row++);
+
+	if (shape->whole[tier])
+		return (struct members){NULL, shape_group(shape, tier)->first,
+					shape_group(shape, tier)->count};
+	for (enum tier before = 0; before < tier; before++)
+		row += shape_listed(shape, before);
+	return (struct members){row, 0, shape->sizes[tier]};
+}
+
+static inline uint32_t members_at(struct members members, uint32_t i)
+{
+	return members.listed ? members.listed[i] : members.first + i;
+}
+
+/* Some of a service's seats. A zeroed set is empty. */
+struct seat_set {
+	bool has[MAX_SERVICE_BACKENDS];
+	uint16_t in_group[MAX_CELLS + 1][2];
+};
+
+void seat_set_put(struct seat_set *set, const struct service *service, uint32_t seat, bool in);
+void seat_set_put_tier(struct seat_set *set, const struct service *service, const uint16_t *row,
+		       enum tier tier);
+/* The seats that are not vacant. */
+void seat_set_fill(struct seat_set *set, const struct service *service);
+
+/* How many members of the tier are in the set. */
+uint32_t seat_set_count(const struct seat_set *set, const struct service *service,
+			const uint16_t *row, enum tier tier);
+bool seat_set_reaches(const struct seat_set *set, const struct service *service,
+		      const uint16_t *row);
+
+static inline double share(double part, double whole)
+{
+	return whole > 0 ? part / whole : 0;
+}

@@ -1,0 +1,28 @@
+/* Searching for salts. Each search is a function of the model, so balancers that run it agree. */
+#pragma once
+#include "analysis/ledger.h"
+
+enum { SALT_TRIES = 4096 };
+
+/*
+ * Salts under which the named tenants meet max_overlap, changing as few as it can. A new object:
+ * "met", "salts" (all that are not 0), "moved" and "unplaced" (names), and "at_most", the number
+ * of tenants that no choice of salts could exceed, where that is known.
+ */
+json_t *salts_plan(const struct population *named);
+
+struct salt_wish {
+	const struct tenant *tenant;
+	bool must_move;	       /* otherwise it keeps its salt if that will do */
+	const uint16_t *avoid; /* the short row of a tenant to get away from, or NULL */
+};
+
+struct salt_choice {
+	uint32_t salt;
+	bool bounded; /* false: no salt meets max_overlap, and this is the best one without it */
+	bool moved;
+	uint32_t shared; /* shard members in common with the row to avoid */
+};
+
+int salt_pick(const struct population *named, const struct salt_wish *wish,
+	      struct salt_choice *choice);

@@ -1,0 +1,70 @@
+/* Refusals of changes that are valid but would hurt tenants. --force overrides them. */
+#include "analysis/diff.h"
+#include "analysis/impact.h"
+#include "daemon/daemon.h"
+
+/* A newcomer has not been checked yet, and gets the benefit of the doubt. */
+static void find_usable(const struct daemon *daemon, const struct service *running,
+			const struct service *service, struct seat_set *usable)
+{
+	for_each(backend, service->backends) {
+		bool up = true;
+
+		for_each(old, running->backends)
+			if (!old->vacant &&
+			    label_equal(&old->address.label, &backend->address.label))
+				up = member_of(daemon, running, old)->health == HEALTH_UP;
+		seat_set_put(usable, service, backend - service->backends.at,
+			     up && !backend->vacant && !backend->drain);
+	}
+}
+
+static int guard_service(const struct daemon *daemon, const struct service *running,
+			 const struct placement *next, struct report *report)
+{
+	const struct service *service = list_find(next->model->services, running->name);
+	struct seat_set before = {0}, after = {0};
+	uint32_t problems = report->count;
+
+	if (service->cells.count != running->cells.count)
+		return refuse(
+			report,
+			"this would %s the cell \"default\" of %s, which moves tenants between cells",
+			service->cells.count > running->cells.count ? "create" : "dissolve",
+			service->name);
+	find_usable(daemon, running, running, &before);
+	find_usable(daemon, running, service, &after);
+	for (int named = 0; named < 2; named++) {
+		struct population old = population_of(daemon->placement, running, named);
+		struct population new = population_of(next, service, named);
+		uint32_t example = 0, count = count_stranded(&old, &before, &new, &after, &example);
+
+		if (count && named)
+			report_add(
+				report, NOWHERE,
+				"this would leave %u named tenant%s of %s (%s%s) with no usable backend",
+				count, plural(count), service->name,
+				next->model->tenants.at[example].name,
+				count > 1 ? " and more" : "");
+		else if (count)
+			report_add(
+				report, NOWHERE,
+				"this would leave %.3g%% of the anonymous tenants of %s with no usable backend",
+				100 * share(count, new.table->rows), service->name);
+	}
+	return report->count > problems ? -EINVAL : 0;
+}
+
+int guards_check(const struct daemon *daemon, const struct proposal *proposal,
+		 const struct placement *next, struct report *report)
+{
+	int error = 0;
+
+	if (proposal->force)
+		return 0;
+	if (proposal->file != daemon->file)
+		error = diff_guard(daemon->placement, next, report);
+	else if (proposal->pool)
+		error = guard_service(daemon, proposal->pool, next, report);
+	return error ? refuse(report, "nothing changed; --force does it anyway") : 0;
+}
