@@ -1,0 +1,68 @@
+/*
+ * The exact odds of shuffle sharding, for backends of equal weight in one cell. Every probability
+ * is right to 12 significant digits or so, however small it is.
+ */
+#pragma once
+#include "analysis/odds_crowd.h"
+#include "analysis/odds_numbers.h"
+
+enum {
+	ODDS_MAX_BACKENDS = 1000000000,
+	ODDS_MAX_SIZE = 4096,
+	ODDS_MAX_NOISY = 10000,
+	ODDS_MAX_ZONES = 256,
+};
+
+/* All but the shard size, and within the limits above. */
+struct odds_question {
+	uint32_t backends, noisy;
+	uint32_t zones; /* 1 for none, and no more than there are backends */
+	uint32_t slots; /* 0 for tenants that never collide */
+};
+
+/* Answers one question for any number of sizes. */
+struct oddsmaker {
+	struct odds_question question;
+	struct crowd *crowd;
+};
+
+struct oddsmaker *oddsmaker_new(const struct odds_question *question);
+void oddsmaker_free(struct oddsmaker *maker);
+DEFINE_CLEANUP(struct oddsmaker, oddsmaker_free)
+
+struct odds {
+	struct numbers numbers;
+	mpz_t hands;
+	mpf_ptr covered, touched; /* the noisy tenants hold all, or any, of another's shard */
+	mpf_ptr overlap;	  /* [0] to [size]: two tenants share that many members */
+	mpf_ptr any_overlap;
+};
+
+enum odds_detail { WITHOUT_OVERLAP, WITH_OVERLAP };
+
+/*
+ * The part of the work that can explode, as a share of what one answer may take: a few seconds.
+ * It is 0 for a multiple of the zones, and is estimated alike on every machine.
+ */
+double odds_effort(const struct oddsmaker *maker, uint32_t size, enum odds_detail detail);
+
+/* For a size from 1 to the number of backends. NULL if memory ran out. */
+struct odds *odds_new(const struct oddsmaker *maker, uint32_t size, enum odds_detail detail);
+void odds_free(struct odds *odds);
+DEFINE_CLEANUP(struct odds, odds_free)
+
+struct odds_target {
+	double covered;
+	bool exclusive; /* a size must get under it, not merely to it */
+};
+
+struct odds_advice {
+	uint32_t size; /* the smallest that meets the target, or else the best */
+	bool met;
+	bool needs_slots;  /* slot collisions alone miss the target */
+	uint32_t searched; /* the largest size tried */
+};
+
+/* odds_advice.c */
+int odds_advise(const struct oddsmaker *maker, struct odds_target target,
+		struct odds_advice *advice);
