@@ -117,60 +117,87 @@ json_t *load_describe(const struct population *population)
 	return json_incref(list);
 }
 
+/* The listed members that serve a row now. Only their failure can move its load. */
+struct duty {
+	const uint16_t *listed;
+	uint16_t count, alive, lost;
+};
+
 /* Tries failures one at a time, looking only at the rows that list a failed seat. */
 struct trial {
 	const struct population *population;
 	struct seat_set alive, surviving;
-	struct load unshared, normal, failed;
-	uint32_t starts[MAX_SERVICE_BACKENDS + 2], *rows, *visited, number;
+	struct load unshared, normal, failed; /* the last is right only for surviving seats */
+	struct duty *duties;
+	uint32_t starts[MAX_SERVICE_BACKENDS + 2], *rows;
 };
 
-/* The listed members that serve the row now. Only their failure can move its load. */
-static struct members serving(const struct trial *trial, uint32_t index)
+static struct duty duty_of(const struct trial *trial, const uint16_t *row)
 {
 	const struct service *service = trial->population->service;
-	const uint16_t *row = table_row(trial->population->table, index);
-	enum tier tier = TIER_SHARD;
 
-	while (tier < TIER_BACKUPS && !seat_set_count(&trial->alive, service, row, tier))
-		tier++;
+	for (enum tier tier = 0; tier < TIERS; tier++) {
+		struct members members = members_of(service, row, tier);
+		uint32_t alive = seat_set_count(&trial->alive, service, row, tier);
 
-	struct members members = members_of(service, row, tier);
-
-	return members.listed ? members : (struct members){0};
+		if (alive)
+			return (struct duty){members.listed, members.listed ? members.count : 0,
+					     alive, 0};
+	}
+	return (struct duty){0};
 }
 
 static int index_rows(struct trial *trial)
 {
 	const struct table *table = trial->population->table;
 
-	trial->visited = zeroed(table->rows, sizeof(uint32_t));
+	trial->duties = zeroed(table->rows, sizeof(struct duty));
 	trial->rows = zeroed((size_t)table->rows << table->shift, sizeof(uint32_t));
-	if (!trial->visited || !trial->rows)
+	if (!trial->duties || !trial->rows)
 		return -ENOMEM;
-	for (uint32_t i = 0; i < table->rows; i++)
-		for (struct members members = serving(trial, i); members.count--;)
-			trial->starts[members.listed[members.count] + 2]++;
+	for (uint32_t i = 0; i < table->rows; i++) {
+		trial->duties[i] = duty_of(trial, table_row(table, i));
+		for (uint32_t j = 0; j < trial->duties[i].count; j++)
+			trial->starts[trial->duties[i].listed[j] + 2]++;
+	}
 	for (uint32_t seat = 2; seat < ARRAY_SIZE(trial->starts); seat++)
 		trial->starts[seat] += trial->starts[seat - 1];
 	for (uint32_t i = 0; i < table->rows; i++)
-		for (struct members members = serving(trial, i); members.count--;)
-			trial->rows[trial->starts[members.listed[members.count] + 1]++] = i;
+		for (uint32_t j = 0; j < trial->duties[i].count; j++)
+			trial->rows[trial->starts[trial->duties[i].listed[j] + 1]++] = i;
 	return 0;
 }
 
+static bool has_failed(const struct trial *trial, uint32_t seat)
+{
+	return trial->alive.has[seat] && !trial->surviving.has[seat];
+}
+
+static void count_losses(struct trial *trial, uint32_t seat)
+{
+	for (uint32_t i = trial->starts[seat]; i < trial->starts[seat + 1]; i++)
+		trial->duties[trial->rows[i]].lost++;
+}
+
+/* Clears each row's losses as it goes, so a row that lists two failed seats moves once. */
 static void respread(struct trial *trial, uint32_t seat)
 {
 	const struct population *population = trial->population;
 
 	for (uint32_t i = trial->starts[seat]; i < trial->starts[seat + 1]; i++) {
-		const uint16_t *row = table_row(population->table, trial->rows[i]);
+		struct duty *duty = &trial->duties[trial->rows[i]];
 
-		if (trial->visited[trial->rows[i]] == trial->number)
-			continue;
-		trial->visited[trial->rows[i]] = trial->number;
-		spread_row(&trial->failed, population->service, row, &trial->alive, -1);
-		spread_row(&trial->failed, population->service, row, &trial->surviving, 1);
+		if (duty->lost == duty->alive) {
+			spread_row(&trial->failed, population->service,
+				   table_row(population->table, trial->rows[i]), &trial->surviving,
+				   1);
+		} else if (duty->lost) {
+			double more = 1.0 / (duty->alive - duty->lost) - 1.0 / duty->alive;
+
+			for (uint32_t j = 0; j < duty->count; j++)
+				trial->failed.seats[duty->listed[j]] += more;
+		}
+		duty->lost = 0;
 	}
 }
 
@@ -189,10 +216,12 @@ static json_t *describe_failure(struct trial *trial, const char *name)
 	double rows = trial->population->table->rows, shifted = 0, rise = 0;
 	const char *hottest = NULL;
 
-	trial->number++;
 	trial->failed = trial->unshared;
+	for (uint32_t seat = 0; seat < service->backends.count; seat++)
+		if (has_failed(trial, seat))
+			count_losses(trial, seat);
 	for (uint32_t seat = 0; seat < service->backends.count; seat++) {
-		if (trial->alive.has[seat] && !trial->surviving.has[seat]) {
+		if (has_failed(trial, seat)) {
 			shifted += trial->normal.seats[seat];
 			respread(trial, seat);
 		}
@@ -253,6 +282,6 @@ json_t *failures_describe(const struct population *population)
 	json_t *result = index_rows(trial) ? NULL : run_trials(trial);
 
 	free(trial->rows);
-	free(trial->visited);
+	free(trial->duties);
 	return result;
 }

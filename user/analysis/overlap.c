@@ -42,6 +42,8 @@ struct counter {
 	uint64_t terms[NARROW + 1][NARROW + 1];
 	uint64_t pairs[MAX_SERVICE_BACKENDS + 1];
 	uint32_t scratch[MAX_SERVICE_BACKENDS]; /* zero between uses */
+	/* Of all seats before each one, so that a run hashes as a list of its members would. */
+	uint64_t hash_before[MAX_SERVICE_BACKENDS + 1];
 };
 
 static int by_member(const void *a, const void *b)
@@ -77,7 +79,8 @@ static uint32_t read_row(const struct counter *counter, struct hand *hand, uint1
 		struct members members = members_of(service, row, tier);
 
 		if (!members.listed && !out) {
-			hand->hash += mix(MAX_SERVICE_BACKENDS + 1 + members.first);
+			hand->hash += counter->hash_before[members.first + members.count] -
+				      counter->hash_before[members.first];
 			continue;
 		}
 		for (uint32_t i = 0; i < members.count; i++) {
@@ -102,12 +105,16 @@ static int by_hash(const void *a, const void *b)
 
 static int collect_hands(struct counter *counter, uint32_t stride)
 {
+	const struct service *service = counter->population->service;
 	struct hand *hands = arena_array(&counter->arena, counter->rows, sizeof(*hands));
 	uint16_t members[MAX_SERVICE_BACKENDS];
 	uint32_t count = 0, stored = 0;
 
 	if (!hands)
 		return -ENOMEM;
+	for (uint32_t i = 0; i < service->backends.count; i++)
+		counter->hash_before[i + 1] =
+			counter->hash_before[i] + (service->backends.at[i].vacant ? 0 : mix(i + 1));
 	for (uint32_t i = 0; i < counter->rows; i++) {
 		hands[i] = (struct hand){.row = i * stride, .tenants = 1};
 		read_row(counter, &hands[i], NULL);

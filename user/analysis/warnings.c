@@ -47,6 +47,8 @@ static void survey_size(struct survey *survey)
 	uint32_t count = shape->cell->primaries.count, size = shape->sizes[TIER_SHARD];
 	uint32_t more = shard_size(shard, count + 1), fewer = shard_size(shard, count - 1);
 
+	if (shard->mode == MODE_STRICT && shape->cell->backups.count)
+		warn(survey, "strict mode never uses the backups");
 	if (shard->size == UNSET && shard->percent == UNSET) {
 		if (!shape->cell->dedicated)
 			warn(survey,
@@ -68,8 +70,6 @@ static void survey_size(struct survey *survey)
 		warn(survey,
 		     "one backend fewer changes the shard size from %u to %u, which moves every tenant",
 		     size, fewer);
-	if (shard->mode == MODE_STRICT && shape->cell->backups.count)
-		warn(survey, "strict mode never uses the backups");
 }
 
 /* Draws, in seats, and the shards with no member or with members in one zone only. */
@@ -137,16 +137,24 @@ static void survey_members(struct survey *survey)
 {
 	const struct seat_group *group = &survey->shape->cell->primaries;
 	const struct backend *first = &survey->service->backends.at[group->first];
+	const struct backend *seated = NULL;
 	bool vacancies = false, one_zone = true;
 
 	for (const struct backend *backend = first; backend < first + group->count; backend++) {
 		vacancies |= backend->vacant;
-		one_zone &= !text_compare(backend->zone, first->zone);
+		if (backend->vacant)
+			continue;
+		seated = seated ?: backend;
+		one_zone &= !text_compare(backend->zone, seated->zone);
 	}
-	if (first->zone && one_zone)
+	if (!seated) {
+		warn(survey, "every seat is vacant");
+		return;
+	}
+	if (seated->zone && one_zone)
 		warn(survey,
 		     "all backends are in the zone %s, so one zone failure empties every shard",
-		     first->zone);
+		     seated->zone);
 	if (survey->shape->whole[TIER_SHARD] || (one_zone && !vacancies))
 		return;
 

@@ -62,9 +62,11 @@ static int write_page(struct invocation *invocation, const char *path)
 		json_decref(TAKE(invocation->result));
 		return 0;
 	}
-	return ferror(file) | fclose(file)
-		       ? fail(invocation->report, -errno, "cannot write %s", path)
-		       : 0;
+
+	bool failed = ferror(file);
+
+	return fclose(file) || failed ? fail(invocation->report, -errno, "cannot write %s", path)
+				      : 0;
 }
 
 int run_plan(struct invocation *invocation)

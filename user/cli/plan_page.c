@@ -9,7 +9,8 @@ enum {
 	TOP = 12,
 	BOTTOM = 28,
 	GRID_LINES = 4,
-	MAX_LABELS = 16,
+	LETTER = 7, /* the width of one, roughly */
+	LABEL_GAP = 16,
 	OPEN_ROWS = 12
 };
 
@@ -22,6 +23,7 @@ static const char style[] =
 	"th{font-size:.8em}.number{text-align:right}summary{cursor:pointer}"
 	".warning{border-left:4px solid var(--b);padding:.3em .8em;background:#e8963a22}"
 	"svg{width:100%}svg text{font-size:12px;fill:currentColor}svg line{stroke:var(--line)}"
+	"span.bar1{margin-left:1em}"
 	".bar0{fill:var(--a);color:var(--a)}.bar1{fill:var(--b);color:var(--b)}";
 
 static void print_escaped(const char *text, FILE *stream)
@@ -74,12 +76,30 @@ static void print_bars(const struct section *section, size_t index, double top, 
 		print_cell(row, section->columns, stream);
 		fprintf(stream, ": %s</title></rect>", percent_text(value));
 	}
-	if (index % howmany(count, MAX_LABELS / (section->sorted + 1)))
-		return;
-	fprintf(stream, "<text x=\"%.2f\" y=\"%d\" text-anchor=\"middle\">", middle,
-		TOP + HEIGHT + 18);
-	print_cell(row, section->columns, stream);
-	fputs("</text>\n", stream);
+}
+
+/* As many as fit. Where some are left out, the others start at their bars. */
+static void print_labels(const struct section *section, FILE *stream)
+{
+	size_t count = json_array_size(section->rows), room = 0;
+	double step = (double)(WIDTH - LEFT) / (double)count;
+
+	for (size_t i = 0; i < count; i++) {
+		CLEANUP(free)
+		char *text = column_text(json_array_get(section->rows, i), section->columns);
+
+		room = MAX(room, LETTER * strlen(text ?: "") + LABEL_GAP);
+	}
+
+	size_t every = howmany(room * count, WIDTH - LEFT);
+
+	for (size_t i = 0; i + every <= count; i += every) {
+		fprintf(stream, "<text x=\"%.2f\" y=\"%d\" text-anchor=\"%s\">",
+			LEFT + ((double)i + (every > 1 ? 0 : 0.5)) * step, TOP + HEIGHT + 18,
+			every > 1 ? "start" : "middle");
+		print_cell(json_array_get(section->rows, i), section->columns, stream);
+		fputs("</text>\n", stream);
+	}
 }
 
 static void print_chart(const struct section *section, FILE *stream)
@@ -108,6 +128,7 @@ static void print_chart(const struct section *section, FILE *stream)
 	}
 	for (i = 0; i < json_array_size(section->rows); i++)
 		print_bars(section, i, line * GRID_LINES, stream);
+	print_labels(section, stream);
 	fputs("</svg>\n", stream);
 }
 

@@ -64,13 +64,13 @@ static void lay_out_overlap(const struct layout *layout, json_t *population)
 	       *of_reaches = json_object_get(reaches, "overlap");
 	json_auto_t *rows = json_array(), *remarks = json_array();
 
-	for (size_t i = 0; i < json_array_size(of_reaches); i++) {
+	for (size_t i = 0; i < MAX(json_array_size(of_shards), json_array_size(of_reaches)); i++) {
 		json_t *shard = json_array_get(of_shards, i),
 		       *reach = json_array_get(of_reaches, i);
 
 		if (json_real_value(shard) > 0 || json_real_value(reach) > 0)
 			json_array_append_new(rows,
-					      json_pack("{sI sO? sO}", "common", (json_int_t)i,
+					      json_pack("{sI sO? sO?}", "common", (json_int_t)i,
 							"shards", shard, "reaches", reach));
 	}
 	remark_on_overlap(remarks, shards, "Shards");
