@@ -28,16 +28,25 @@ static void add_entry(struct list_reader *reader, json_t *settings, struct place
 		report_add(reader->report, NOWHERE, "out of memory");
 }
 
+/* A mistyped address must not pass for the name of the backend beside it. */
+static bool looks_like_address(const char *word)
+{
+	struct label address;
+
+	return !address_parse(word, &address) ||
+	       (!word[strspn(word, "0123456789.:/")] && strchr(word, '.')) ||
+	       (!word[strspn(word, "0123456789abcdefABCDEF.:/")] && strchr(word, ':'));
+}
+
 static void read_line(struct list_reader *reader, char *line, struct place place)
 {
 	json_t *settings = json_object();
-	struct label address;
 	char *rest;
 
 	for (char *word = strtok_r(line, SEPARATORS, &rest); word && *word != '#';
 	     word = strtok_r(NULL, SEPARATORS, &rest)) {
 		char *value = strchr(word, '=');
-		bool is_address = !address_parse(word, &address),
+		bool is_address = looks_like_address(word),
 		     alone = !rest || !rest[strspn(rest, SEPARATORS)];
 		const char *key = is_address || (alone && !json_object_get(settings, "address")) ||
 						  json_object_get(settings, "name")

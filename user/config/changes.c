@@ -204,7 +204,7 @@ static int apply_backends(struct reader reader, struct service *service, json_t 
 	return 0;
 }
 
-/* A salt goes when its tenant does. */
+/* A salt goes when its tenant does. A salt of 0 is none, and matters only against the file's. */
 static int apply_salts(struct reader reader, const struct model *model, struct service *service,
 		       json_t *changes, json_t *kept)
 {
@@ -215,7 +215,10 @@ static int apply_salts(struct reader reader, const struct model *model, struct s
 	if (error)
 		return error;
 	for_each(salt, service->salts) {
-		if (list_find(model->tenants, salt->name))
+		json_t *patch = json_object_get(json_object_get(kept, CHANGED_SALTS), salt->name);
+		bool idle = !salt->value && json_object_get(patch, "name");
+
+		if (!idle && list_find(model->tenants, salt->name))
 			service->salts.at[count++] = *salt;
 		else
 			json_object_del(json_object_get(kept, CHANGED_SALTS), salt->name);

@@ -105,6 +105,9 @@ static void take_seat(struct backend *newcomer, struct open_seat *seat)
 	newcomer->backup = node_has(newcomer->node, "backup") ? newcomer->backup : old->backup;
 }
 
+/* In rising order of worth. A seat that would stay empty comes before one to be given up. */
+enum { FITS = 1 << 0, SAME_WEIGHT = 1 << 1, STAYS = 1 << 2, SAME_ADDRESS = 1 << 3 };
+
 /* 0 if the newcomer cannot sit there; otherwise more is better. */
 static int suitability(const struct backend *newcomer, const struct open_seat *seat)
 {
@@ -114,9 +117,9 @@ static int suitability(const struct backend *newcomer, const struct open_seat *s
 	    strcmp(old->cell, newcomer->cell ?: DEFAULT_CELL) != 0 ||
 	    old->backup != newcomer->backup)
 		return 0;
-	/* A seat that would otherwise stay empty comes before one that would be given up. */
-	return 1 + (old->weight == newcomer->weight) + 2 * seat->keep +
-	       4 * label_equal(&old->address.label, &newcomer->address.label);
+	return FITS | (old->weight == newcomer->weight ? SAME_WEIGHT : 0) |
+	       (seat->keep ? STAYS : 0) |
+	       (label_equal(&old->address.label, &newcomer->address.label) ? SAME_ADDRESS : 0);
 }
 
 static bool seat_is_used(const struct seater *seater, const char *name)
@@ -127,18 +130,31 @@ static bool seat_is_used(const struct seater *seater, const char *name)
 	return service_seat(seater->service, name);
 }
 
-static int find_seat(struct seater *seater, struct backend *newcomer)
+/* Seats each newcomer whose best open seat has the quality. */
+static void offer_seats(struct seater *seater, int quality)
 {
-	struct open_seat *best = NULL;
-	char name[128];
+	for_each(newcomer, seater->newcomers) {
+		struct open_seat *best = NULL;
+		int highest = 0;
 
-	for_each(seat, seater->seats)
-		if (suitability(newcomer, seat) > (best ? suitability(newcomer, best) : 0))
-			best = seat;
-	if (best) {
-		take_seat(newcomer, best);
-		return 0;
+		if (newcomer->seat)
+			continue;
+		for_each(seat, seater->seats) {
+			int own = suitability(newcomer, seat);
+
+			if (own > highest) {
+				highest = own;
+				best = seat;
+			}
+		}
+		if (highest & quality)
+			take_seat(newcomer, best);
 	}
+}
+
+static int make_seat(struct seater *seater, struct backend *newcomer)
+{
+	char name[128];
 	/* Names come back, while the seat of that name may have gone to another. */
 	const char *seat = newcomer->name;
 
@@ -158,8 +174,12 @@ static int seat_newcomers(struct seater *seater)
 		if (seat && (newcomer->seat || suitability(newcomer, seat)))
 			take_seat(newcomer, seat);
 	}
+	/* Close matches go first, or a newcomer that fits anywhere could take their seats. */
+	offer_seats(seater, SAME_ADDRESS);
+	offer_seats(seater, SAME_WEIGHT);
+	offer_seats(seater, FITS);
 	for_each(newcomer, seater->newcomers)
-		if (!newcomer->seat && find_seat(seater, newcomer))
+		if (!newcomer->seat && make_seat(seater, newcomer))
 			return -ENOMEM;
 	return 0;
 }
