@@ -1,0 +1,286 @@
+/* Changes on top of a file, and who takes which seat. JSON is written with single quotes here. */
+#include "config/seating.h"
+#include "support.h"
+
+#define IN_API(section, patches) "{'services': {'api': {'" section "': {" patches "}}}}"
+#define TENANTS "tenants: [{name: north, prefixes: [198.51.100.0/24]}, {name: south}]\n"
+#define POOL(backends) HEAD TENANTS SERVICE "  shard: {size: 2}\n  backends: [" backends "]\n"
+#define BACKEND(number, more) "{name: w" #number ", address: 10.1.0." #number more "},"
+#define THREE BACKEND(1, "") BACKEND(2, "") BACKEND(3, "")
+#define NEW(number, more) "{'name': 'w" #number "', 'address': '10.1.0." #number "'" more "}"
+
+/* What the daemon holds. */
+struct running {
+	struct model *file, *model;
+	json_t *changes;
+};
+
+static void running_clear(struct running *running)
+{
+	model_release(running->model);
+	model_release(running->file);
+	json_decref(running->changes);
+}
+
+#define RUNNING(name, text)                                                \
+	__attribute__((cleanup(running_clear))) struct running name = {0}; \
+	reload(&(name), text)
+
+static json_t *parse(const char *text)
+{
+	CLEANUP(free) char *copy = strdup(text);
+
+	for (char *quote = copy; quote && (quote = strchr(quote, '\''));)
+		*quote = '"';
+
+	json_t *value = json_loads(copy, 0, NULL);
+
+	assert_non_null(value);
+	return value;
+}
+
+/* Takes over `changes`. What is kept must come through a second time as it is. */
+static void apply(struct running *running, json_t *changes)
+{
+	json_auto_t *given = changes, *again = NULL;
+	MODEL *same = NULL;
+	REPORT(report);
+
+	model_release(TAKE(running->model));
+	json_decref(running->changes);
+	if (changes_apply(running->file, given, &running->model, &running->changes, &report))
+		fail_msg("refused: %s", report_first(&report));
+	assert_int_equal(changes_apply(running->file, running->changes, &same, &again, &report), 0);
+
+	json_auto_t *first = config_json(running->model, true), *second = config_json(same, true);
+
+	assert_true(json_equal(again, running->changes));
+	assert_true(json_equal(first, second));
+}
+
+static void reload(struct running *running, const char *text)
+{
+	model_release(running->file);
+	running->file = load(text);
+	apply(running, json_incref(running->changes));
+}
+
+static void assert_changes(const struct running *running, const char *expected)
+{
+	json_auto_t *wanted = parse(expected);
+
+	if (!json_equal(running->changes, wanted))
+		fail_msg("the changes are %s, not %s", json_dumps(running->changes, 0), expected);
+}
+
+TEST(changes_are_kept_in_one_form)
+{
+	static const char *const cases[][2] = {
+		{IN_API("backends", "'w1': {'weight': '1', 'drain': false, 'seat': 'w1'}"), "{}"},
+		{IN_API("backends", "'w1': {'cell': 'default', 'zone': null}"), "{}"},
+		{IN_API("backends", "'w1': {'weight': '2', 'address': '10.1.0.1'}"),
+		 IN_API("backends", "'w1': {'weight': 2}")},
+		{IN_API("backends", "'w4': " NEW(4, ", 'weight': 1, 'seat': 'w4'")),
+		 IN_API("backends", "'w4': " NEW(4, ""))},
+		{IN_API("backends", "'w8': null, 'w9': {'drain': true}"), "{}"},
+		{"{'services': {'gone': {'backends': {'w1': null}}}}", "{}"},
+		{"{'tenants': {'south': {'prefixes': ['2001:DB8:0::/48']}}}",
+		 "{'tenants': {'south': {'prefixes': ['2001:db8::/48']}}}"},
+		{IN_API("salts", "'north': {'name': 'north', 'salt': 0}"), "{}"},
+		{IN_API("salts", "'nobody': {'name': 'nobody', 'salt': 4}"), "{}"},
+		{IN_API("vacant", "'w1': {'name': 'w1', 'vacant': true}"), "{}"},
+	};
+	RUNNING(running, POOL(THREE));
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		apply(&running, parse(cases[i][0]));
+		assert_changes(&running, cases[i][1]);
+	}
+}
+
+TEST(a_change_lasts_until_the_file_agrees)
+{
+	RUNNING(running, POOL(THREE));
+
+	apply(&running,
+	      parse(IN_API("backends", "'w1': null, 'w2': {'weight': 5}, 'w4': " NEW(4, ""))));
+	assert_non_null(service_backend(running.file->services.at, "w1"));
+	assert_int_equal(service_backend(running.file->services.at, "w2")->weight, 1);
+
+	reload(&running, POOL(BACKEND(2, ", weight: 3, drain: true") BACKEND(3, "")));
+	assert_changes(&running, IN_API("backends", "'w2': {'weight': 5}, 'w4': " NEW(4, "")));
+	assert_true(service_backend(running.model->services.at, "w2")->drain);
+	assert_int_equal(service_backend(running.model->services.at, "w2")->weight, 5);
+
+	reload(&running, POOL(BACKEND(2, ", weight: 5") BACKEND(3, "") BACKEND(4, "")));
+	assert_changes(&running, "{}");
+	reload(&running, POOL(THREE));
+	assert_null(service_backend(running.model->services.at, "w4"));
+	assert_non_null(service_backend(running.model->services.at, "w1"));
+}
+
+TEST(a_salt_of_zero_overrides_the_file_and_a_salt_goes_with_its_tenant)
+{
+	RUNNING(running, POOL(THREE) "  salts: {north: 3}\n");
+
+	apply(&running, parse(IN_API("salts", "'north': {'name': 'north', 'salt': 0}")));
+	assert_changes(&running, IN_API("salts", "'north': {'salt': 0}"));
+	assert_int_equal(service_salt(running.model->services.at, running.model->tenants.at), 0);
+	apply(&running, parse("{'tenants': {'north': null}}"));
+	assert_int_equal(running.model->services.at->salts.count, 0);
+}
+
+TEST(a_change_is_held_to_the_rules_of_the_file)
+{
+	static const char *const cases[][2] = {
+		{IN_API("backends", "'w1': {'address': '10.1.0.2'}"), "10.1.0.2"},
+		{IN_API("backends", "'w1': {'seat': 'w2'}"), "seat"},
+		{IN_API("backends", "'w1': {'weight': 0}"), "weight"},
+		{IN_API("backends", "'w1': {'zone': 'a'}"), "no zone"},
+		{"{'tenants': {'south': {'prefixes': ['198.51.100.0/24']}}}", "198.51.100.0/24"},
+		{"{'tenants': {'south': {'class': 'gold'}}}", "gold"},
+	};
+	MODEL *file = load(POOL(THREE));
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		json_auto_t *changes = parse(cases[i][0]), *kept = NULL;
+		MODEL *model = NULL;
+		REPORT(report);
+
+		assert_int_equal(changes_apply(file, changes, &model, &kept, &report), -EINVAL);
+		assert_contains(report_first(&report), cases[i][1]);
+	}
+}
+
+/* `leaving` holds seats. One that is followed by "!" is given up rather than kept. */
+static void reseat(struct running *running, const char *leaving, const char *coming)
+{
+	const struct service *service = running->model->services.at;
+	json_auto_t *newcomers = parse(coming);
+	json_t *changes = json_deep_copy(running->changes);
+	CLEANUP(free) char *words = strdup(leaving);
+	struct leaver leavers[8];
+	struct seating seating = {service, {leavers, 0}, newcomers};
+	REPORT(report);
+
+	for (char *rest, *word = strtok_r(words, " ", &rest); word;
+	     word = strtok_r(NULL, " ", &rest)) {
+		const char *seat = strsep(&word, "!");
+
+		leavers[seating.leavers.count++] =
+			(struct leaver){service_seat(service, seat), !word};
+	}
+	assert_int_equal(seating_apply(&seating, changes, &report), 0);
+	apply(running, changes);
+}
+
+/* As "seat=holder ...", with "-" for a vacancy. */
+static void assert_seats(const struct running *running, const char *expected)
+{
+	TEXT_BUFFER(text);
+
+	for_each(backend, running->model->services.at->backends)
+		text_add(&text, "%s%s=%s", text.size ? " " : "", backend->seat,
+			 backend->vacant ? "-" : backend->name);
+	assert_string_equal(text.bytes, expected);
+}
+
+TEST(a_replacement_inherits_the_seat_and_moves_nobody)
+{
+	RUNNING(running, POOL(BACKEND(1, ", zone: a, weight: 4") BACKEND(2, ", zone: a") BACKEND(
+				 3, ", zone: b") BACKEND(4, ", zone: b") BACKEND(5, ", zone: c")));
+
+	reseat(&running, "w1 w3", "[" NEW(8, ", 'seat': 'w1'") "," NEW(7, ", 'zone': 'b'") "]");
+	assert_seats(&running, "w1=w8 w2=w2 w3=w7 w4=w4 w5=w5");
+	for (int i = 0; i < 200; i++) {
+		TEXT_BUFFER(tenant);
+		TEXT_BUFFER(before);
+
+		text_add(&tenant, "100.64.%d.1", i);
+		text_add(&before, "%s", reach_text(running.file, tenant.bytes));
+		assert_string_equal(reach_text(running.model, tenant.bytes), before.bytes);
+	}
+}
+
+TEST(a_vacancy_waits_for_a_backend_of_its_zone_cell_and_kind)
+{
+	RUNNING(running, POOL(BACKEND(1, ", zone: a") BACKEND(2, ", zone: b")
+				      BACKEND(3, ", zone: a, cell: east")) "  cells: {east: {}}\n");
+
+	reseat(&running, "w1", "[]");
+	reseat(&running, "",
+	       "[" NEW(4, ", 'zone': 'b'") "," NEW(5, ", 'zone': 'a', 'cell': 'east'") "," NEW(
+		       6, ", 'zone': 'a', 'backup': true") "]");
+	assert_seats(&running, "w1=- w2=w2 w4=w4 w6=w6 w3=w3 w5=w5");
+	reseat(&running, "", "[" NEW(7, ", 'zone': 'a'") "]");
+	assert_seats(&running, "w1=w7 w2=w2 w4=w4 w6=w6 w3=w3 w5=w5");
+}
+
+TEST(a_seat_can_be_given_up_unless_it_is_the_last_of_its_cell)
+{
+	RUNNING(running, POOL(THREE "{seat: s, vacant: true}," BACKEND(4, ", cell: east")
+				      BACKEND(5, ", cell: east")) "  cells: {east: {}}\n");
+
+	reseat(&running, "w1 w2! s! w4! w5!", "[]");
+	assert_seats(&running, "w1=- w3=w3 w4=-");
+	reseat(&running, "w1!", "[]");
+	assert_seats(&running, "w3=w3 w4=-");
+}
+
+TEST(a_name_that_comes_back_gets_its_seat_or_else_a_new_one)
+{
+	RUNNING(running, POOL(THREE));
+
+	reseat(&running, "w1 w2", "[]");
+	reseat(&running, "", "[" NEW(2, "") "]");
+	assert_seats(&running, "w1=- w2=w2 w3=w3");
+	reseat(&running, "", "[" NEW(1, "") "]");
+	assert_changes(&running, "{}");
+
+	reseat(&running, "w1", "[" NEW(4, "") "]");
+	reseat(&running, "", "[" NEW(1, "") "]");
+	assert_seats(&running, "10.1.0.1~2=w1 w1=w4 w2=w2 w3=w3");
+}
+
+TEST(a_seat_that_would_stay_vacant_is_filled_first)
+{
+	RUNNING(running, POOL(THREE));
+
+	reseat(&running, "w1! w2", "[" NEW(4, "") "]");
+	assert_seats(&running, "w2=w4 w3=w3");
+}
+
+TEST(close_matches_are_seated_first_in_any_order)
+{
+	static const char *const newcomers[] = {NEW(5, ", 'weight': 7"), NEW(6, ", 'weight': 2"),
+						"{'name': 'w7', 'address': '10.1.0.1'}"};
+
+	for (int order = 0; order < 6; order++) {
+		int first = order / 2, step = 1 + order % 2;
+		RUNNING(running, POOL(BACKEND(1, "") BACKEND(2, ", weight: 2") BACKEND(3, "")));
+		TEXT_BUFFER(list);
+
+		text_add(&list, "[%s, %s, %s]", newcomers[first], newcomers[(first + step) % 3],
+			 newcomers[(first + 2 * step) % 3]);
+		reseat(&running, "w1 w2 w3", list.bytes);
+		assert_seats(&running, "w1=w7 w2=w6 w3=w5");
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(changes_are_kept_in_one_form),
+		cmocka_unit_test(a_change_lasts_until_the_file_agrees),
+		cmocka_unit_test(a_salt_of_zero_overrides_the_file_and_a_salt_goes_with_its_tenant),
+		cmocka_unit_test(a_change_is_held_to_the_rules_of_the_file),
+		cmocka_unit_test(a_replacement_inherits_the_seat_and_moves_nobody),
+		cmocka_unit_test(a_vacancy_waits_for_a_backend_of_its_zone_cell_and_kind),
+		cmocka_unit_test(a_seat_can_be_given_up_unless_it_is_the_last_of_its_cell),
+		cmocka_unit_test(a_name_that_comes_back_gets_its_seat_or_else_a_new_one),
+		cmocka_unit_test(a_seat_that_would_stay_vacant_is_filled_first),
+		cmocka_unit_test(close_matches_are_seated_first_in_any_order),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
