@@ -3,7 +3,7 @@ BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium gmp
+PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium gmp openssl
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
@@ -11,11 +11,12 @@ INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 C_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) $(INCLUDES)
 BPF_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) -O2 -g -target bpf -mcpu=v3 \
 	-iquote include -I/usr/include/$(shell $(CC) -print-multiarch)
-LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
+LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lhttp_parser -lm
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
 SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
+SKELETON_USERS := $(shell grep -l shardlb.skel.h $(SHARED))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
@@ -52,7 +53,7 @@ $(BUILD)/%.skel.h:
 	$(BPFTOOL) gen object $(BUILD)/$*.linked.o $^
 	$(BPFTOOL) gen skeleton $(BUILD)/$*.linked.o name $*_bpf > $@
 
-$(BUILD)/user/dataplane/attach.o $(BUILD)/sanitized/user/dataplane/attach.o: $(BUILD)/shardlb.skel.h
+$(call objects,$(SKELETON_USERS)) $(call objects,$(SKELETON_USERS),sanitized/): $(BUILD)/shardlb.skel.h
 $(BUILD)/tests/bench/xdp-timer.o: $(BUILD)/source.skel.h
 
 $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),sanitized/) \

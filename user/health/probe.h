@@ -1,8 +1,8 @@
 /* Checks one backend again and again, and turns the results into a verdict. */
 #pragma once
-#include <event2/event.h>
-
-#include "config/model.h"
+#include "health/answer.h"
+#include "health/exchange.h"
+#include "health/schedule.h"
 
 enum health { HEALTH_UNKNOWN, HEALTH_UP, HEALTH_DOWN };
 
@@ -16,23 +16,45 @@ struct verdict {
 /* The first pass is enough for a backend of unknown health. True if the health changed. */
 bool verdict_update(struct verdict *verdict, const struct check *check, bool passed);
 
-struct probe {
-	struct verdict verdict;
-	char reason[96]; /* of the latest result that agreed with the verdict */
-
-	struct label address;
-	struct check check;
-	void (*changed)(void *context);
+struct probe_owner {
+	void (*changed)(void *context); /* the health; runs from the event loop */
+	/* While on, what this port sends to the backend must go to the VIP. In host byte order. */
+	void (*steer)(void *context, uint8_t protocol, uint16_t local_port, bool on);
 	void *context;
-	struct event *next, *answer;
-	int fd;
-	uint64_t due; /* in milliseconds, on the monotonic clock */
 };
 
-/* Idle until it is configured. `changed` runs from the event loop when the health changes. */
+struct probe {
+	struct verdict verdict;
+	char reason[320]; /* of the latest result that agreed with the verdict */
+
+	struct label address, vip; /* the VIP's kind is 0 in a check by address */
+	struct probe_owner owner;
+	struct check check;
+	uint64_t digest; /* of the settings whose change restarts it */
+	SSL_CTX *tls;
+	struct schedule schedule;
+	struct exchange try;
+	struct answer *answer;	     /* to the try under way */
+	char finding[FINDING_BYTES]; /* that the reason gives */
+
+	/* While the VIP is silent, a second try asks the backend's own address. */
+	struct exchange direct;
+	bool vip_silent, answers_directly;
+	bool held; /* a failure waits for that try, so that the verdict comes with its cause */
+};
+
+/* Idle until it is configured. */
 struct probe *probe_new(struct event_base *base, const struct label *address, enum health health,
-			void (*changed)(void *context), void *context);
+			struct probe_owner owner);
 void probe_free(struct probe *probe);
 
-/* True if the check differs from the running one, and so starts anew after `delay` milliseconds. */
-bool probe_configure(struct probe *probe, const struct check *check, uint32_t delay);
+/*
+ * True if the check differs from the running one, and so starts anew after `delay` milliseconds.
+ * The check's strings and lists are borrowed until the next call. `vip` is NULL to check by
+ * address.
+ */
+bool probe_configure(struct probe *probe, const struct check *check, const struct label *vip,
+		     uint32_t delay);
+
+/* Does all that can fail about a model's checks. Probes of another model are not affected. */
+int checks_prepare(const struct model *model, struct report *report);
