@@ -1,108 +1,57 @@
 /* Chooses the backend of a new flow inside its tenant's reach, by rendezvous hashing. */
 #pragma once
-#include "count.h"
-
-/* A rank is a cost above a member's number, so the least rank wins and ties go by seat. */
-enum { MEMBER_BITS = 12 };
-#define NO_RANK (~0ULL >> 1)
-
-/* One flow's view of a service's members. */
-struct ballot {
-	__u64 seed;
-	__u32 bucket;
-	__u32 root, first_member;
-	__u32 wanted; /* the state bit that a member's backend must have */
-};
-
-INLINE const struct member_entry *ballot_member(const struct ballot *ballot, __u32 number)
-{
-	return ANCHOR(&root_at(ballot->root)
-			       ->members[within(ballot->first_member + number, MAX_BACKENDS)]);
-}
-
-INLINE __u32 ballot_winner(const struct ballot *ballot, __u64 rank)
-{
-	return rank == NO_RANK ? 0 : ballot_member(ballot, rank % (1 << MEMBER_BITS))->backend;
-}
-
-INLINE __u32 member_is(const struct member_entry *member, __u32 wanted)
-{
-	return READ_ONCE(state.backends[member->backend].state) & wanted;
-}
-
-/* The best of `count` members, whatever their weights: those listed in `page`, or else a run. */
-INLINE __u32 best_by_lot(const struct ballot *ballot, const union page *page, __u32 first,
-			 __u32 count, const __u32 limit)
-{
-	const struct member_entry *members = ANCHOR(&root_at(ballot->root)->members[0]);
-	__u64 best = NO_RANK;
-
-#pragma nounroll
-	for (__u32 i = 0; i < limit && below(i, count); i++) {
-		__u64 number = page ? page->cells[within(first + i, PAGE_CELLS)] : first + i;
-		const struct member_entry *member =
-			&members[within(ballot->first_member + number, MAX_BACKENDS)];
-		__u64 lot = draw(ballot->seed, member->seat_low, member->seat_high);
-
-		if (likely(member_is(member, ballot->wanted)))
-			best = least(best, lot << MEMBER_BITS | number);
-	}
-	return ballot_winner(ballot, best);
-}
+#include "ballot.h"
 
 /* Weights have acted in the ranking that made the list, and would count twice here. */
 GLOBAL int choose_listed(const struct ballot *ballot, const union page *page, __u32 first,
 			 __u32 count)
 {
-	return ballot && page ? (int)best_by_lot(ballot, page, first, count, MAX_LISTED) : 0;
-}
-
-struct scan {
-	const struct ballot *ballot;
-	__u64 best;
-	__u32 first, backend;
-};
-
-static long scan_step(__u32 step, struct scan *scan)
-{
-	const struct member_entry *member = ballot_member(scan->ballot, scan->first + step);
-
-	if (!member_is(member, scan->ballot->wanted))
+	if (!ballot || !page)
 		return 0;
 
-	__u64 cost = draw_cost(draw(scan->ballot->seed, member->seat_low, member->seat_high),
-			       member->weight);
+	int backend = likely(ballot->plain) ? best_by_lot(ballot, page, first, count, MAX_LISTED)
+					    : NEEDS_WEIGHING;
 
-	if (cost < scan->best) {
-		scan->best = cost;
-		scan->backend = member->backend;
-	}
-	return 0;
+	return likely(backend >= 0) ? backend : (int)weigh(ballot, page, first, count, false);
 }
 
-/* The best of a whole group, by weight. All three ways give the same answer. */
+/* The first usable of a bucket's cached ranks, if the lots alone decide among them. */
+INLINE int first_cached(const struct ballot *ballot, const union page *page, __u32 cell)
+{
+	__u32 states = 0, backend = 0;
+
+	for (int i = CACHED_RANKS - 1; i >= 0; i--) {
+		const struct member_entry *member =
+			ballot_member(ballot, page->cells[within(cell + i, PAGE_CELLS)]);
+		__u32 bits = member_state(member);
+
+		states |= bits;
+		if (bits & ballot->wanted)
+			backend = member->backend;
+	}
+	return ballot->plain && !(states & BACKEND_STEERED) ? (int)backend : NEEDS_WEIGHING;
+}
+
+/* The best of a whole group, by weight. A large one is searched only if its cache has no room. */
 GLOBAL int choose_whole(const struct ballot *ballot, const struct group_entry *group)
 {
 	if (!ballot || !group)
 		return 0;
-	if (group->uniform && group->count <= SMALL_GROUP)
-		return (int)best_by_lot(ballot, NULL, group->first, group->count, SMALL_GROUP);
 
 	__u32 cell = ballot->bucket * CACHED_RANKS;
 	const union page *page = extent_page(&group->ranks, cell / PAGE_CELLS);
+	int backend = 0;
 
-	for (int i = 0; page && i < CACHED_RANKS; i++) {
-		const struct member_entry *member =
-			ballot_member(ballot, page->cells[within(cell + i, PAGE_CELLS)]);
-
-		if (member_is(member, ballot->wanted))
-			return member->backend;
+	if (page && ballot->balance != BALANCE_PRIMARY) {
+		backend = first_cached(ballot, page, cell);
+		if (backend < 0)
+			backend = (int)weigh(ballot, page, cell % PAGE_CELLS, CACHED_RANKS, true);
+	} else if (ballot->plain && group->uniform && group->count <= SMALL_GROUP) {
+		backend = best_by_lot(ballot, NULL, group->first, group->count, SMALL_GROUP);
 	}
-
-	struct scan scan = {ballot, ~0ULL, group->first, 0};
-
-	bpf_loop(group->count, scan_step, &scan, 0);
-	return (int)scan.backend;
+	if (backend > 0 && !(backend & ALL_FULL) && backend != ballot->previous)
+		return backend;
+	return (int)weigh(ballot, NULL, group->first, group->count, true);
 }
 
 INLINE __u32 choose_in(const struct ballot *ballot, const union page *page, __u32 first, __u32 size,
@@ -142,32 +91,57 @@ INLINE __u32 choose_beyond(struct ballot *ballot, const union page *page, __u32 
 	return backend;
 }
 
-/* The backend for a new flow of the packet's tenant, or 0 if its reach is exhausted. */
-INLINE __u32 choose(const struct packet *packet, const struct root *root,
-		    const struct service_entry *service)
+INLINE __u32 packet_bucket(const struct packet *packet, const struct root *root, __u8 balance)
 {
+	const struct flow_key *key = ANCHOR(&root->choice_key);
+
+	return balance == BALANCE_SOURCE_HASH
+		       ? source_bucket(key, &packet->source)
+		       : flow_bucket(key, &packet->source, &packet->destination);
+}
+
+/*
+ * The backend for a new flow of the packet's tenant, or 0 if its reach is exhausted. Unless the
+ * packet opens a flow, the choice rests on nothing that another balancer would see otherwise.
+ */
+GLOBAL int choose(const struct packet *packet, const struct service_entry *service, __u32 previous)
+{
+	if (!packet || !service)
+		return 0;
+
+	const struct root *root = root_at(packet->root);
 	const struct rows *rows =
-		packet->tenant & TENANT_NAMED ? &service->named : &service->anonymous;
-	__u32 cell = (packet->tenant & (TENANT_NAMED - 1)) << rows->shift;
+		packet->row & TENANT_NAMED ? &service->named : &service->anonymous;
+	__u32 cell = (packet->row & (TENANT_NAMED - 1)) << rows->shift;
 	const union page *page = extent_page(&rows->extent, cell / PAGE_CELLS);
-
-	if (!page)
-		return 0;
-
+	__u32 bucket = packet_bucket(packet, root, service->balance);
+	struct ballot ballot = {bucket_seed(bucket),
+				bucket,
+				packet->root,
+				service->first_member,
+				BACKEND_USABLE,
+				previous,
+				service->balance,
+				packet->opens,
+				!previous && service->balance <= BALANCE_SOURCE_HASH};
 	/* Shapes count from 1, so the zeroed row of a removed tenant reaches nothing. */
-	__u32 number = page->cells[within(cell, PAGE_CELLS)];
+	__u32 number = page ? page->cells[within(cell, PAGE_CELLS)] : 0;
 
-	if (!number)
+	if (!page || !number)
 		return 0;
+	if (service->balance == BALANCE_PRIMARY)
+		ballot.seed = page->seeds[within((cell + (1 << rows->shift)) / SEED_CELLS - 1,
+						 PAGE_CELLS / SEED_CELLS)];
+	cell %= PAGE_CELLS;
 
 	const struct shape_entry *shape =
 		ANCHOR(&root->shapes[within(service->first_shape + number - 1, MAX_SHAPES)]);
-	__u32 bucket =
-		flow_bucket(ANCHOR(&root->choice_key), &packet->source, &packet->destination);
-	struct ballot ballot = {bucket_seed(bucket), bucket, packet->root, service->first_member,
-				BACKEND_USABLE};
 	__u32 backend =
 		choose_in(&ballot, page, cell + 1, shape->sizes[TIER_SHARD], &shape->primaries);
 
-	return likely(backend) ? backend : choose_beyond(&ballot, page, cell + 1, shape);
+	if (unlikely(!backend))
+		backend = choose_beyond(&ballot, page, cell + 1, shape);
+	if (unlikely(backend & ALL_FULL))
+		count_event(EVENT_ALL_FULL);
+	return (__u16)backend;
 }

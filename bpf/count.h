@@ -32,7 +32,12 @@ INLINE void tally_flush(struct tally *tally, struct totals *totals, __u32 owner)
 {
 	struct tally old = *tally;
 
-	*tally = (struct tally){.owner = owner};
+	if (old.owner == owner) {
+		tally->bytes = tally->packets = tally->flows = tally->dropped = tally->over = 0;
+		tally->steady = !old.over;
+	} else {
+		*tally = (struct tally){.owner = owner};
+	}
 	if (!totals || !old.owner)
 		return;
 	__sync_fetch_and_add(&totals->packets, old.packets);
@@ -43,17 +48,30 @@ INLINE void tally_flush(struct tally *tally, struct totals *totals, __u32 owner)
 		__sync_fetch_and_add(&totals->dropped, old.dropped);
 }
 
+INLINE struct meter *tenant_meter(const struct service_entry *service, __u32 tenant)
+{
+	__u32 index = tenant_totals_index(service->slots, tenant);
+	union page *page = extent_page(&service->meters, index / PAGE_TOTALS);
+
+	return page ? &page->meters[within(index, PAGE_TOTALS)] : NULL;
+}
+
 GLOBAL int flush_tenant(struct tally *tally, __u32 owner, __u32 root)
 {
 	if (!tally)
 		return 0;
 
-	__u32 old = tally->owner;
+	__u32 old = tally->owner, over = tally->over;
 	const struct service_entry *service = service_at(root_at(root), old >> TENANT_BITS);
 	__u32 index = tenant_totals_index(service->slots, old & TENANT_MASK);
 	union page *page = extent_page(&service->totals, index / PAGE_TOTALS);
 
 	tally_flush(tally, page ? &page->totals[within(index, PAGE_TOTALS)] : NULL, owner);
+
+	struct meter *meter = over ? tenant_meter(service, old & TENANT_MASK) : NULL;
+
+	if (meter)
+		__sync_fetch_and_add(&meter->over, over);
 	return 0;
 }
 
@@ -69,17 +87,18 @@ INLINE bool tally_is_due(const struct tally *tally, __u32 owner)
 	return unlikely(tally->owner != owner || tally->bytes >= TALLY_FLUSH);
 }
 
-INLINE void tally_add(struct tally *tally, const struct packet *packet)
+INLINE void tally_add(struct tally *tally, const struct packet *packet, bool dropped)
 {
 	tally->packets++;
 	tally->bytes += packet->length;
-	if (packet->opens)
+	if (dropped)
+		tally->dropped++;
+	else if (packet->opens)
 		tally->flows++;
 }
 
-/* A tenant is charged for all that it sends, whether or not it is forwarded. */
-INLINE void count_tenant(struct cpu_counters *cpu, const struct packet *packet, __u32 service,
-			 bool dropped)
+INLINE struct tally *tenant_tally(struct cpu_counters *cpu, const struct packet *packet,
+				  __u32 service)
 {
 	__u32 owner = tenant_owner(service, packet->tenant);
 	struct tally *tally = ANCHOR(
@@ -87,9 +106,7 @@ INLINE void count_tenant(struct cpu_counters *cpu, const struct packet *packet, 
 
 	if (tally_is_due(tally, owner))
 		flush_tenant(tally, owner, packet->root);
-	tally_add(tally, packet);
-	if (dropped)
-		tally->dropped++;
+	return tally;
 }
 
 INLINE void count_backend(struct cpu_counters *cpu, const struct packet *packet)
@@ -98,7 +115,7 @@ INLINE void count_backend(struct cpu_counters *cpu, const struct packet *packet)
 
 	if (tally_is_due(tally, packet->backend))
 		flush_backend(tally, packet->backend);
-	tally_add(tally, packet);
+	tally_add(tally, packet, false);
 }
 
 INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
@@ -107,7 +124,8 @@ INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
 
 	if (!cpu)
 		return;
-	count_tenant(cpu, packet, service, reason);
+	/* A tenant's counters hold all that it sends, whether or not it is forwarded. */
+	tally_add(tenant_tally(cpu, packet, service), packet, reason);
 	if (likely(!reason))
 		count_backend(cpu, packet);
 }

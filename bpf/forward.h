@@ -4,6 +4,14 @@
 
 enum { TUNNEL_HOPS = 64 };
 
+/* A ones' complement sum below 2^40, in 16 bits. Each fold can carry again (RFC 1071). */
+INLINE __u16 fold(__u64 sum)
+{
+	sum = (sum & 0xffff) + (sum >> 16);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return sum + (sum >> 16);
+}
+
 INLINE void write_ipv4(void *at, const struct packet *packet, const struct backend_entry *backend,
 		       __u32 protocol)
 {
@@ -13,12 +21,8 @@ INLINE void write_ipv4(void *at, const struct packet *packet, const struct backe
 	__u32 second = bpf_htonl(IP_DF), third = TUNNEL_HOPS | protocol << 8;
 	__u32 source = backend->source[0] | ((__u32)packet->hash & backend->source_spread);
 	__u32 destination = backend->address[0];
-	__u64 sum = (__u64)first + second + third + source + destination;
+	__u32 sum = fold((__u64)first + second + third + source + destination);
 
-	/* Each fold can carry again (RFC 1071). */
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum += sum >> 16;
 	words[0] = first;
 	words[1] = second;
 	words[2] = third | ~sum << 16;

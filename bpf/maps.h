@@ -2,6 +2,7 @@
 #pragma once
 #include <linux/bpf.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
@@ -19,7 +20,7 @@
 
 struct state state;
 
-const volatile __u32 flow_pages = 1;
+const volatile __u32 flow_pages = 1, jiffy_nanoseconds = 1;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -80,6 +81,11 @@ INLINE __u64 least(__u64 a, __u64 b)
 	__s64 difference = opaque(a - b);
 
 	return b + (difference & opaque(difference >> 63));
+}
+
+INLINE __u64 nanoseconds(void)
+{
+	return bpf_jiffies64() * jiffy_nanoseconds;
 }
 
 INLINE const struct root *root_at(__u32 index)

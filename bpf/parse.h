@@ -13,6 +13,9 @@ enum { TCP_FIN = 0x01, TCP_SYN = 0x02, TCP_RST = 0x04, TCP_ACK = 0x10 };
 enum { IP_DF = 0x4000, IP_MF = 0x2000, IP_OFFSET = 0x1fff, IPV6_OFFSET = 0xfff8, IPV6_MF = 1 };
 enum { MAX_VLANS = 2, MAX_EXTENSIONS = 4 };
 
+/* Every header that the parser walks fits in this much of the frame. */
+enum { MAX_HEADERS = 16384 };
+
 /* All that the stages know of a packet. */
 struct packet {
 	__u64 hash; /* of the flow, for this machine's table only */
@@ -24,6 +27,7 @@ struct packet {
 	__u8 defect;   /* a drop reason that applies if the packet is for a service */
 	bool tag_lost; /* a SYN from this source may have carried a tag that this packet lacks */
 	__u32 tenant;
+	__u32 row; /* the tenant whose shard it has: its slot, for an anonymous one with a limit */
 	__u16 backend;
 	bool opens; /* the first packet of a flow */
 	__u32 now;

@@ -13,7 +13,7 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 	const struct listener_entry *listener = find_listener(root_at(packet.root), &packet, ipv6);
 
 	if (!listener)
-		return XDP_PASS;
+		return pass(ctx, &packet);
 	if (unlikely(packet.defect))
 		return refuse(packet.defect);
 	if (unlikely(listener->tag_from))
@@ -39,6 +39,15 @@ int shardlb(struct xdp_md *ctx)
 	if (type == bpf_htons(ETH_P_IPV6))
 		return balance(ctx, &cursor, true);
 	return XDP_PASS;
+}
+
+/* On the way out of the host. */
+SEC("tc")
+int shardlb_probe(struct __sk_buff *skb)
+{
+	if (skb->protocol == bpf_htons(ETH_P_IP))
+		return steer_probe(skb, false);
+	return skb->protocol == bpf_htons(ETH_P_IPV6) ? steer_probe(skb, true) : TC_ACT_UNSPEC;
 }
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

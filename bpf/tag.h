@@ -4,9 +4,6 @@
 
 enum { OPTION_END, OPTION_NOP, MAX_OPTION_BYTES = 40, VXLAN_HAS_VNI = 0x08, VLAN_ID = 0xfff };
 
-/* Every header that the parser walks fits in this much of the frame. */
-enum { MAX_HEADERS = 16384 };
-
 INLINE void label_cut(struct label *prefix, const struct label *address, bool ipv6, __u8 length)
 {
 	for (int i = 0; i < 4; i++)

@@ -57,8 +57,8 @@ GLOBAL int longest_match(const struct packet *packet)
 	return tenant;
 }
 
-INLINE __u32 identify(const struct packet *packet, const struct root *root,
-		      const struct service_entry *service)
+INLINE void identify(struct packet *packet, const struct root *root,
+		     const struct service_entry *service, __u32 service_id)
 {
 	bool ipv6 = packet_is_ipv6(packet);
 	struct label label;
@@ -72,6 +72,11 @@ INLINE __u32 identify(const struct packet *packet, const struct root *root,
 		if (root->lengths[ipv6].count)
 			named = longest_match(packet);
 	}
-	return named > 0 ? (__u32)named
-			 : label_slot(ANCHOR(&root->slot_key), &label, service->slots);
+	packet->row = named > 0 ? (__u32)named
+				: label_slot(ANCHOR(&root->slot_key), &label, service->slots);
+	if (named <= 0 && unlikely(service->limits_anonymous)) {
+		label.kind = limited_kind(label.kind, service_id);
+		named = find_claim(&label, &root->claims);
+	}
+	packet->tenant = named > 0 ? (__u32)named : packet->row;
 }

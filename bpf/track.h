@@ -1,7 +1,9 @@
 /* The life of a flow: which packets keep their backend, and which are placed anew. */
 #pragma once
+#include "admit.h"
 #include "choose.h"
 #include "flow.h"
+#include "probe.h"
 #include "tenant.h"
 
 INLINE bool backend_keeps(__u16 backend, const struct packet *packet)
@@ -52,6 +54,74 @@ INLINE __u64 life_after(__u64 life, const struct packet *packet,
 			 packet->now + span);
 }
 
+/* A flow's entry as it was read. */
+struct sighting {
+	struct flow *flow;
+	__u64 life;
+	__u16 backend;
+	bool found; /* the entry is this tuple's */
+	bool known; /* and the packet belongs to its flow */
+	bool tagged;
+};
+
+INLINE enum drop stay(struct packet *packet, const struct listener_entry *listener,
+		      const struct sighting *seen)
+{
+	__u64 next = life_after(seen->life, packet, listener);
+
+	packet->backend = seen->backend;
+	if (next != seen->life &&
+	    __sync_val_compare_and_swap(&seen->flow->life, seen->life, next) == seen->life &&
+	    life_phase(next) == FLOW_CLOSING && life_phase(seen->life) != FLOW_CLOSING)
+		pressure_close(seen->backend);
+	return DROP_NONE;
+}
+
+/* The backend that got this SYN's last try, if the client never followed that up. */
+INLINE __u16 unanswered_by(const struct packet *packet, const struct sighting *seen)
+{
+	return seen->found && packet_is_syn(packet) && life_phase(seen->life) == FLOW_NEW &&
+			       life_expires(seen->life) >= packet->now
+		       ? seen->backend
+		       : 0;
+}
+
+INLINE enum drop place(struct packet *packet, const struct listener_entry *listener,
+		       const struct service_entry *service, struct flow_page *page,
+		       const struct sighting *seen)
+{
+	__u16 previous = service->retry_syn ? unanswered_by(packet, seen) : 0;
+
+	packet->backend = choose(packet, service, previous);
+	if (!packet->backend)
+		return DROP_SHARD_EXHAUSTED;
+	if (previous && previous != packet->backend)
+		count_event(EVENT_RETRIED);
+
+	__u64 next = seen->known ? life_after(seen->life, packet, listener)
+				 : (seen->tagged ? LIFE_TAGGED : 0) |
+					   life_make(listener->epoch, FLOW_NEW, packet->tenant,
+						     packet->now + listener->brief);
+
+	if (seen->found ? flow_write(seen->flow, seen->life, flow_id(packet->hash, packet->backend),
+				     next)
+			: flow_insert(page, packet, next)) {
+		if (packet->opens)
+			pressure_open(packet->backend);
+		return DROP_NONE;
+	}
+	if (seen->tagged)
+		return DROP_TAG_UNTRACKED;
+	count_event(EVENT_UNTRACKED);
+	if (!packet->opens || !service->watches)
+		return DROP_NONE;
+	/* The flow's next packets will go by hash alone, so this one must too. */
+	packet->opens = false;
+	packet->backend = choose(packet, service, 0);
+	packet->opens = true;
+	return packet->backend ? DROP_NONE : DROP_SHARD_EXHAUSTED;
+}
+
 /* Every other packet. Sets its tenant and backend, or returns why it must be dropped. */
 GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 		 struct flow_page *page, int index)
@@ -61,54 +131,37 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 
 	const struct root *root = root_at(packet->root);
 	const struct service_entry *service = service_at(root, listener->service);
-	struct flow *flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)];
-	__u64 id = 0, life = 0, tagged = packet->tag.kind == LABEL_TCP_OPTION ? LIFE_TAGGED : 0;
-	bool found = false, known = false;
+	struct sighting seen = {.flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)]};
 
 	if (index >= 0) {
-		life = READ_ONCE(flow->life);
-		id = READ_ONCE(flow->id);
-		found = flow_matches(id, packet->hash) && life_phase(life) != FLOW_BUSY;
-		known = found && !packet_is_syn(packet) && life_holds(life, packet, listener);
+		seen.life = READ_ONCE(seen.flow->life);
+
+		__u64 id = READ_ONCE(seen.flow->id);
+
+		seen.backend = id;
+		seen.found = flow_matches(id, packet->hash) && life_phase(seen.life) != FLOW_BUSY;
+		seen.known = seen.found && !packet_is_syn(packet) &&
+			     life_holds(seen.life, packet, listener);
 	}
-	if (known)
-		tagged = life & LIFE_TAGGED;
+	seen.tagged = seen.known ? seen.life & LIFE_TAGGED : packet->tag.kind == LABEL_TCP_OPTION;
 
-	bool stays = known && backend_keeps(id, packet);
+	bool stays = seen.known && backend_keeps(seen.backend, packet);
 
-	/* An epoch is short, so a new backend never rests on it, only on a tag that cannot be read
-	 * again. */
-	if (known && (tagged || (stays && life_epoch(life) == listener->epoch)))
-		packet->tenant = life_tenant(life);
+	/* Epochs repeat, so a new backend rests on the entry only for a tag that is gone. */
+	if (seen.known && (seen.tagged || (stays && life_epoch(seen.life) == listener->epoch)))
+		packet->row = packet->tenant = life_tenant(seen.life);
 	else
-		packet->tenant = identify(packet, root, service);
-	if (stays) {
-		__u64 next = life_after(life, packet, listener);
-
-		packet->backend = id;
-		if (next != life)
-			__sync_val_compare_and_swap(&flow->life, life, next);
-		return DROP_NONE;
-	}
-	if (!known && packet->tag_lost)
+		identify(packet, root, service, listener->service);
+	if (!seen.known && packet->tag_lost)
 		return DROP_TAG_UNTRACKED;
-	packet->backend = choose(packet, root, service);
-	if (!packet->backend)
-		return DROP_SHARD_EXHAUSTED;
-
-	__u64 next = known ? life_after(life, packet, listener)
-			   : tagged | life_make(listener->epoch, FLOW_NEW, packet->tenant,
-						packet->now + listener->brief);
-
 	/* A TCP packet without SYN is no new connection: it may come from another balancer. */
-	packet->opens = packet_protocol(packet) == IPPROTO_UDP || packet_is_syn(packet);
-	if (found ? flow_write(flow, life, flow_id(packet->hash, packet->backend), next)
-		  : flow_insert(page, packet, next))
-		return DROP_NONE;
-	if (tagged)
-		return DROP_TAG_UNTRACKED;
-	count_event(EVENT_UNTRACKED);
-	return DROP_NONE;
+	packet->opens =
+		!seen.known && (packet_protocol(packet) == IPPROTO_UDP || packet_is_syn(packet));
+	if (packet->opens && is_returned_probe(packet))
+		return DROP_CHECK_LOOP;
+	return admit(packet, listener)
+		       ?: stays ? stay(packet, listener, &seen)
+				: place(packet, listener, service, page, &seen);
 }
 
 /* Gives the packet its tenant and its backend, or returns why it must be dropped. */
@@ -130,6 +183,6 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 
 	if (likely(index >= 0 &&
 		   follow(&page->entries[within(index, FLOW_PAGE_ENTRIES)], packet, listener)))
-		return DROP_NONE;
+		return admit(packet, listener);
 	return track(packet, listener, page, index);
 }

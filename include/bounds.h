@@ -20,5 +20,7 @@ enum {
 	MAX_TAG_BYTES = 16,
 	MAX_TAG_OFFSET = 1024,
 	MAX_WEIGHT = 10000,
+	MAX_CEILING = 10000000,
+	MAX_LIMITS = 16384, /* tenants limited or blocked, over all services */
 	MAX_FLOWS = 200000000,
 };

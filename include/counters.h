@@ -3,12 +3,18 @@
 #include <linux/types.h>
 
 #include "hash.h"
+#include "terms.h"
 
 #define DROP_REASONS(X)                                                                            \
 	X(MALFORMED, "malformed", "a header contradicts the packet's length")                      \
 	X(FRAGMENT, "fragment", "fragments are not forwarded")                                     \
 	X(SHARD_EXHAUSTED, "shard_exhausted", "no usable backend in the tenant's reach")           \
 	X(TAG_UNTRACKED, "tag_untracked", "only the SYN names the tenant, and no flow records it") \
+	X(CONNECTION_BUDGET, "connection_budget", "the tenant opened more than its budget")        \
+	X(PACKET_BUDGET, "packet_budget", "the tenant sent more packets than its budget")          \
+	X(BIT_BUDGET, "bit_budget", "the tenant sent more bits than its budget")                   \
+	X(BLOCKED, "blocked", "the tenant is blocked")                                             \
+	X(CHECK_LOOP, "check_loop", "a backend that lacks the VIP routed its check back")          \
 	X(NO_NEXT_HOP, "no_next_hop", "the backend's route or MAC address is unknown")             \
 	X(TOO_BIG, "too_big", "larger than the MTU towards the backend")                           \
 	X(NO_HEADROOM, "no_headroom", "the driver left no room for the tunnel header")             \
@@ -17,6 +23,9 @@
 #define EVENTS(X)                                                                                 \
 	X(UNTRACKED, "untracked", "packets forwarded by hash for lack of room in the flow table") \
 	X(EVICTED, "evicted", "unconfirmed flows that made room for others")                      \
+	X(OBSERVED, "observed", "packets over a budget that only observes")                       \
+	X(ALL_FULL, "all_full", "flows placed on a full backend, since no member had room")       \
+	X(RETRIED, "retried", "repeated SYNs sent to another member")                             \
 	X(SPILL, "spill", "flows placed in their tenant's spill")                                 \
 	X(BACKUP, "backup", "flows placed on a backup")                                           \
 	X(LAST_RESORT, "last_resort", "flows placed while their whole cell failed its check")
@@ -39,8 +48,22 @@ struct totals {
 struct tally {
 	__u32 owner; /* 0: nobody */
 	__u32 bytes, packets;
-	__u16 flows, dropped;
+	__u16 flows, dropped, over;
+	__u16 generation : 15; /* of the root under which the credits were taken */
+	__u16 steady : 1;      /* it has been flushed for its size, with nothing over budget */
+	__u32 credits[RESOURCES];
 };
+
+enum { GENERATION_MASK = 0x7fff };
+
+/* When each resource is paid off, in nanoseconds << METER_SHIFT; and packets found over budget. */
+struct meter {
+	__u64 due[RESOURCES], over;
+};
+
+enum { METER_SHIFT = 16 };
+
+_Static_assert(sizeof(struct meter) == sizeof(struct totals), "both go by one row number");
 
 enum { TALLY_FLUSH = 1 << 20, TENANT_TALLIES = 65536, BACKEND_TALLIES = 4096, COUNTER_ROOM = 64 };
 

@@ -89,6 +89,15 @@ INLINE __u32 flow_bucket(const struct flow_key *key, const struct label *source,
 	       (64 - BUCKET_BITS);
 }
 
+/* Of the address alone, so that a client sticks whichever ports it uses. */
+INLINE __u32 source_bucket(const struct flow_key *key, const struct label *source)
+{
+	struct label address = *source;
+
+	address.kind &= 0xff;
+	return mix(label_sum(&key->source, &address)) >> (64 - BUCKET_BITS);
+}
+
 INLINE __u64 bucket_seed(__u32 bucket)
 {
 	return mix(bucket + 1);

@@ -22,7 +22,7 @@ enum {
 };
 
 enum { LISTENER_ENTRIES = 4 * MAX_LISTENERS, LISTENER_PROBES = 24 };
-enum { MAX_EXTENTS = 8192, SEGMENT_IDS = 2 * MAX_EXTENTS, MAX_MACS = 32 };
+enum { MAX_EXTENTS = 12288, SEGMENT_IDS = 2 * MAX_EXTENTS, MAX_MACS = 32, MAX_BUDGETS = 32768 };
 
 /* A prefix or tag of a named tenant, or a marker that leads the search to longer prefixes. */
 struct claim_entry {
@@ -37,6 +37,8 @@ union page {
 	__u16 cells[PAGE_CELLS];
 	struct claim_entry claims[PAGE_CLAIMS];
 	struct totals totals[PAGE_TOTALS];
+	struct meter meters[PAGE_TOTALS];
+	__u64 seeds[PAGE_CELLS / SEED_CELLS];
 };
 
 struct extent {
@@ -56,12 +58,18 @@ struct listener_entry {
 	__u8 epoch;    /* changes when packets may have another tenant than before */
 	__u8 tag_from; /* a label kind, or 0 */
 	__u32 idle;    /* ticks */
-	__u32 brief;   /* ticks for which an unconfirmed or closing flow is kept */
+	__u16 brief;   /* ticks for which an unconfirmed or closing flow is kept */
+	__u16 metered; /* some tenant of the service has a budget */
 };
 
 struct service_entry {
 	struct rows anonymous, named;
-	struct extent totals;
+	struct extent totals, meters;
+	struct extent budgets; /* a cell for each tenant id: the index of its budget */
+	__u16 budget;	       /* of anonymous tenants */
+	__u8 balance, retry_syn;
+	__u8 watches;	       /* a choice may rest on its backends' pressure */
+	__u8 limits_anonymous; /* some anonymous tenant has a claim, to hold it to a limit */
 	__u32 slots;
 	__u16 first_member, first_shape, first_trusted, trusted;
 	__u16 tag_offset;
@@ -93,6 +101,17 @@ struct shape_entry {
 	struct group_entry primaries, backups;
 };
 
+/* Entry 0 is no budget at all. Times are in the meters' unit. */
+struct budget_entry {
+	__u64 costs[RESOURCES]; /* of one connection, packet or byte; 0: free */
+	__u64 burst;
+	__u32 leases[RESOURCES]; /* the most that a CPU may take ahead */
+	__u32 until;		 /* in ticks; 0: for good */
+	__u16 afterwards;
+	__u8 observe, block;
+	__u32 unused;
+};
+
 struct trusted_entry {
 	__u32 words[4];
 	__u8 ipv6, length;
@@ -117,6 +136,7 @@ struct root {
 	struct member_entry members[MAX_BACKENDS];
 	struct shape_entry shapes[MAX_SHAPES];
 	struct trusted_entry trusted[MAX_TRUSTED];
+	struct budget_entry budgets[MAX_BUDGETS];
 	struct label_key slot_key;
 	struct flow_key choice_key;
 	struct extent claims;
@@ -135,8 +155,31 @@ enum {
 	BACKEND_KEEPS_UDP = 1 << 1,
 	BACKEND_USABLE = 1 << 2,
 	BACKEND_LAST_RESORT = 1 << 3,
-	BACKEND_CHECK_UP = 1 << 4, /* these two carry health to the next daemon */
-	BACKEND_CHECK_DOWN = 1 << 5,
+	BACKEND_WATCHED = 1 << 4, /* its pressure is kept */
+	BACKEND_STEERED = 1 << 5, /* it is watched, or its share is not the normal one */
+	/* These carry what the daemon knows to the next daemon. */
+	BACKEND_CHECK_UP = 1 << 6,
+	BACKEND_CHECK_DOWN = 1 << 7,
+	BACKEND_AGENT_DOWN = 1 << 8,
+	BACKEND_AGENT_DRAIN = 1 << 9,
+};
+
+/* The state's top half is the backend's share of new flows. At 0 it is full. */
+enum { SHARE_SHIFT = 16, SHARE_NORMAL = 1000 };
+
+struct pressure {
+	__u64 due;	/* when its connections so far fit under its ceiling, in nanoseconds */
+	__u32 interval; /* between connections at the ceiling; 0: no ceiling */
+	__s32 active;
+	__u32 max_active; /* 0: no maximum */
+	__u32 percent;	  /* as its agent last said, for the next daemon */
+	__u32 unused[2];
+};
+
+/* Where a backend's check goes, and the address that the last one came from. */
+struct probe_entry {
+	struct label vip;
+	__u32 local[4];
 };
 
 struct backend_entry {
@@ -167,12 +210,22 @@ struct state {
 	__u32 masks[256][4];  /* by prefix length */
 	struct backend_entry backends[BACKEND_IDS];
 	struct totals backend_totals[BACKEND_IDS];
+	struct pressure pressures[BACKEND_IDS];
+	struct probe_entry probes[BACKEND_IDS];
+	__u16 probe_ports[2]
+			 [65536]; /* TCP, UDP: the backend checked from a port, in network order */
 	struct root roots[2];
 };
 
 _Static_assert(sizeof(union page) == PAGE_BYTES, "a page is a page");
 _Static_assert(sizeof(struct listener_entry) == 32, "no listener straddles a cache line");
 _Static_assert(sizeof(struct backend_entry) == 64, "a backend is one cache line");
+
+/* An anonymous tenant is one service's, so its claim is too. */
+INLINE __u32 limited_kind(__u32 kind, __u32 service)
+{
+	return kind | service << 16;
+}
 
 INLINE __u32 listener_index(__u64 sum)
 {

@@ -3,8 +3,16 @@
 
 enum forward { FORWARD_L2, FORWARD_IPIP };
 
+enum balance { BALANCE_FLOW_HASH, BALANCE_SOURCE_HASH, BALANCE_PRIMARY, BALANCE_LEAST_LOADED };
+
+/* What a tenant has a budget of. */
+enum resource { RESOURCE_CONNECTIONS, RESOURCE_PACKETS, RESOURCE_BYTES, RESOURCES };
+
 /* The parts of a tenant's reach, in the order in which a new flow tries them. */
 enum tier { TIER_SHARD, TIER_SPILL, TIER_BACKUPS, TIERS };
 
 /* A group of more than SMALL_GROUP members caches the best CACHED_RANKS of every bucket. */
 enum { SMALL_GROUP = 8, CACHED_RANKS = 4 };
+
+/* With `balance: primary` a row ends with its tenant's seed, which ranks the unlisted tiers. */
+enum { SEED_CELLS = 4 };

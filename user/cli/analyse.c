@@ -176,19 +176,10 @@ static int fail_backend(struct scenario *scenario, const char *name)
 
 static int fail_zone(struct scenario *scenario, const char *zone)
 {
-	struct guess guess = {.typed = zone};
-	bool found = false;
-
-	for_each(backend, scenario->service->backends) {
-		guess_consider(&guess, backend->zone ?: "");
-		if (text_compare(backend->zone, zone))
-			continue;
-		fail_seat(scenario, backend);
-		found = true;
-	}
-	return found ? 0
-		     : refuse(scenario->report, "service %s has no zone \"%s\"%s",
-			      scenario->service->name, zone, guess.hint);
+	for_each(backend, scenario->service->backends)
+		if (!text_compare(backend->zone, zone))
+			fail_seat(scenario, backend);
+	return service_need_zone(scenario->service, zone, scenario->report) ? 0 : -ENOENT;
 }
 
 static const struct cause {

@@ -25,7 +25,7 @@ static void print_option(const struct cli_option *option)
 	char usage[48];
 
 	snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value ?: "");
-	printf("  %-20s %s\n", usage, option->help);
+	printf("  %-31s %s\n", usage, option->help);
 }
 
 static void print_overview(const char *group)

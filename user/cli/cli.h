@@ -51,12 +51,13 @@ void plan_page(json_t *plan, FILE *stream);
 
 /* client.c */
 runner ask_daemon;
+int ask_with(const struct invocation *invocation, json_t *request, json_t **result);
 /* The answer to a command that takes no arguments, with the key where it has one. */
 int ask_for(const struct invocation *invocation, const char *command, json_t **result);
 /* The model of --config, or else the daemon's, with its key. */
 int load_model(struct invocation *invocation, struct model **model);
 
-runner run_check, run_keygen, run_shard, run_counters, run_detach, run_sync, run_odds, run_plan,
-	run_diff, run_impact;
+runner run_check, run_keygen, run_shard, run_counters, run_detach, run_sync, run_drain, run_enable,
+	run_odds, run_plan, run_diff, run_impact;
 viewer view_status, view_check, view_keygen, view_shard, view_counters, view_backends, view_change,
 	view_config, view_detach, view_tenants, view_odds, view_plan, view_diff, view_impact;

@@ -30,7 +30,7 @@ static int connect_daemon(const char *path, struct report *report)
 	return NO_DAEMON;
 }
 
-static int exchange(const struct invocation *invocation, json_t *request, json_t **result)
+int ask_with(const struct invocation *invocation, json_t *request, json_t **result)
 {
 	const char *path = request_text(invocation->request, "socket") ?: DEFAULT_SOCKET;
 	struct report *report = invocation->report;
@@ -67,7 +67,7 @@ static int exchange(const struct invocation *invocation, json_t *request, json_t
 
 int ask_daemon(struct invocation *invocation)
 {
-	return exchange(invocation, invocation->request, &invocation->result);
+	return ask_with(invocation, invocation->request, &invocation->result);
 }
 
 int ask_for(const struct invocation *invocation, const char *command, json_t **result)
@@ -75,7 +75,7 @@ int ask_for(const struct invocation *invocation, const char *command, json_t **r
 	json_auto_t *request =
 		json_pack("{ss s{sb}}", "command", command, "options", "with-key", true);
 
-	return exchange(invocation, request, result);
+	return ask_with(invocation, request, result);
 }
 
 int load_model(struct invocation *invocation, struct model **model)

@@ -81,5 +81,6 @@ void view_counters(json_t *result)
 {
 	view_table(result, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("FLOWS", "flows"),
 				   COLUMN("PACKETS", "packets"), COLUMN("BYTES", "bytes"),
-				   COLUMN("DROPPED", "dropped")));
+				   COLUMN("DROPPED", "dropped"),
+				   COLUMN("OVER BUDGET", "over_budget", .dull = "0")));
 }

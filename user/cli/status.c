@@ -33,6 +33,16 @@ static void view_counts(json_t *rows, const char *title)
 				 COLUMN("MEANING", "meaning")));
 }
 
+static void view_limits(json_t *limits)
+{
+	if (!json_array_size(limits))
+		return;
+	printf("\n");
+	view_table(limits, COLUMNS(COLUMN("LIMITED", "tenant"), COLUMN("SERVICE", "service"),
+				   COLUMN("BLOCKED", "block"), COLUMN("UNTIL", "until"),
+				   COLUMN("BUDGET", "budget", .dull = "")));
+}
+
 void view_status(json_t *result)
 {
 	json_auto_t *drops = json_array(), *events = json_array();
@@ -64,6 +74,7 @@ void view_status(json_t *result)
 #undef X
 	view_counts(drops, "DROPPED");
 	view_counts(events, "EVENT");
+	view_limits(json_object_get(result, "limits"));
 	view_overrides(result);
 }
 
@@ -86,8 +97,10 @@ void view_backends(json_t *result)
 			   COLUMN("ZONE", "zone", .dull = ""),
 			   COLUMN("WEIGHT", "weight", .dull = "1"),
 			   COLUMN("BACKUP", "backup", .dull = "no"), COLUMN("HEALTH", "health"),
-			   COLUMN("ADMIN", "admin"), COLUMN("ACTIVE", "active"),
-			   COLUMN("PACKETS", "packets"), COLUMN("REASON", "reason")));
+			   COLUMN("ADMIN", "admin"), COLUMN("AGENT", "agent", .dull = ""),
+			   COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
+			   COLUMN("ACTIVE", "active"), COLUMN("PACKETS", "packets"),
+			   COLUMN("REASON", "reason")));
 }
 
 void view_tenants(json_t *result)
@@ -95,8 +108,10 @@ void view_tenants(json_t *result)
 	view_table(result,
 		   COLUMNS(COLUMN("NAME", "name"), COLUMN("CLASS", "class", .dull = ""),
 			   COLUMN("FLOWS", "flows"), COLUMN("PACKETS", "packets"),
-			   COLUMN("DROPPED", "dropped"), COLUMN("SALTS", "salts", .dull = ""),
-			   COLUMN("TAGS", "tags", .dull = ""), COLUMN("PREFIXES", "prefixes")));
+			   COLUMN("DROPPED", "dropped"),
+			   COLUMN("OVER BUDGET", "over_budget", .dull = "0"),
+			   COLUMN("SALTS", "salts", .dull = ""), COLUMN("TAGS", "tags", .dull = ""),
+			   COLUMN("PREFIXES", "prefixes")));
 }
 
 void view_change(json_t *result)

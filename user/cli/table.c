@@ -2,7 +2,8 @@
 #include "cli/cli.h"
 
 #define CHANGE "dry-run force"
-#define BACKEND "address seat weight zone cell backup"
+#define BACKEND "address seat weight zone cell backup max-connections-per-second"
+#define WAIT "zone wait timeout "
 #define TENANT "prefix tag class "
 #define MANY UINT32_MAX
 
@@ -35,10 +36,10 @@ const struct command commands[] = {
 	{"backend remove", "SERVICE NAME",
 	 "Remove a backend; one that is not up leaves its seat vacant", 2, 2,
 	 "shrink keep-seat " CHANGE, NEEDS_DAEMON, ask_daemon, view_change},
-	{"backend drain", "SERVICE NAME", "Send a backend no new flows", 2, 2, CHANGE, NEEDS_DAEMON,
-	 ask_daemon, view_change},
-	{"backend enable", "SERVICE NAME", "End a drain", 2, 2, CHANGE, NEEDS_DAEMON, ask_daemon,
-	 view_change},
+	{"backend drain", "SERVICE [NAME]", "Send a backend, or a zone, no new flows", 1, 2,
+	 WAIT CHANGE, NEEDS_DAEMON, run_drain, view_change},
+	{"backend enable", "SERVICE [NAME]", "End a drain", 1, 2, WAIT CHANGE, NEEDS_DAEMON,
+	 run_enable, view_change},
 	{"tenant list", "[NAME]", "Show named tenants and their traffic", 0, 1, "", NEEDS_DAEMON,
 	 ask_daemon, view_tenants},
 	{"tenant add", "NAME", "Name a tenant, with a salt that meets max_overlap", 1, 1,
@@ -49,6 +50,13 @@ const struct command commands[] = {
 	 ask_daemon, view_change},
 	{"tenant reshuffle", "[SERVICE] NAME", "Deal a tenant a new shard", 1, 2,
 	 "away-from salt " CHANGE, NEEDS_DAEMON, ask_daemon, view_change},
+	{"tenant limit", "[SERVICE] TENANT", "Hold one tenant to its own budget", 1, 2,
+	 "connections-per-second packets-per-second bits-per-second burst for " CHANGE,
+	 NEEDS_DAEMON, ask_daemon, view_change},
+	{"tenant block", "[SERVICE] TENANT", "Drop all that a tenant sends", 1, 2, "for " CHANGE,
+	 NEEDS_DAEMON, ask_daemon, view_change},
+	{"tenant release", "[SERVICE] TENANT", "End a limit or a block", 1, 2, CHANGE, NEEDS_DAEMON,
+	 ask_daemon, view_change},
 	{"reload", "", "Read the file again", 0, 0, CHANGE, NEEDS_DAEMON, ask_daemon, view_change},
 	{"config", "", "Print what is in force, as a file", 0, 0, "with-key", NEEDS_DAEMON,
 	 ask_daemon, view_config},
@@ -74,6 +82,10 @@ const struct cli_option cli_options[] = {
 	{"cell", "NAME", "its cell", NULL},
 	{"backup", NULL, "use it only when shard and spill are out", NULL},
 	{"primary", NULL, "the opposite of --backup", NULL},
+	{"max-connections-per-second", "N",
+	 "skip it above this rate, while another member has room", NULL},
+	{"wait", NULL, "return once the flows have ended, or the backends are up", NULL},
+	{"timeout", "DURATION", "fail if the wait takes longer", NULL},
 	{"drain", NULL, "add it drained", NULL},
 	{"replaces", "OLD", "take the seat of this backend, which is removed", NULL},
 	{"shrink", NULL, "give the seat up, even if its backend is down", NULL},
@@ -85,6 +97,11 @@ const struct cli_option cli_options[] = {
 	{"remove", "PREFIX|TAG", "remove from those that it has", "removals"},
 	{"away-from", "TENANT", "share as little as possible with this tenant", NULL},
 	{"salt", "N", "take this salt instead of searching", NULL},
+	{"connections-per-second", "N", "its budget of new flows", NULL},
+	{"packets-per-second", "N", "its budget of packets, such as 100k", NULL},
+	{"bits-per-second", "N", "its budget of bits, such as 1G", NULL},
+	{"burst", "DURATION", "how much unused budget it keeps", NULL},
+	{"for", "DURATION", "end by itself after this long, such as 1h", NULL},
 	{"backends", "N", "backends in the pool", NULL},
 	{"size", "K", "backends in a shard", NULL},
 	{"noisy", "E", "tenants that misbehave at once (1)", NULL},

@@ -40,11 +40,17 @@ int changes_remove(json_t *changes, struct target target)
 											  : 0;
 }
 
+void changes_forget(json_t *changes, struct target target)
+{
+	json_object_del(section_of(changes, target), target.name);
+}
+
 int changes_define(json_t *changes, struct target target, json_t *settings)
 {
-	const struct type *type = !target.service			   ? &tenant_type
-				  : !strcmp(target.section, CHANGED_SALTS) ? &salt_type
-									   : &backend_type;
+	const struct type *type = !target.service			    ? &tenant_type
+				  : !strcmp(target.section, CHANGED_SALTS)  ? &salt_type
+				  : !strcmp(target.section, CHANGED_LIMITS) ? &limit_type
+									    : &backend_type;
 	int error = 0;
 
 	for (const struct field *field = type->fields; field->name; field++)
@@ -204,27 +210,27 @@ static int apply_backends(struct reader reader, struct service *service, json_t 
 	return 0;
 }
 
-/* A salt goes when its tenant does. A salt of 0 is none, and matters only against the file's. */
-static int apply_salts(struct reader reader, const struct model *model, struct service *service,
-		       json_t *changes, json_t *kept)
+/* A salt or a limit goes when the named tenant that it is for does. */
+static int apply_for_tenants(struct reader reader, const struct model *model,
+			     const struct type *type, const char *section, json_t *changes,
+			     json_t *kept, void *records)
 {
-	int error =
-		apply_section(reader, &salt_type, CHANGED_SALTS, changes, kept, &service->salts);
+	int error = apply_section(reader, type, section, changes, kept, records);
+	record_list *list = records;
 	uint32_t count = 0;
 
-	if (error)
-		return error;
-	for_each(salt, service->salts) {
-		json_t *patch = json_object_get(json_object_get(kept, CHANGED_SALTS), salt->name);
-		bool idle = !salt->value && json_object_get(patch, "name");
+	for (uint32_t i = 0; !error && i < list->count; i++) {
+		const struct named *record = (const struct named *)(list->at + i * type->size);
+		struct label label;
 
-		if (!idle && list_find(model->tenants, salt->name))
-			service->salts.at[count++] = *salt;
+		if (list_find(model->tenants, record->name) || tag_is_meant(record->name) ||
+		    !prefix_parse(record->name, &label))
+			memmove(list->at + count++ * type->size, record, type->size);
 		else
-			json_object_del(json_object_get(kept, CHANGED_SALTS), salt->name);
+			json_object_del(json_object_get(kept, section), record->name);
 	}
-	service->salts.count = count;
-	return 0;
+	list->count = count;
+	return error;
 }
 
 static void drop_empty(json_t *object)
@@ -256,8 +262,13 @@ static int apply_all(struct reader reader, struct model *model, json_t *changes,
 		json_t *own = json_object_get(json_object_get(changes, "services"), service->name);
 		json_t *own_kept = child(child(kept, "services"), service->name);
 
-		error = apply_backends(reader, service, own, own_kept)
-				?: apply_salts(reader, model, service, own, own_kept) ?: error;
+		error = apply_backends(reader, service, own, own_kept) ?: error;
+		error = apply_for_tenants(reader, model, &salt_type, CHANGED_SALTS, own, own_kept,
+					  &service->salts)
+				?: error;
+		error = apply_for_tenants(reader, model, &limit_type, CHANGED_LIMITS, own, own_kept,
+					  &service->limits)
+				?: error;
 	}
 	drop_empty(kept);
 	return error;
@@ -313,6 +324,7 @@ json_t *changes_list(json_t *changes)
 		list_section(list, service, "backend", json_object_get(own, CHANGED_BACKENDS));
 		list_section(list, service, "vacant seat", json_object_get(own, CHANGED_VACANT));
 		list_section(list, service, "salt", json_object_get(own, CHANGED_SALTS));
+		list_section(list, service, "limit", json_object_get(own, CHANGED_LIMITS));
 	}
 	return list;
 }

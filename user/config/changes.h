@@ -3,7 +3,7 @@
  *
  *   {"tenants": {NAME: PATCH},
  *    "services": {NAME: {"backends": {NAME: PATCH}, "vacant": {SEAT: PATCH},
- *                        "salts": {TENANT: PATCH}}}}
+ *                        "salts": {TENANT: PATCH}, "limits": {TENANT: PATCH}}}}
  *
  * A patch holds the settings that differ from the file's. Null removes the file's entry, and only
  * a patch that has "name" adds one.
@@ -14,6 +14,7 @@
 #define CHANGED_BACKENDS "backends"
 #define CHANGED_VACANT "vacant"
 #define CHANGED_SALTS "salts"
+#define CHANGED_LIMITS "limits"
 #define CHANGED_TENANTS "tenants"
 
 /* Where a patch goes. `service` is NULL for tenants. */
@@ -25,6 +26,8 @@ struct target {
 int changes_patch(json_t *changes, struct target target, json_t *settings);
 int changes_define(json_t *changes, struct target target, json_t *settings);
 int changes_remove(json_t *changes, struct target target);
+/* Goes back to what the file says. */
+void changes_forget(json_t *changes, struct target target);
 
 /*
  * The model of `file` with `changes` on top, and in `kept` the changes in their one canonical

@@ -86,12 +86,13 @@ int record_patch(struct reader *reader, const struct type *type, const struct no
 	for_each(entry, node->entries) {
 		const struct field *field = find_field(type, entry->key->text);
 
-		if (!field)
+		if (!field) {
 			error = refuse_key(reader, type, "the change", entry->key);
-		else if (entry->value->kind == NODE_NULL)
-			memcpy((char *)record + field->offset,
-			       (const char *)type->defaults + field->offset, field->type->size);
-		else
+			continue;
+		}
+		memcpy((char *)record + field->offset, (const char *)type->defaults + field->offset,
+		       field->type->size);
+		if (entry->value->kind != NODE_NULL)
 			error = read_field(reader, field, entry->value, record) ?: error;
 	}
 	return error;
@@ -145,7 +146,7 @@ static int make_items(struct reader *reader, const struct type *type, const char
 		return refuse_at(reader->report, node->place, "%s is empty", setting);
 	if (count > type->max)
 		return refuse_at(reader->report, node->place, "%s has %u entries; the limit is %u",
-				 setting, count, type->max);
+				 setting, count, (uint32_t)type->max);
 	*list = (any_list){arena_array(reader->arena, count, item->size), count};
 	if (!list->at)
 		return out_of_memory(reader->report);

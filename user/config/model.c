@@ -61,7 +61,8 @@ static int by_wanted_name(const void *name, const void *backend)
 
 const struct backend *service_backend(const struct service *service, const char *name)
 {
-	const struct backend **found = list_search(service->by_name, name, by_wanted_name);
+	const struct backend **found = search(name, service->by_name.at, service->by_name.count,
+					      sizeof(void *), by_wanted_name);
 
 	return found ? *found : NULL;
 }
@@ -88,6 +89,20 @@ const struct backend *service_need_backend(const struct service *service, const 
 	return NULL;
 }
 
+bool service_need_zone(const struct service *service, const char *zone, struct report *report)
+{
+	struct guess guess = {.typed = zone};
+
+	for_each(backend, service->backends) {
+		if (!text_compare(backend->zone, zone))
+			return true;
+		guess_consider(&guess, backend->zone ?: "");
+	}
+	report_add(report, NOWHERE, "service %s has no zone \"%s\"%s", service->name, zone,
+		   guess.hint);
+	return false;
+}
+
 const struct backend *service_seat(const struct service *service, const char *seat)
 {
 	for_each(backend, service->backends)
@@ -98,7 +113,7 @@ const struct backend *service_seat(const struct service *service, const char *se
 
 const struct policy *service_policy(const struct service *service, const struct tenant *tenant)
 {
-	const struct class *class =
+	const struct service_class *class =
 		tenant && tenant->class ? list_find(service->classes, tenant->class) : NULL;
 
 	return &service->policies.at[class ? 1 + class - service->classes.at : 0];
@@ -111,19 +126,70 @@ uint32_t service_salt(const struct service *service, const struct tenant *tenant
 	return salt ? salt->value : 0;
 }
 
+static uint8_t checked_protocol(const struct service *service)
+{
+	return service->check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP;
+}
+
 struct check service_check(const struct service *service)
 {
 	struct check check = service->check;
 	uint32_t lowest = 0;
 
 	for_each(listen, service->listen)
-		if (endpoint_protocol(&listen->label) == IPPROTO_TCP &&
+		if (endpoint_protocol(&listen->label) == checked_protocol(service) &&
 		    (!lowest || endpoint_port(&listen->label) < lowest))
 			lowest = endpoint_port(&listen->label);
 	check.port = check.port ?: lowest;
 	if (check.type == UNSET)
 		check.type = check.port ? CHECK_TCP : CHECK_NONE;
 	return check;
+}
+
+/* The lowest one that listens on the checked port, or else the lowest of all. */
+const struct label *service_checked_vip(const struct service *service, bool ipv6)
+{
+	uint32_t port = service_check(service).port;
+	const struct label *best = NULL;
+	bool best_listens = false;
+
+	for_each(listen, service->listen) {
+		const struct label *vip = &listen->label;
+		bool listens = endpoint_protocol(vip) == checked_protocol(service) &&
+			       endpoint_port(vip) == port;
+
+		if (label_is_ipv6(vip) != ipv6 || listens < best_listens)
+			continue;
+		if (!best || listens > best_listens || label_compare(vip, best) < 0)
+			best = vip;
+		best_listens = listens;
+	}
+	return best;
+}
+
+const struct limit *service_limit(const struct service *service, const struct tenant *named,
+				  const struct label *label)
+{
+	return list_find(service->limits, named ? named->name : label_text(label));
+}
+
+bool service_watches_load(const struct service *service)
+{
+	for_each(backend, service->backends)
+		if (backend->max_connections_per_second)
+			return true;
+	return service->balance == BALANCE_LEAST_LOADED || service->agent.port;
+}
+
+struct budget budget_inherit(const struct budget *own, const struct budget *inherited)
+{
+	struct budget budget = *own;
+
+	for (enum resource resource = 0; resource < RESOURCES; resource++)
+		budget.rates[resource] = own->rates[resource] ?: inherited->rates[resource];
+	budget.burst = own->burst == UNSET ? inherited->burst : own->burst;
+	budget.observe = own->observe == UNSET ? inherited->observe : own->observe;
+	return budget;
 }
 
 const struct claim *model_claim(const struct model *model, const struct label *label)

@@ -12,13 +12,13 @@ enum { KEY_BYTES = 16 };
 
 #define UNSET UINT32_MAX
 #define SPILL_ALL (UINT32_MAX - 1)
+#define UNLIMITED UINT64_MAX
 #define DEFAULT_CELL "default"
 
 enum xdp_mode { XDP_AUTO, XDP_NATIVE, XDP_GENERIC };
-enum balance { BALANCE_FLOW_HASH };
 enum shard_mode { MODE_FALLBACK, MODE_STRICT };
-enum check_type { CHECK_TCP, CHECK_NONE };
-enum check_via { VIA_ADDRESS };
+enum check_type { CHECK_TCP, CHECK_HTTP, CHECK_HTTPS, CHECK_UDP, CHECK_NONE };
+enum check_via { VIA_VIP, VIA_ADDRESS };
 
 /* How every record with a name starts. */
 struct named {
@@ -44,7 +44,7 @@ struct backend {
 	const struct node *node;
 	const char *name, *seat, *zone, *cell;
 	struct located address;
-	uint32_t weight;
+	uint32_t weight, max_connections_per_second; /* 0: no ceiling */
 	bool backup, drain, vacant;
 };
 
@@ -53,11 +53,29 @@ struct shard_settings {
 	uint32_t size, percent, min_backends, mode, spill, max_overlap; /* or UNSET */
 };
 
-struct class
-{
+/* Rates are per second: connections, packets and bits. 0 is not set. */
+struct budget {
+	const struct node *node;
+	uint64_t rates[RESOURCES];
+	uint32_t burst;	  /* in milliseconds, or UNSET */
+	uint32_t observe; /* 0, 1 or UNSET */
+};
+
+/* An exception for one tenant, which goes by its name, its exact prefix or its tag. */
+struct limit {
+	const struct node *node;
+	const char *name;
+	struct budget budget;
+	bool block;
+	uint64_t until;	    /* in seconds since 1970; 0: for good */
+	struct label label; /* derived; of kind 0 for a named tenant */
+};
+
+struct service_class {
 	const struct node *node;
 	const char *name, *cell;
 	struct shard_settings shard;
+	struct budget budget;
 };
 
 /* A run of a service's backends: the primaries or the backups of one cell. */
@@ -93,10 +111,25 @@ struct identify {
 	struct tag_settings tag;
 };
 
+struct status_range {
+	uint32_t first, last;
+};
+
 /* Durations are in milliseconds. */
 struct check {
 	const struct node *node;
 	uint32_t type, via, port, interval, timeout, rise, fall;
+	const char *path, *host, *send, *expect; /* NULL where not set */
+	const char *sni, *ca_file;
+	LIST(struct status_range) status; /* empty: 200 to 399 */
+	bool verify;
+};
+
+struct agent_settings {
+	const struct node *node;
+	uint32_t port; /* 0: no agent */
+	uint32_t interval;
+	const char *send;
 };
 
 struct idle {
@@ -109,6 +142,7 @@ struct policy {
 	const char *class;	 /* NULL: the service's own */
 	const struct cell *cell; /* NULL: any that is not dedicated */
 	struct shard_settings shard;
+	struct budget budget;
 };
 
 /* What the tenants under one policy get in one cell. */
@@ -126,9 +160,14 @@ struct service {
 	uint32_t forward, balance;
 	struct identify identify;
 	struct shard_settings shard;
+	struct budget budget;
 	struct check check;
+	struct agent_settings agent;
 	struct idle idle;
-	LIST(struct class) classes;
+	uint32_t slow_start;
+	bool retry_syn;
+	LIST(struct limit) limits;
+	LIST(struct service_class) classes;
 	LIST(struct salt) salts;
 	LIST(struct cell) declared_cells;
 	LIST(struct backend) backends; /* by cell, primaries first, then by seat */
@@ -180,6 +219,7 @@ const struct service *model_need_service(const struct model *model, const char *
 					 struct report *report);
 const struct tenant *model_need_tenant(const struct model *model, const char *name,
 				       struct report *report);
+bool service_need_zone(const struct service *service, const char *zone, struct report *report);
 /* By name, or by address in any spelling. */
 const struct backend *service_need_backend(const struct service *service, const char *name,
 					   struct report *report);
@@ -191,6 +231,19 @@ uint32_t service_salt(const struct service *service, const struct tenant *tenant
 
 /* The service's check, with the type and port that follow from what it listens on. */
 struct check service_check(const struct service *service);
+
+/* The address that a check via the VIP goes to; NULL if the service has none of the family. */
+const struct label *service_checked_vip(const struct service *service, bool ipv6);
+
+/* The limit on a named tenant, or else on the anonymous one with this label; NULL if none. */
+const struct limit *service_limit(const struct service *service, const struct tenant *named,
+				  const struct label *label);
+
+/* Whether a choice can depend on a backend's live figures, and not on the hash alone. */
+bool service_watches_load(const struct service *service);
+
+/* `own`, with what it does not set taken from `inherited`. */
+struct budget budget_inherit(const struct budget *own, const struct budget *inherited);
 
 /* The claim on this tag, or the longest prefix that covers this address or prefix. */
 const struct claim *model_claim(const struct model *model, const struct label *label);

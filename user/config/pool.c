@@ -208,10 +208,12 @@ static int resolve_policies(struct model *model, struct service *service, struct
 	service->policies.at = policy;
 	service->policies.count = service->classes.count + 1;
 	policy->shard = service->shard;
+	policy->budget = service->budget;
 	check_shard(&service->shard, &service->shard, report);
 	for_each(class, service->classes) {
 		*++policy = (struct policy){class->name, NULL,
-					    shard_inherit(&class->shard, &service->shard)};
+					    shard_inherit(&class->shard, &service->shard),
+					    budget_inherit(&class->budget, &service->budget)};
 		check_shard(&class->shard, &policy->shard, report);
 		if (class->cell)
 			policy->cell = need_cell(service, class->cell,

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <time.h>
 
 struct unit {
 	const char *name;
@@ -15,7 +16,7 @@ static const struct unit time_units[] = {
 };
 
 static const struct unit count_units[] = {
-	{"G", 1000000000}, {"M", 1000000}, {"k", 1000}, {"", 1}, {0},
+	{"T", 1000000000000}, {"G", 1000000000}, {"M", 1000000}, {"k", 1000}, {"", 1}, {0},
 };
 
 enum reading { READ, NOT_A_NUMBER, NO_UNIT, NOT_WHOLE };
@@ -87,9 +88,31 @@ struct duration_string duration_format(uint64_t milliseconds)
 	struct duration_string out;
 	const struct unit *unit = time_units;
 
-	while (milliseconds % unit->size)
+	while (milliseconds % unit->size || (!milliseconds && unit->size > 1000))
 		unit++;
 	snprintf(out.text, sizeof(out.text), "%llu%s",
 		 (unsigned long long)(milliseconds / unit->size), unit->name);
+	return out;
+}
+
+const char *time_parse(const char *text, uint64_t *seconds)
+{
+	struct tm parts = {0};
+	const char *end = strptime(text, strchr(text, 'T') ? "%FT%T%z" : "%F %T%z", &parts);
+	long offset = parts.tm_gmtoff;
+	time_t when = timegm(&parts) - offset;
+
+	if (!end || *end || when <= 0)
+		return "is not a time with its zone, such as 2030-01-31T12:00:00Z";
+	*seconds = when;
+	return NULL;
+}
+
+struct duration_string time_format(uint64_t seconds)
+{
+	struct duration_string out;
+	struct tm utc;
+
+	strftime(out.text, sizeof(out.text), "%FT%TZ", gmtime_r(&(time_t){(time_t)seconds}, &utc));
 	return out;
 }

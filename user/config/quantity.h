@@ -9,8 +9,14 @@ const char *count_parse(const char *text, uint64_t *count);
 const char *duration_parse(const char *text, uint64_t *milliseconds);
 
 struct duration_string {
-	char text[24];
+	char text[32];
 };
 
 #define duration_text(milliseconds) (duration_format(milliseconds).text)
 struct duration_string duration_format(uint64_t milliseconds);
+
+/* 2030-01-31T12:00:00Z, or with another offset, as seconds since 1970. */
+const char *time_parse(const char *text, uint64_t *seconds);
+
+#define time_text(seconds) (time_format(seconds).text)
+struct duration_string time_format(uint64_t seconds);

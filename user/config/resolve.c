@@ -72,7 +72,7 @@ static void sort_unique(char *items, uint32_t count, size_t size, const char *wh
 	}
 }
 
-static bool listens_on(const struct service *service, uint8_t protocol)
+bool service_listens_on(const struct service *service, uint8_t protocol)
 {
 	for_each(listen, service->listen)
 		if (endpoint_protocol(&listen->label) == protocol)
@@ -105,7 +105,7 @@ static void check_tag(const struct service *service, struct report *report)
 	check_tag_key(tag, "offset", LABEL_UDP_PAYLOAD, false, report);
 	check_tag_key(tag, "length", LABEL_UDP_PAYLOAD, true, report);
 	if (tag->from != LABEL_VLAN && service->listen.count &&
-	    !listens_on(service, needs_tcp ? IPPROTO_TCP : IPPROTO_UDP))
+	    !service_listens_on(service, needs_tcp ? IPPROTO_TCP : IPPROTO_UDP))
 		report_add(report, node_place(tag->node, "from"),
 			   "from: %s needs a service that listens on %s", tag_names[tag->from],
 			   needs_tcp ? "TCP" : "UDP");
@@ -126,18 +126,41 @@ static void check_source(const struct service *service, struct report *report)
 				   label_text(&source->label));
 }
 
+static void check_limits(const struct model *model, struct service *service, struct report *report)
+{
+	list_sort(service->limits, by_name);
+	for_each(limit, service->limits) {
+		const char *name = limit->name ?: "";
+		const uint64_t *rates = limit->budget.rates;
+		struct place place = node_place(limit->node, NULL);
+		struct label label = {0};
+
+		if (!list_find(model->tenants, name) &&
+		    (tag_is_meant(name) ? tag_parse : prefix_parse)(name, &label))
+			report_add(report, place,
+				   "limits: \"%s\" is neither a named tenant, a prefix nor a tag",
+				   name);
+		else if (label.kind && strcmp(label_text(&label), name) != 0)
+			report_add(report, place, "limits: write %s as %s", name,
+				   label_text(&label));
+		if (limit->block == (rates[0] || rates[1] || rates[2]))
+			report_add(
+				report, place,
+				"the limit on %s takes either a budget with a rate, or block: true",
+				name);
+		limit->label = label;
+	}
+}
+
 static void check_service(const struct model *model, struct service *service, struct report *report)
 {
-	struct check check = service_check(service);
-
 	for_each(listen, service->listen)
 		if (listen->label.kind && !address_is_unicast(&listen->label))
 			report_add(report, listen->place,
 				   "listen: %s must name the address that clients connect to",
 				   endpoint_text(&listen->label));
-	if (check.type == CHECK_TCP && !check.port && listens_on(service, IPPROTO_UDP))
-		report_add(report, node_place(check.node, "type"),
-			   "a tcp check of a service that listens only on UDP needs \"port\"");
+	check_resolve(service, report);
+	check_limits(model, service, report);
 	check_source(service, report);
 	check_tag(service, report);
 	list_sort(service->salts, by_name);
@@ -174,7 +197,7 @@ static int check_listeners(const struct model *model, uint32_t count, struct rep
 
 static int resolve_services(struct model *model, struct report *report)
 {
-	uint32_t backends = 0, listeners = 0, trusted = 0, shapes = 0;
+	uint32_t backends = 0, listeners = 0, trusted = 0, shapes = 0, limits = 0;
 
 	sort_names(model->services, "the service name", report);
 	for_each(service, model->services) {
@@ -184,6 +207,7 @@ static int resolve_services(struct model *model, struct report *report)
 			    "listen addresses", report);
 		check_total(service, &trusted, service->identify.tag.trusted.count, MAX_TRUSTED,
 			    "trusted prefixes", report);
+		check_total(service, &limits, service->limits.count, MAX_LIMITS, "limits", report);
 		if (backends > MAX_BACKENDS || listeners > MAX_LISTENERS || shapes > MAX_SHAPES)
 			return -EINVAL;
 		check_service(model, service, report);

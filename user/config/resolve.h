@@ -11,6 +11,11 @@ int model_resolve(struct model *model, struct report *report);
 /* The part of model_resolve() that concerns a service's backends, cells and classes. */
 int pool_resolve(struct model *model, struct service *service, struct report *report);
 
+/* The part that concerns its check and its agent. */
+void check_resolve(const struct service *service, struct report *report);
+
+bool service_listens_on(const struct service *service, uint8_t protocol);
+
 /* Something that must be unique, and where it was set. */
 struct mention {
 	const char *text; /* or NULL, and then the label counts */

@@ -1,4 +1,6 @@
 /* The types whose value is one piece of text. */
+#include <inttypes.h>
+
 #include "config/quantity.h"
 #include "config/types.h"
 #include "util/text.h"
@@ -25,23 +27,49 @@ static int judge(struct reader *reader, const char *setting, const struct node *
 			 problem);
 }
 
+static int read_number(struct reader *reader, const struct type *type, const char *setting,
+		       const struct node *node, uint64_t *count)
+{
+	const char *hint = !strcmp(setting, "weight") ? "; to stop new flows to a backend, drain it"
+			   : type->read == read_rate
+				   ? "; \"unlimited\" lifts a budget, and a block stops a tenant"
+				   : "";
+
+	if (need_scalar(reader, setting, node) ||
+	    judge(reader, setting, node, count_parse(node->text, count)))
+		return -EINVAL;
+	if (*count < type->min || *count > type->max)
+		return refuse_at(reader->report, node->place,
+				 "%s must be from %" PRIu64 " to %" PRIu64 ", not %.80s%s", setting,
+				 type->min, type->max, node->text, *count ? "" : hint);
+	return 0;
+}
+
 int read_count(struct reader *reader, const struct type *type, const char *setting,
 	       const struct node *node, void *value)
 {
 	uint64_t count = 0;
+	int error = read_number(reader, type, setting, node, &count);
 
-	if (need_scalar(reader, setting, node) ||
-	    judge(reader, setting, node, count_parse(node->text, &count)))
-		return -EINVAL;
-	if (count < type->min || count > type->max)
-		return refuse_at(reader->report, node->place,
-				 "%s must be from %u to %u, not %.80s%s", setting, type->min,
-				 type->max, node->text,
-				 count || strcmp(setting, "weight") != 0
-					 ? ""
-					 : "; to stop new flows to a backend, drain it");
-	*(uint32_t *)value = count;
+	if (!error)
+		*(uint32_t *)value = count;
+	return error;
+}
+
+int read_rate(struct reader *reader, const struct type *type, const char *setting,
+	      const struct node *node, void *value)
+{
+	if (node->kind != NODE_SCALAR || strcasecmp(node->text, "unlimited") != 0)
+		return read_number(reader, type, setting, node, value);
+	*(uint64_t *)value = UNLIMITED;
 	return 0;
+}
+
+json_t *write_rate(const struct type *type UNUSED, const void *value)
+{
+	uint64_t rate = *(const uint64_t *)value;
+
+	return rate == UNLIMITED ? json_string("unlimited") : json_integer((json_int_t)rate);
 }
 
 json_t *write_count(const struct type *type UNUSED, const void *value)
@@ -133,6 +161,67 @@ int read_flag(struct reader *reader, const struct type *type UNUSED, const char 
 json_t *write_flag(const struct type *type UNUSED, const void *value)
 {
 	return json_boolean(*(const bool *)value);
+}
+
+int read_option(struct reader *reader, const struct type *type, const char *setting,
+		const struct node *node, void *value)
+{
+	bool flag = false;
+	int error = read_flag(reader, type, setting, node, &flag);
+
+	*(uint32_t *)value = flag;
+	return error;
+}
+
+json_t *write_option(const struct type *type UNUSED, const void *value)
+{
+	return json_boolean(*(const uint32_t *)value);
+}
+
+int read_time(struct reader *reader, const struct type *type UNUSED, const char *setting,
+	      const struct node *node, void *value)
+{
+	return need_scalar(reader, setting, node)
+		       ?: judge(reader, setting, node, time_parse(node->text, value));
+}
+
+json_t *write_time(const struct type *type UNUSED, const void *value)
+{
+	return json_string(time_text(*(const uint64_t *)value));
+}
+
+/* 200, 2xx or 200-299. */
+int read_status(struct reader *reader, const struct type *type UNUSED, const char *setting,
+		const struct node *node, void *value)
+{
+	struct status_range *range = value;
+	char *end;
+
+	if (need_scalar(reader, setting, node))
+		return -EINVAL;
+
+	unsigned long first = strtoul(node->text, &end, 10), last = first;
+
+	if (first < 10 && !strcasecmp(end, "xx")) {
+		first *= 100;
+		last = first + 99;
+		end += 2;
+	} else if (end[strspn(end, " ")] == '-') {
+		last = strtoul(strchr(end, '-') + 1, &end, 10);
+	}
+	*range = (struct status_range){first, last};
+	return judge(reader, setting, node,
+		     *end || first < 100 || last < first || last > 599
+			     ? "is not an HTTP status such as 200, 2xx or 200-399"
+			     : NULL);
+}
+
+json_t *write_status(const struct type *type UNUSED, const void *value)
+{
+	const struct status_range *range = value;
+
+	return range->first == range->last ? json_integer(range->first)
+					   : json_sprintf("%u-%u", range->first, range->last);
 }
 
 int read_text(struct reader *reader, const struct type *type UNUSED, const char *setting,

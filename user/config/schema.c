@@ -33,31 +33,37 @@ enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR 
 
 #define SHARD_DEFAULTS NULL, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET
 #define IDENTIFY_DEFAULTS .ipv4_prefix = 24, .ipv6_prefix = 48, .slots = 65536
-#define CHECK_DEFAULTS .type = UNSET, .interval = SECOND, .timeout = SECOND, .rise = 2, .fall = 3
+#define CHECK_DEFAULTS \
+	.type = UNSET, .interval = SECOND, .timeout = SECOND, .rise = 2, .fall = 3, .verify = true
+#define BUDGET_DEFAULTS .burst = UNSET, .observe = UNSET
+#define AGENT_DEFAULTS .interval = SECOND
 #define IDLE_DEFAULTS .tcp = 15 * MINUTE, .udp = 30 * SECOND
 
 const char *const xdp_mode_names[] = {"auto", "native", "generic", NULL};
 const char *const forward_names[] = {"l2", "ipip", NULL};
 const char *const tier_names[] = {"shard", "spill", "backups", NULL};
-static const char *const balance_names[] = {"flow-hash", NULL};
+static const char *const balance_names[] = {"flow-hash", "source-hash", "primary", "least-loaded",
+					    NULL};
 static const char *const mode_names[] = {"fallback", "strict", NULL};
-static const char *const check_names[] = {"tcp", "none", NULL};
-static const char *const via_names[] = {"address", NULL};
+const char *const check_names[] = {"tcp", "http", "https", "udp", "none", NULL};
+static const char *const via_names[] = {"vip", "address", NULL};
 
 const struct type tenant_type = {
 	RECORD(tenant),
 	FIELDS(REQUIRED(tenant, name, NAME),
 	       FIELD(tenant, prefixes, LIST_OF(PREFIX, 0, MAX_PREFIXES)),
 	       FIELD(tenant, tags, LIST_OF(TAG, 0, MAX_TAGS)), FIELD(tenant, class, NAME)),
-	DEFAULTS(tenant, NULL),
+	DEFAULTS(tenant, .node = NULL),
 };
 
 const struct type backend_type = {
 	RECORD(backend),
 	FIELDS(FIELD(backend, name, NAME), FIELD(backend, address, ADDRESS),
 	       FIELD(backend, seat, NAME), FIELD(backend, weight, COUNT(1, MAX_WEIGHT)),
-	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME), FIELD(backend, backup, FLAG),
-	       FIELD(backend, drain, FLAG), FIELD(backend, vacant, FLAG)),
+	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME),
+	       FIELD(backend, max_connections_per_second, COUNT(1, MAX_CEILING)),
+	       FIELD(backend, backup, FLAG), FIELD(backend, drain, FLAG),
+	       FIELD(backend, vacant, FLAG)),
 	DEFAULTS(backend, .weight = 1),
 	.shorthand = "address",
 };
@@ -73,13 +79,31 @@ static const struct type shard_type = {
 	DEFAULTS(shard_settings, SHARD_DEFAULTS),
 };
 
-static const struct type class_type = {
-	RECORD(class),
-	FIELDS(FIELD(class, shard, &shard_type), FIELD(class, cell, NAME)),
-	DEFAULTS(class, .shard = {SHARD_DEFAULTS}),
+static const struct type budget_type = {
+	RECORD(budget),
+	FIELDS(KEYED("connections_per_second", budget, rates[RESOURCE_CONNECTIONS],
+		     RATE(1, 1000000000)),
+	       KEYED("packets_per_second", budget, rates[RESOURCE_PACKETS], RATE(1, 1000000000)),
+	       KEYED("bits_per_second", budget, rates[RESOURCE_BYTES], RATE(1000, 1000000000000)),
+	       FIELD(budget, burst, DURATION(10, HOUR)), FIELD(budget, observe, OPTION)),
+	DEFAULTS(budget, BUDGET_DEFAULTS),
 };
 
-const struct type cell_type = {
+const struct type limit_type = {
+	RECORD(limit),
+	FIELDS(FIELD(limit, budget, &budget_type), FIELD(limit, block, FLAG),
+	       FIELD(limit, until, TYPE(time, uint64_t, .min = 1))),
+	DEFAULTS(limit, .budget = {BUDGET_DEFAULTS}),
+};
+
+static const struct type class_type = {
+	RECORD(service_class),
+	FIELDS(FIELD(service_class, shard, &shard_type), FIELD(service_class, budget, &budget_type),
+	       FIELD(service_class, cell, NAME)),
+	DEFAULTS(service_class, .shard = {SHARD_DEFAULTS}, .budget = {BUDGET_DEFAULTS}),
+};
+
+static const struct type cell_type = {
 	RECORD(cell),
 	FIELDS(FIELD(cell, weight, COUNT(1, MAX_WEIGHT)), FIELD(cell, dedicated, FLAG)),
 	DEFAULTS(cell, .weight = 1),
@@ -100,7 +124,7 @@ static const struct type tag_type = {
 	       FIELD(tag_settings, kind, COUNT(2, 255)),
 	       FIELD(tag_settings, offset, COUNT(0, MAX_TAG_OFFSET)),
 	       FIELD(tag_settings, length, COUNT(1, MAX_TAG_BYTES))),
-	DEFAULTS(tag_settings, NULL),
+	DEFAULTS(tag_settings, .node = NULL),
 };
 
 static const struct type identify_type = {
@@ -116,8 +140,20 @@ static const struct type check_type = {
 	FIELDS(FIELD(check, type, CHOICE(check_names)), FIELD(check, via, CHOICE(via_names)),
 	       FIELD(check, port, COUNT(1, 65535)), FIELD(check, interval, DURATION(10, HOUR)),
 	       FIELD(check, timeout, DURATION(10, HOUR)), FIELD(check, rise, COUNT(1, 1000)),
-	       FIELD(check, fall, COUNT(1, 1000))),
+	       FIELD(check, fall, COUNT(1, 1000)), FIELD(check, path, TEXT),
+	       FIELD(check, host, NAME),
+	       FIELD(check, status, LIST_OF(TYPE(status, struct status_range, .min = 100), 1, 32)),
+	       FIELD(check, send, TEXT), FIELD(check, expect, TEXT), FIELD(check, sni, NAME),
+	       FIELD(check, verify, FLAG), FIELD(check, ca_file, TEXT)),
 	DEFAULTS(check, CHECK_DEFAULTS),
+};
+
+static const struct type agent_type = {
+	RECORD(agent_settings),
+	FIELDS(REQUIRED(agent_settings, port, COUNT(1, 65535)),
+	       FIELD(agent_settings, interval, DURATION(10, HOUR)),
+	       FIELD(agent_settings, send, TEXT)),
+	DEFAULTS(agent_settings, AGENT_DEFAULTS),
 };
 
 static const struct type idle_type = {
@@ -138,16 +174,21 @@ static const struct type service_type = {
 	       FIELD(service, classes, MAP_OF(&class_type, MAX_CLASSES)),
 	       FIELD(service, salts, MAP_OF(&salt_type, MAX_TENANTS)),
 	       KEYED("cells", service, declared_cells, MAP_OF(&cell_type, MAX_CELLS)),
-	       FIELD(service, check, &check_type), FIELD(service, idle, &idle_type),
+	       FIELD(service, check, &check_type), FIELD(service, agent, &agent_type),
+	       FIELD(service, budget, &budget_type),
+	       FIELD(service, limits, MAP_OF(&limit_type, MAX_LIMITS)),
+	       FIELD(service, idle, &idle_type), FIELD(service, slow_start, DURATION(0, DAY)),
+	       FIELD(service, retry_syn, FLAG),
 	       REQUIRED(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS))),
 	DEFAULTS(service, .identify = {IDENTIFY_DEFAULTS}, .shard = {SHARD_DEFAULTS},
-		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}),
+		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}, .budget = {BUDGET_DEFAULTS},
+		 .agent = {AGENT_DEFAULTS}),
 };
 
 static const struct type interface_type = {
 	RECORD(named),
 	FIELDS(REQUIRED(named, name, NAME)),
-	DEFAULTS(named, NULL),
+	DEFAULTS(named, .node = NULL),
 	.shorthand = "name",
 };
 

@@ -24,7 +24,7 @@ struct type {
 	type_read *read;
 	type_write *write;
 	size_t size;
-	uint32_t min, max;	    /* of a number, or of a list's length */
+	uint64_t min, max;	    /* of a number, or of a list's length */
 	const char *const *choices; /* from choices[min] to a NULL */
 	const char *(*parse)(const char *text, struct label *label);
 	const struct field *fields; /* of a record, up to one without a name */
@@ -33,10 +33,11 @@ struct type {
 	const struct type *item; /* of a list or a map */
 };
 
-type_read read_count, read_spill, read_duration, read_choice, read_flag, read_text, read_name,
-	read_label, read_record, read_list, read_map;
-type_write write_count, write_spill, write_duration, write_choice, write_flag, write_text,
-	write_label, write_endpoint, write_record, write_list, write_map;
+type_read read_rate, read_option, read_time, read_status, read_count, read_spill, read_duration,
+	read_choice, read_flag, read_text, read_name, read_label, read_record, read_list, read_map;
+type_write write_rate, write_option, write_time, write_status, write_count, write_spill,
+	write_duration, write_choice, write_flag, write_text, write_label, write_endpoint,
+	write_record, write_list, write_map;
 
 #define TYPE(kind, c_type, ...) \
 	(&(const struct type){read_##kind, write_##kind, sizeof(c_type), __VA_ARGS__})
@@ -44,6 +45,9 @@ type_write write_count, write_spill, write_duration, write_choice, write_flag, w
 #define DURATION(least, most) TYPE(duration, uint32_t, .min = (least), .max = (most))
 #define CHOICE(names) TYPE(choice, uint32_t, .choices = (names))
 #define FLAG TYPE(flag, bool, .max = 1)
+/* A flag in a number, so that it can also be UNSET. */
+#define OPTION TYPE(option, uint32_t, .max = 1)
+#define RATE(least, most) TYPE(rate, uint64_t, .min = (least), .max = (most))
 #define TEXT TYPE(text, char *, .min = 1)
 #define NAME (&(const struct type){read_name, write_text, .size = sizeof(char *)})
 #define LABEL(parser, writer) \

@@ -80,7 +80,7 @@ static int draft_model(const struct daemon *daemon, const struct proposal *propo
 static int draft_placement(const struct daemon *daemon, const struct proposal *proposal,
 			   struct draft *draft, struct report *report)
 {
-	int error = placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
+	int error = checks_prepare(draft->model, report) ?: placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
 				    &draft->placement, report)
 			    ?: guards_check(daemon, proposal, draft->placement, report);
 

@@ -1,30 +1,44 @@
 /* The `backend` commands. */
-#include <time.h>
-
+#include "config/quantity.h"
 #include "config/schema.h"
 #include "config/seating.h"
 #include "daemon/commands.h"
 
-static const char *const backend_options[] = {"address", "seat",   "weight", "zone",
-					      "cell",	 "backup", "drain",  NULL};
+static const char *const backend_options[] = {
+	"address", "seat",   "weight", "zone",
+	"cell",	   "backup", "drain",  "max-connections-per-second",
+	NULL};
 
 static json_t *describe_backend(const struct call *call, const struct backend *backend,
 				const struct census *census)
 {
 	const struct member *member = member_of(call->daemon, call->service, backend);
-	char since[32];
-	struct tm utc;
-
-	strftime(since, sizeof(since), "%FT%TZ", gmtime_r(&member->since, &utc));
-
+	const struct agent_report *agent = &member->agent->report;
+	uint32_t share = dataplane_state(call->daemon->dataplane, member->id) >> SHARE_SHIFT;
 	json_t *entry = json_pack(
 		"{ss ss ss ss ss ss ss si ss? ss sb si}", "name", backend->name, "address",
 		label_text(&backend->address.label), "health", health_names[member->health],
 		"admin", backend->drain ? "draining" : "enabled", "reason", member_reason(member),
-		"since", since, "seat", backend->seat, "weight", backend->weight, "zone",
-		backend->zone, "cell", backend->cell, "backup", backend->backup, "active",
+		"since", time_text(member->since), "seat", backend->seat, "weight", backend->weight,
+		"zone", backend->zone, "cell", backend->cell, "backup", backend->backup, "active",
 		census->flows[member->id]);
 
+	json_object_set_new(entry, "share", json_real((double)share / SHARE_NORMAL));
+	json_object_set_new(entry, "max_connections_per_second",
+			    backend->max_connections_per_second
+				    ? json_integer(backend->max_connections_per_second)
+				    : json_null());
+	json_object_set_new(entry, "agent",
+			    !call->service->agent.port
+				    ? json_null()
+				    : json_pack("{ss si so*}", "state",
+						agent->down    ? "down"
+						: agent->drain ? "drain"
+							       : "up",
+						"percent", agent->percent, "maxconn",
+						agent->max_connections
+							? json_integer(agent->max_connections)
+							: NULL));
 	totals_describe(entry, dataplane_backend_totals(call->daemon->dataplane, member->id));
 	json_object_del(entry, "dropped");
 	return entry;
@@ -167,43 +181,75 @@ int serve_backend_remove(struct call *call)
 		       ?: call_apply(call);
 }
 
-/* Takes over `settings`. */
-static int patch_backend(struct call *call, json_t *settings)
+static int drain_one(struct call *call, const struct backend *backend, bool drain)
 {
-	json_auto_t *owned = settings;
-	const struct backend *backend =
-		service_need_backend(call->service, call->name, call->report);
+	struct target target = {call->service->name, CHANGED_BACKENDS, backend->name};
 
-	if (!backend)
-		return -ENOENT;
-	if (changes_patch(call->changes,
-			  (struct target){call->service->name, CHANGED_BACKENDS, backend->name},
-			  json_incref(owned)))
+	if (json_array_append_new(json_object_get(call->result, "backends"),
+				  json_string(backend->name)) ||
+	    changes_patch(call->changes, target, json_pack("{sb}", "drain", drain)))
 		return out_of_memory(call->report);
+	return 0;
+}
+
+static int drain_zone(struct call *call, const char *zone, bool drain)
+{
+	if (!service_need_zone(call->service, zone, call->report))
+		return -ENOENT;
+	for_each(backend, call->service->by_name)
+		if (!text_compare((*backend)->zone, zone) && drain_one(call, *backend, drain))
+			return -ENOMEM;
+	return 0;
+}
+
+static int set_drain(struct call *call, bool drain)
+{
+	json_t *zone;
+	size_t i;
+
+	json_object_set_new(call->result, "backends", json_array());
+	if (call->name) {
+		const struct backend *backend =
+			service_need_backend(call->service, call->name, call->report);
+
+		if (!backend || drain_one(call, backend, drain))
+			return -EINVAL;
+	}
+	json_array_foreach(request_option(call->request, "zone_list"), i, zone)
+		if (drain_zone(call, json_string_value(zone) ?: "", drain))
+			return -EINVAL;
 	return call_apply(call);
 }
 
 int serve_backend_drain(struct call *call)
 {
-	return patch_backend(call, json_pack("{sb}", "drain", true));
+	return set_drain(call, true);
 }
 
 int serve_backend_enable(struct call *call)
 {
-	return patch_backend(call, json_pack("{sb}", "drain", false));
+	return set_drain(call, false);
 }
 
 int serve_backend_set(struct call *call)
 {
-	json_t *settings = call_settings(call, backend_options);
+	const struct backend *backend =
+		service_need_backend(call->service, call->name, call->report);
+	json_auto_t *settings = call_settings(call, backend_options);
 
+	if (!backend)
+		return -ENOENT;
 	if (request_option(call->request, "primary"))
 		json_object_set_new(settings, "backup", json_false());
-	if (json_object_size(settings))
-		return patch_backend(call, settings);
-	json_decref(settings);
-	return refuse(call->report,
-		      "backend set needs a setting to change, such as --weight or --address");
+	if (!json_object_size(settings))
+		return refuse(
+			call->report,
+			"backend set needs a setting to change, such as --weight or --address");
+	if (changes_patch(call->changes,
+			  (struct target){call->service->name, CHANGED_BACKENDS, backend->name},
+			  json_incref(settings)))
+		return out_of_memory(call->report);
+	return call_apply(call);
 }
 
 struct sync {

@@ -34,9 +34,13 @@ json_t *call_settings(const struct call *call, const char *const *names)
 
 	for (; *names; names++) {
 		json_t *value = request_option(call->request, *names);
+		char key[32];
 
+		snprintf(key, sizeof(key), "%s", *names);
+		for (char *dash; (dash = strchr(key, '-'));)
+			*dash = '_';
 		if (value)
-			json_object_set(settings, *names, is_blank(value) ? json_null() : value);
+			json_object_set(settings, key, is_blank(value) ? json_null() : value);
 	}
 	return settings;
 }
@@ -106,12 +110,15 @@ static const struct command {
 	{"backend set", serve_backend_set, TAKES_SERVICE | NEEDS_NAME | EDITS},
 	{"backend sync", serve_backend_sync, TAKES_SERVICE | EDITS},
 	{"backend remove", serve_backend_remove, TAKES_SERVICE | NEEDS_NAME | EDITS},
-	{"backend drain", serve_backend_drain, TAKES_SERVICE | NEEDS_NAME | EDITS},
-	{"backend enable", serve_backend_enable, TAKES_SERVICE | NEEDS_NAME | EDITS},
+	{"backend drain", serve_backend_drain, TAKES_SERVICE | EDITS},
+	{"backend enable", serve_backend_enable, TAKES_SERVICE | EDITS},
 	{"tenant list", serve_tenant_list, 0},
 	{"tenant add", serve_tenant_add, NEEDS_NAME | EDITS},
 	{"tenant set", serve_tenant_set, NEEDS_NAME | EDITS},
 	{"tenant remove", serve_tenant_remove, NEEDS_NAME | EDITS},
+	{"tenant limit", serve_tenant_limit, NEEDS_NAME | EDITS},
+	{"tenant block", serve_tenant_block, NEEDS_NAME | EDITS},
+	{"tenant release", serve_tenant_release, NEEDS_NAME | EDITS},
 	{"tenant reshuffle", serve_tenant_reshuffle, NEEDS_NAME | EDITS},
 };
 

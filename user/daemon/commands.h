@@ -25,13 +25,17 @@ int call_apply(struct call *call);
 /* Tells the user something beside the result. Takes over the string. */
 void call_note(struct call *call, json_t *note);
 
-/* A new object with those of the named options that were given. An empty value becomes null. */
+/* A new object with those of the named options that were given, as settings. An empty value becomes
+ * null. */
 json_t *call_settings(const struct call *call, const char *const *names);
 
 void totals_describe(json_t *object, struct totals totals);
+void counts_describe(json_t *object, struct tenant_counts counts);
+bool limit_has_ended(const struct limit *limit);
+json_t *limit_describe(const struct service *service, const struct limit *limit);
 
 handler serve_status, serve_counters;
 handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backend_drain,
 	serve_backend_enable, serve_backend_set, serve_backend_sync;
 handler serve_tenant_list, serve_tenant_add, serve_tenant_set, serve_tenant_remove,
-	serve_tenant_reshuffle;
+	serve_tenant_reshuffle, serve_tenant_limit, serve_tenant_block, serve_tenant_release;

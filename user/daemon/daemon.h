@@ -2,6 +2,7 @@
 #pragma once
 #include "config/config.h"
 #include "dataplane/dataplane.h"
+#include "health/agent.h"
 #include "health/probe.h"
 #include "net/network.h"
 
@@ -17,23 +18,29 @@ struct member {
 	uint16_t id;
 	struct path *path;
 	struct probe *probe;
+	struct agent *agent;
+	struct label vip; /* with the port and protocol of the check that goes to it */
 
-	/* Of the check and the path together. */
+	/* Of the check, the agent and the path together. */
 	enum health health;
-	char path_fault[160]; /* unless it is reachable */
+	char fault[160]; /* what the path or the agent has against it, if anything */
 	time_t since;
-	bool reachable;
+	bool reachable, cell_fails;
+	uint64_t ramp_start; /* of its slow start, in milliseconds; 0: none */
 };
 
-static inline const char *member_reason(const struct member *member)
+/* Whether the number of its flows matters to the choice. */
+static inline bool member_is_counted(const struct member *member)
 {
-	return member->reachable ? member->probe->reason : member->path_fault;
+	return member->service->balance == BALANCE_LEAST_LOADED ||
+	       member->agent->report.max_connections;
 }
 
 struct attachment {
 	char name[IF_NAMESIZE];
 	uint32_t ifindex; /* 0 while the interface is gone */
 	enum xdp_mode mode;
+	bool steers; /* checks via the VIP */
 };
 
 struct daemon {
@@ -43,7 +50,9 @@ struct daemon {
 	struct network *network;
 	struct control *control;
 	int state_lock;
-	bool detached;
+	struct event *upkeep;
+	uint32_t ticks;
+	bool ramping, detached;
 
 	/* What is in force. */
 	struct model *file;
@@ -91,10 +100,18 @@ int members_create(struct daemon *daemon, const struct model *model, const struc
 void members_prune(struct daemon *daemon);
 /* Points the members at the model in force, and brings their checks and states up to date. */
 void members_configure(struct daemon *daemon);
-void members_update(struct daemon *daemon);
 /* NULL for a vacant seat. */
 struct member *member_of(const struct daemon *daemon, const struct service *service,
 			 const struct backend *backend);
+
+/* states.c */
+void member_update(void *member);
+void members_update(struct daemon *daemon);
+void members_ramp(struct daemon *daemon);
+const char *member_reason(const struct member *member);
+
+/* upkeep.c */
+int upkeep_start(struct daemon *daemon, struct report *report);
 
 /* delivery.c */
 enum reachability { REACH_PENDING, REACH_READY, REACH_SILENT, REACH_BROKEN };

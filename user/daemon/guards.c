@@ -10,10 +10,12 @@ static void find_usable(const struct daemon *daemon, const struct service *runni
 	for_each(backend, service->backends) {
 		bool up = true;
 
-		for_each(old, running->backends)
-			if (!old->vacant &&
-			    label_equal(&old->address.label, &backend->address.label))
-				up = member_of(daemon, running, old)->health == HEALTH_UP;
+		for_each(old, running->backends) {
+			const struct member *member = member_of(daemon, running, old);
+
+			if (member && label_equal(&old->address.label, &backend->address.label))
+				up = member->health == HEALTH_UP && !member->agent->report.drain;
+		}
 		seat_set_put(usable, service, backend - service->backends.at,
 			     up && !backend->vacant && !backend->drain);
 	}

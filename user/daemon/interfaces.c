@@ -28,7 +28,30 @@ static int attach(struct daemon *daemon, struct attachment *attachment, enum xdp
 		return error;
 	attachment->ifindex = if_nametoindex(attachment->name);
 	attachment->mode = wish;
+	attachment->steers = false;
 	log_line("%s: attached in %s mode", attachment->name, xdp_mode_names[wish]);
+	return 0;
+}
+
+static bool checks_via_vip(const struct model *model)
+{
+	for_each(service, model->services)
+		if (service->check.via == VIA_VIP && service_check(service).type != CHECK_NONE)
+			return true;
+	return false;
+}
+
+static int steer_checks(struct daemon *daemon, const struct model *model, struct report *report)
+{
+	for (uint32_t i = 0; i < daemon->attachment_count; i++) {
+		struct attachment *attachment = &daemon->attachments[i];
+
+		if (attachment->steers || !attachment->ifindex || !checks_via_vip(model))
+			continue;
+		if (dataplane_steer_checks(daemon->dataplane, attachment->name, report))
+			return -EIO;
+		attachment->steers = true;
+	}
 	return 0;
 }
 
@@ -86,12 +109,12 @@ int interfaces_attach(struct daemon *daemon, const struct model *model, struct r
 			return -EINVAL;
 		}
 	}
-	if (same)
-		return 0;
 	memcpy(daemon->attachments, next, sizeof(next));
 	daemon->attachment_count = count;
 	publish_macs(daemon);
-	return dataplane_detach(daemon->dataplane, model, report);
+	return steer_checks(daemon, model, report)
+		       ?: same ? 0
+			       : dataplane_detach(daemon->dataplane, model, report);
 }
 
 void interfaces_update(struct daemon *daemon)
@@ -106,7 +129,8 @@ void interfaces_update(struct daemon *daemon)
 		attachment->ifindex = 0;
 		if (!ifindex)
 			log_warning("%s is gone", attachment->name);
-		else if (attach(daemon, attachment, daemon_model(daemon)->xdp_mode, &report))
+		else if (attach(daemon, attachment, daemon_model(daemon)->xdp_mode, &report) ||
+			 steer_checks(daemon, daemon_model(daemon), &report))
 			report_print(&report, "warning: ", stderr);
 	}
 	publish_macs(daemon);

@@ -108,6 +108,8 @@ static int start(struct daemon *daemon, struct report *report)
 
 static void stop(struct daemon *daemon)
 {
+	if (daemon->upkeep)
+		event_free(daemon->upkeep);
 	release_free(TAKE(daemon->release));
 	placement_free(TAKE(daemon->placement));
 	members_prune(daemon);
@@ -130,7 +132,7 @@ static int run(struct daemon *daemon, struct report *report)
 		signals[i] = evsignal_new(daemon->base, numbers[i], on_signal, daemon);
 		error = !signals[i] || event_add(signals[i], NULL) ? out_of_memory(report) : 0;
 	}
-	error = error ?: start(daemon, report);
+	error = error ?: start(daemon, report) ?: upkeep_start(daemon, report);
 	if (!error) {
 		log_line("generation %llu: started",
 			 (unsigned long long)dataplane_generation(daemon->dataplane));

@@ -1,8 +1,8 @@
-/* Joins each backend's check, path and drain into the one word that the data path reads. */
+/* Makes, configures and frees the members as the model changes. */
+#include <netinet/in.h>
 #include <time.h>
 
 #include "daemon/daemon.h"
-#include "util/log.h"
 
 /* First checks start in quick succession, so that a large pool sends no burst. */
 enum { CHECKS_PER_MILLISECOND = 4 };
@@ -13,86 +13,28 @@ struct member *member_of(const struct daemon *daemon, const struct service *serv
 	return daemon->members[release_backend_id(daemon->release, service, backend)];
 }
 
-static void member_judge(struct member *member)
+static void on_steer(void *context, uint8_t protocol, uint16_t port, bool on)
 {
-	struct delivery delivery;
-	enum reachability reach =
-		delivery_find(member, &delivery, member->path_fault, sizeof(member->path_fault));
-	enum health checked = member->probe->verdict.health, health = HEALTH_DOWN;
+	const struct member *member = context;
 
-	/* While a new hop is being resolved, tracked flows are best served by the old one. */
-	if (delivery.ifindex || reach == REACH_BROKEN)
-		dataplane_set_delivery(member->daemon->dataplane, member->id, &delivery);
-	member->reachable = reach == REACH_READY;
-	if (reach == REACH_READY)
-		health = checked;
-	else if (reach == REACH_PENDING && checked != HEALTH_DOWN)
-		health = HEALTH_UNKNOWN;
-	if (health == member->health)
-		return;
-	log_line("%s: %s went from %s to %s: %s", member->service->name, member->backend->name,
-		 health_names[member->health], health_names[health], member_reason(member));
-	member->health = health;
-	member->since = time(NULL);
+	if (on)
+		dataplane_steer_port(member->daemon->dataplane, member->id, &member->vip, port);
+	else
+		dataplane_release_port(member->daemon->dataplane, protocol, port);
 }
 
-static uint32_t member_state(const struct member *member, bool cell_fails)
+/* True if its check starts anew. */
+static bool member_configure(struct member *member, const struct check *check,
+			     const struct label *vip, uint32_t delay)
 {
-	enum health checked = member->probe->verdict.health;
-	bool trusted = cell_fails && member->reachable && checked == HEALTH_DOWN;
-	uint32_t state = BACKEND_KEEPS_TCP;
-
-	if (member->health != HEALTH_DOWN || trusted)
-		state |= BACKEND_KEEPS_UDP;
-	if (member->health == HEALTH_UP && !member->backend->drain)
-		state |= BACKEND_USABLE;
-	if (trusted && !member->backend->drain)
-		state |= BACKEND_LAST_RESORT;
-	if (checked != HEALTH_UNKNOWN)
-		state |= checked == HEALTH_UP ? BACKEND_CHECK_UP : BACKEND_CHECK_DOWN;
-	return state;
-}
-
-/* When no backend of a cell passes, the check is the likelier fault. */
-static void cell_publish(struct daemon *daemon, const struct service *service,
-			 const struct cell *cell)
-{
-	/* Backups follow their cell's primaries. */
-	const struct backend *first =
-		&service->backends
-			 .at[cell->primaries.count ? cell->primaries.first : cell->backups.first];
-	const struct backend *end = first + cell->primaries.count + cell->backups.count;
-	bool fails = true;
-
-	for (const struct backend *backend = first; backend < end && fails; backend++)
-		fails = backend->vacant || member_of(daemon, service, backend)->health != HEALTH_UP;
-	for (const struct backend *backend = first; backend < end; backend++) {
-		const struct member *member = member_of(daemon, service, backend);
-
-		if (member)
-			dataplane_set_state(daemon->dataplane, member->id,
-					    member_state(member, fails));
+	if (vip) {
+		member->vip = *vip;
+		member->vip.kind = endpoint_kind(
+			label_is_ipv6(vip), check->type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
+			htons(check->port));
 	}
-}
-
-static void on_verdict(void *context)
-{
-	struct member *member = context;
-
-	member_judge(member);
-	cell_publish(member->daemon, member->service,
-		     list_find(member->service->cells, member->backend->cell));
-}
-
-void members_update(struct daemon *daemon)
-{
-	for_each(service, daemon_model(daemon)->services) {
-		for_each(backend, service->backends)
-			if (!backend->vacant)
-				member_judge(member_of(daemon, service, backend));
-		for_each(cell, service->cells)
-			cell_publish(daemon, service, cell);
-	}
+	agent_configure(member->agent, &member->service->agent, delay);
+	return probe_configure(member->probe, check, vip, delay);
 }
 
 void members_configure(struct daemon *daemon)
@@ -101,7 +43,10 @@ void members_configure(struct daemon *daemon)
 
 	for_each(service, daemon_model(daemon)->services) {
 		struct check check = service_check(service);
+		const struct label *vips[2] = {NULL, NULL};
 
+		for (int ipv6 = 0; ipv6 < 2 && check.via == VIA_VIP; ipv6++)
+			vips[ipv6] = service_checked_vip(service, ipv6);
 		for_each(backend, service->backends) {
 			struct member *member = member_of(daemon, service, backend);
 
@@ -109,16 +54,31 @@ void members_configure(struct daemon *daemon)
 				continue;
 			member->service = service;
 			member->backend = backend;
-			started += probe_configure(member->probe, &check,
-						   started / CHECKS_PER_MILLISECOND);
+			started += member_configure(member, &check,
+						    vips[label_is_ipv6(&backend->address.label)],
+						    started / CHECKS_PER_MILLISECOND);
 		}
 	}
 	members_update(daemon);
 }
 
+/* What the last daemon's agent check had heard, until the agent speaks again. */
+static struct agent_report inherited_report(const struct daemon *daemon, uint16_t id,
+					    uint32_t state)
+{
+	struct allowance allowance = dataplane_allowance(daemon->dataplane, id);
+
+	if (!state)
+		return AGENT_REPORT_DEFAULT;
+	return (struct agent_report){allowance.percent, allowance.max_active,
+				     state & BACKEND_AGENT_DOWN, state & BACKEND_AGENT_DRAIN,
+				     "down, before the daemon started"};
+}
+
 static void member_free(struct member *member)
 {
 	probe_free(member->probe);
+	agent_free(member->agent);
 	network_release(member->daemon->network, member->path);
 	free(member);
 }
@@ -137,8 +97,13 @@ static struct member *member_new(struct daemon *daemon, uint16_t id, const struc
 			 : state & BACKEND_CHECK_DOWN ? HEALTH_DOWN
 						      : HEALTH_UNKNOWN;
 	member->path = network_hold(daemon->network, address);
-	member->probe = probe_new(daemon->base, address, member->health, on_verdict, member);
-	if (member->path && member->probe)
+	member->probe = probe_new(daemon->base, address, member->health,
+				  (struct probe_owner){member_update, on_steer, member});
+	member->agent = agent_new(daemon->base, address, inherited_report(daemon, id, state),
+				  member_update, member);
+	if (!state)
+		dataplane_set_active(daemon->dataplane, id, 0);
+	if (member->path && member->probe && member->agent)
 		return member;
 	member_free(member);
 	return NULL;

@@ -10,6 +10,23 @@ void totals_describe(json_t *object, struct totals totals)
 						 "dropped", totals.dropped));
 }
 
+void counts_describe(json_t *object, struct tenant_counts counts)
+{
+	totals_describe(object, counts.totals);
+	json_object_set_new(object, "over_budget", json_integer((json_int_t)counts.over_budget));
+}
+
+static json_t *describe_limits(const struct model *model)
+{
+	json_t *list = json_array();
+
+	for_each(service, model->services)
+		for_each(limit, service->limits)
+			if (!limit_has_ended(limit))
+				json_array_append_new(list, limit_describe(service, limit));
+	return list;
+}
+
 static json_t *describe_interfaces(const struct daemon *daemon, json_t *problems)
 {
 	json_t *list = json_array();
@@ -81,7 +98,7 @@ static json_t *describe_service(const struct daemon *daemon, const struct servic
 			continue;
 		}
 		health[member->health]++;
-		draining += backend->drain;
+		draining += backend->drain || member->agent->report.drain;
 		active += census->flows[member->id];
 	}
 	return json_pack("{ss so ss si si si si si so si}", "name", service->name, "listen", listen,
@@ -136,6 +153,7 @@ int serve_status(struct call *call)
 			  model->max_flows, "overrides", changes_list(daemon->changes));
 
 	if (json_object_update_new(call->result, status) ||
+	    json_object_set_new(call->result, "limits", describe_limits(model)) ||
 	    json_object_update_new(call->result, describe_counters(daemon->dataplane)))
 		return out_of_memory(call->report);
 	return 0;
@@ -149,6 +167,7 @@ int serve_counters(struct call *call)
 	json_decref(call->result);
 	call->result = json_array();
 	for (size_t i = 1; (text = request_argument(call->request, i)); i++) {
+		struct tenant_counts counts = {0};
 		struct identity identity;
 
 		if (identify(daemon_model(call->daemon), call->service, text, &identity,
@@ -159,8 +178,8 @@ int serve_counters(struct call *call)
 
 		json_t *entry = identity_describe(&identity, text);
 
-		totals_describe(entry, release_tenant_totals(call->daemon->release, call->service,
-							     identity.named, identity.slot));
+		release_tenant_counts(call->daemon->release, call->service, &identity, &counts);
+		counts_describe(entry, counts);
 		if (json_array_append_new(call->result, entry))
 			return out_of_memory(call->report);
 	}

@@ -19,12 +19,11 @@ static json_t *describe_labels(const label_list *labels)
 static json_t *describe_tenant(const struct daemon *daemon, const struct tenant *tenant)
 {
 	json_t *salts = json_object();
-	struct totals sum = {0};
+	struct tenant_counts sum = {0};
 
 	for_each(service, daemon_model(daemon)->services) {
-		struct totals own = release_tenant_totals(daemon->release, service, tenant, 0);
-
-		totals_add(&sum, &own);
+		release_tenant_counts(daemon->release, service, &(struct identity){.named = tenant},
+				      &sum);
 		if (service_salt(service, tenant))
 			json_object_set_new(salts, service->name,
 					    json_integer(service_salt(service, tenant)));
@@ -34,7 +33,7 @@ static json_t *describe_tenant(const struct daemon *daemon, const struct tenant 
 				  "prefixes", describe_labels(&tenant->prefixes), "tags",
 				  describe_labels(&tenant->tags), "salts", salts);
 
-	totals_describe(entry, sum);
+	counts_describe(entry, sum);
 	return entry;
 }
 

@@ -1,4 +1,4 @@
-/* Loads the program, and puts it on interfaces or takes it off, through libxdp. */
+/* Puts the XDP program on interfaces or takes it off, through libxdp. */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <limits.h>
@@ -13,44 +13,11 @@
 
 #include "shardlb.skel.h"
 
-#define PROGRAM_NAME "shardlb"
-#define KERNEL_SAYS "libbpf: Kernel error message: "
-
 enum { MAX_PROGRAM_MAPS = 16 };
 
 DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
-DEFINE_CLEANUP(struct xdp_program, xdp_program__close)
 DEFINE_CLEANUP(struct xdp_multiprog, xdp_multiprog__close)
 DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
-
-/* The libraries pass on the kernel's reason only by logging it. */
-static char kernel_message[256];
-
-static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_list arguments)
-{
-	CLEANUP(free) char *text = NULL;
-
-	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
-		return 0;
-	if (!strncmp(text, KERNEL_SAYS, strlen(KERNEL_SAYS)))
-		snprintf(kernel_message, sizeof(kernel_message), "%s",
-			 text_trim(text + strlen(KERNEL_SAYS)));
-	else if (strstr(text, "'" PROGRAM_NAME "'")) /* not libxdp's probes, which may fail */
-		log_line("%s", text_trim(text));
-	return 0;
-}
-
-static void listen_to_libraries(void)
-{
-	kernel_message[0] = '\0';
-	libbpf_set_print(on_libbpf_log);
-	libxdp_set_print(NULL);
-}
-
-static const char *explain(int error)
-{
-	return kernel_message[0] ? kernel_message : strerror(-error);
-}
 
 /* NULL if the interface has no program. */
 static struct xdp_multiprog *programs_on(uint32_t ifindex)
@@ -89,24 +56,11 @@ static uint32_t state_id_of(const struct xdp_program *program)
 	return 0;
 }
 
-static struct shardlb_bpf *open_skeleton(const struct dataplane *dataplane)
-{
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = shardlb_bpf__open();
-
-	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
-	    bpf_map__reuse_fd(skeleton->maps.flows, dataplane->fds[MAP_FLOWS]) ||
-	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
-	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
-		return NULL;
-	skeleton->rodata->flow_pages = dataplane->flow_pages;
-	return TAKE(skeleton);
-}
-
 /* libxdp loads the object itself, since the program's type depends on its dispatcher. */
 static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
 		      enum xdp_attach_mode mode)
 {
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = open_skeleton(dataplane);
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, false);
 
 	if (!skeleton)
 		return -ENOMEM;
@@ -125,7 +79,7 @@ static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
 static int replace_alone(const struct dataplane *dataplane, uint32_t ifindex,
 			 enum xdp_attach_mode mode, const struct xdp_program *old)
 {
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = open_skeleton(dataplane);
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, false);
 	LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = xdp_program__fd(old));
 	uint32_t flags = mode == XDP_MODE_SKB ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
 
@@ -188,7 +142,7 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 
 	if (!ifindex)
 		return refuse(report, "there is no interface \"%s\"", interface);
-	listen_to_libraries();
+	program_listen();
 
 	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
 
@@ -201,19 +155,20 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 	} else {
 		error = attach_new(dataplane, ifindex,
 				   *mode == XDP_GENERIC ? XDP_MODE_SKB : XDP_MODE_NATIVE);
-		if (error && *mode == XDP_AUTO && kernel_message[0]) {
+		if (error && *mode == XDP_AUTO && kernel_gave_reason()) {
 			log_warning(
 				"%s: using generic XDP, which is slower, because native XDP failed: %s",
-				interface, kernel_message);
-			kernel_message[0] = '\0';
+				interface, program_explain(error));
+			program_listen();
 			*mode = XDP_GENERIC;
 			error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
 		}
 		*mode = *mode == XDP_AUTO ? XDP_NATIVE : *mode;
 	}
 	if (error)
-		report_add(report, NOWHERE, "cannot attach to %s: %s%s", interface, explain(error),
-			   *mode == XDP_NATIVE && kernel_message[0]
+		report_add(report, NOWHERE, "cannot attach to %s: %s%s", interface,
+			   program_explain(error),
+			   *mode == XDP_NATIVE && kernel_gave_reason()
 				   ? "; mend that, or set xdp_mode: generic"
 				   : "");
 	return error;
@@ -242,7 +197,8 @@ static int detach_from(const struct if_nameindex *link, selector *select, const 
 
 		if (error)
 			return refuse(report, "cannot detach from %s: %s", link->if_name,
-				      explain(error));
+				      program_explain(error));
+		egress_detach(link->if_index);
 		json_array_append_new(detached, text_json(link->if_name));
 	}
 	return 0;
@@ -256,7 +212,7 @@ static int detach_selected(selector *select, const void *context, json_t *detach
 
 	if (!links)
 		return fail(report, -errno, "cannot list the interfaces");
-	listen_to_libraries();
+	program_listen();
 	for (const struct if_nameindex *link = links; link->if_index; link++)
 		error = detach_from(link, select, context, detached, report) ?: error;
 	return error;

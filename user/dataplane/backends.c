@@ -44,3 +44,29 @@ void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint3
 	for (uint32_t i = 0; i < MAX_MACS; i++)
 		PUBLISH(dataplane->state->macs[i], i < count ? macs[i] : 0);
 }
+
+void dataplane_set_allowance(struct dataplane *dataplane, uint16_t id, struct allowance allowance)
+{
+	struct pressure *pressure = &dataplane->state->pressures[id];
+	uint32_t interval = allowance.connections_per_second
+				    ? 1000000000 / allowance.connections_per_second
+				    : 0;
+
+	if (interval != pressure->interval)
+		PUBLISH(pressure->due, 0);
+	pressure->interval = interval;
+	pressure->max_active = allowance.max_active;
+	pressure->percent = allowance.percent;
+}
+
+struct allowance dataplane_allowance(const struct dataplane *dataplane, uint16_t id)
+{
+	const struct pressure *pressure = &dataplane->state->pressures[id];
+
+	return (struct allowance){0, pressure->max_active, pressure->percent};
+}
+
+void dataplane_set_active(struct dataplane *dataplane, uint16_t id, uint32_t flows)
+{
+	PUBLISH(dataplane->state->pressures[id].active, flows);
+}

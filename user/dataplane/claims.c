@@ -9,8 +9,8 @@
 enum { CLAIMS_PER_PAGE = 56 };
 
 struct walk {
-	const struct release *release; /* NULL: only count */
-	union page *pages;
+	const struct release *release;
+	union page *pages; /* NULL: only count */
 	uint32_t page_count;
 	size_t entries;
 };
@@ -33,22 +33,24 @@ void claims_lengths(const struct model *model, struct lengths lengths[2])
 	}
 }
 
-static void add_entry(struct walk *walk, const struct label *label, const struct claim *claim)
+static uint32_t claim_id(const struct release *release, const struct claim *claim)
+{
+	return claim ? release->tenants.ids[claim->tenant - release->placement->model->tenants.at]
+		     : 0;
+}
+
+static void add_entry(struct walk *walk, const struct label *label, uint32_t id)
 {
 	const struct release *release = walk->release;
 
 	walk->entries++;
-	if (!release)
+	if (!walk->pages)
 		return;
 
 	uint64_t hash = mix(label_sum(&release->dataplane->state->tag_key, label));
 	union page *page = &walk->pages[scale(hash, walk->page_count)];
-	uint32_t tenant = 0;
+	uint32_t tenant = id ? TENANT_NAMED | id : 0;
 
-	if (claim)
-		tenant =
-			TENANT_NAMED |
-			release->tenants.ids[claim->tenant - release->placement->model->tenants.at];
 	for (uint32_t i = 0; i < PAGE_CLAIMS; i++) {
 		struct claim_entry *entry = &page->claims[(hash + i) % PAGE_CLAIMS];
 
@@ -79,37 +81,52 @@ static void add_prefix(struct walk *walk, const struct claim *claim, const struc
 		while (best && prefix_length(&best->source->label) > length)
 			best = best->parent;
 		if (!label_equal(&cut, &last[length]))
-			add_entry(walk, &cut, best);
+			add_entry(walk, &cut, claim_id(walk->release, best));
 		last[length] = cut;
 		low = middle + 1;
 	}
 }
 
-static void walk_claims(struct walk *walk, const struct model *model)
+static void add_limits(struct walk *walk, const struct service *service, uint32_t service_id)
 {
+	for_each(limit, service->limits) {
+		struct label label = limit->label;
+
+		label.kind = limited_kind(label.kind, service_id);
+		if (limit->label.kind)
+			add_entry(walk, &label, limit_id(walk->release, service, limit));
+	}
+}
+
+static void walk_claims(struct walk *walk)
+{
+	const struct model *model = walk->release->placement->model;
 	struct lengths lengths[2];
 	struct label last[129] = {0};
 
 	claims_lengths(model, lengths);
+	for (uint32_t i = 0; i < model->services.count; i++)
+		add_limits(walk, &model->services.at[i], walk->release->services.ids[i]);
 	for_each(claim, model->claims) {
 		const struct label *label = &claim->source->label;
 
 		if (label_is_tag(label))
-			add_entry(walk, label, claim);
+			add_entry(walk, label, claim_id(walk->release, claim));
 		else
 			add_prefix(walk, claim, &lengths[label_is_ipv6(label)], last);
 	}
 }
 
-size_t claims_bytes(const struct model *model)
+size_t claims_bytes(const struct release *release)
 {
-	struct walk walk = {0};
+	struct walk walk = {.release = release};
 
-	walk_claims(&walk, model);
+	walk_claims(&walk);
 	return howmany(walk.entries, CLAIMS_PER_PAGE) * PAGE_BYTES;
 }
 
-void claims_fill(const struct release *release, const void *source, void *pages, uint32_t count)
+void claims_fill(const struct release *release, const void *source UNUSED, void *pages,
+		 uint32_t count)
 {
-	walk_claims(&(struct walk){release, pages, count, 0}, source);
+	walk_claims(&(struct walk){release, pages, count, 0});
 }

@@ -5,12 +5,12 @@
 	for (struct cpu_counters *cpu = (dataplane)->cpus; \
 	     cpu < (dataplane)->cpus + (dataplane)->cpu_count; cpu++)
 
-void totals_add(struct totals *sum, const struct totals *part)
+static void totals_add(struct totals *sum, const struct totals *part)
 {
-	__sync_fetch_and_add(&sum->packets, part->packets);
-	__sync_fetch_and_add(&sum->bytes, part->bytes);
-	__sync_fetch_and_add(&sum->flows, part->flows);
-	__sync_fetch_and_add(&sum->dropped, part->dropped);
+	sum->packets += part->packets;
+	sum->bytes += part->bytes;
+	sum->flows += part->flows;
+	sum->dropped += part->dropped;
 }
 
 static void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
@@ -44,31 +44,54 @@ struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16
 	return sum;
 }
 
-/* NULL if the service has no such row. */
-static struct totals *tenant_totals(const struct dataplane *dataplane, uint32_t service,
-				    uint32_t tenant)
+/* The tenant's totals or meter; NULL if the service has no such row. */
+static void *tenant_row(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
+			bool meter)
 {
 	const struct service_entry *entry = &live_root(dataplane)->services[service];
+	struct extent extent = meter ? entry->meters : entry->totals;
 	uint32_t index = tenant_totals_index(entry->slots, tenant);
 
-	if (index / PAGE_TOTALS >= entry->totals.pages)
-		return NULL;
-	return (struct totals *)extent_memory(dataplane, entry->totals) + index;
+	return index / PAGE_TOTALS < extent.pages
+		       ? (struct totals *)extent_memory(dataplane, extent) + index
+		       : NULL;
 }
 
-struct totals release_tenant_totals(const struct release *release, const struct service *service,
-				    const struct tenant *named, uint32_t slot)
+static void add_counts(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
+		       struct tenant_counts *counts)
+{
+	const struct totals *totals = tenant_row(dataplane, service, tenant, false);
+	const struct meter *meter = tenant_row(dataplane, service, tenant, true);
+
+	if (totals)
+		totals_add(&counts->totals, totals);
+	counts->over_budget += meter ? meter->over : 0;
+	for_each_cpu(cpu, dataplane)
+	{
+		struct tally tally = cpu->tenants[tenant_tally_index(service, tenant)];
+
+		add_tally(&counts->totals, tally, tenant_owner(service, tenant));
+		counts->over_budget +=
+			tally.owner == tenant_owner(service, tenant) ? tally.over : 0;
+	}
+}
+
+void release_tenant_counts(const struct release *release, const struct service *service,
+			   const struct identity *tenant, struct tenant_counts *counts)
 {
 	const struct model *model = release->placement->model;
+	const struct limit *limit =
+		tenant->named ? NULL : service_limit(service, NULL, &tenant->label);
 	uint32_t id = release->services.ids[service - model->services.at];
-	uint32_t tenant =
-		named ? TENANT_NAMED | release->tenants.ids[named - model->tenants.at] : slot;
-	const struct totals *shared = tenant_totals(release->dataplane, id, tenant);
-	struct totals sum = shared ? *shared : (struct totals){0};
 
-	for_each_cpu(cpu, release->dataplane) add_tally(
-		&sum, cpu->tenants[tenant_tally_index(id, tenant)], tenant_owner(id, tenant));
-	return sum;
+	add_counts(release->dataplane, id,
+		   tenant->named
+			   ? TENANT_NAMED | release->tenants.ids[tenant->named - model->tenants.at]
+			   : tenant->slot,
+		   counts);
+	if (limit)
+		add_counts(release->dataplane, id, TENANT_NAMED | limit_id(release, service, limit),
+			   counts);
 }
 
 /* The data path may be giving a tally to a new owner at this very moment, hence the swaps. */
@@ -101,11 +124,13 @@ void counters_forget_retired(struct dataplane *dataplane)
 	for (uint32_t id = 1; id < TENANT_IDS; id++) {
 		for (uint32_t service = 1;
 		     rosters->tenants[id] == ID_RETIRED && service < SERVICE_IDS; service++) {
-			struct totals *totals =
-				tenant_totals(dataplane, service, TENANT_NAMED | id);
+			for (int meter = 0; meter < 2; meter++) {
+				void *row =
+					tenant_row(dataplane, service, TENANT_NAMED | id, meter);
 
-			if (totals)
-				*totals = (struct totals){0};
+				if (row)
+					memset(row, 0, sizeof(struct totals));
+			}
 		}
 	}
 }

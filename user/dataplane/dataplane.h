@@ -1,6 +1,6 @@
 /* The only part that touches the maps and the program. The maps are pinned and outlive it. */
 #pragma once
-#include "placement/placement.h"
+#include "placement/identity.h"
 #include "tables.h"
 
 struct dataplane;
@@ -43,19 +43,42 @@ void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
 void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t state);
 uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id);
 
+/* What a watched backend may take. Rates and maxima of 0 are none. */
+struct allowance {
+	uint32_t connections_per_second, max_active, percent;
+};
+
+void dataplane_set_allowance(struct dataplane *dataplane, uint16_t id, struct allowance allowance);
+/* Without the rate. */
+struct allowance dataplane_allowance(const struct dataplane *dataplane, uint16_t id);
+/* Corrects the data path's running count of a watched backend's flows. */
+void dataplane_set_active(struct dataplane *dataplane, uint16_t id, uint32_t flows);
+
+/* Checks via the VIP: a filter for each interface, and then a local port for each try. */
+int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
+			   struct report *report);
+void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
+			  uint16_t port);
+void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port);
+
 /* Frames for any other MAC address pass. */
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);
 
-/* Counters, summed over the CPUs. `named` is NULL for an anonymous tenant. */
+/* Counters, summed over the CPUs. */
 uint64_t dataplane_drops(const struct dataplane *dataplane, enum drop reason);
 uint64_t dataplane_events(const struct dataplane *dataplane, enum event_counter event);
 struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16_t id);
-struct totals release_tenant_totals(const struct release *release, const struct service *service,
-				    const struct tenant *named, uint32_t slot);
 
-void totals_add(struct totals *sum, const struct totals *part);
+struct tenant_counts {
+	struct totals totals;
+	uint64_t over_budget; /* packets, dropped or only observed */
+};
 
-/* Counts the live flows of each backend id, by reading the whole table. */
+/* Adds to `counts`. */
+void release_tenant_counts(const struct release *release, const struct service *service,
+			   const struct identity *tenant, struct tenant_counts *counts);
+
+/* Counts the live entries, and each backend id's open flows, by reading the whole table. */
 struct census {
 	uint64_t total;
 	uint32_t flows[BACKEND_IDS];

@@ -1,34 +1,5 @@
 /* Reads and tidies the flow table while the data path uses it. */
-#include <sys/times.h>
-#include <time.h>
-
 #include "dataplane/internal.h"
-
-enum { BILLION = 1000000000 };
-
-/* The coarse clock advances once a jiffy. */
-static uint64_t jiffy_nanoseconds(void)
-{
-	struct timespec resolution;
-
-	clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-	return resolution.tv_nsec;
-}
-
-/* times() is the kernel's count of jiffies, in another unit. */
-static uint32_t ticks_now(void)
-{
-	return (uint64_t)times(&(struct tms){0}) * (BILLION / sysconf(_SC_CLK_TCK)) /
-		       jiffy_nanoseconds() >>
-	       TICK_SHIFT;
-}
-
-uint32_t milliseconds_to_ticks(uint32_t milliseconds)
-{
-	uint64_t tick = jiffy_nanoseconds() << TICK_SHIFT;
-
-	return howmany(milliseconds * 1000000ULL, tick);
-}
 
 static struct flow *flows_end(const struct dataplane *dataplane)
 {
@@ -43,7 +14,7 @@ void dataplane_census(const struct dataplane *dataplane, struct census *census)
 	for (const struct flow *flow = dataplane->flows->entries; flow < flows_end(dataplane);
 	     flow++) {
 		if (life_expires(flow->life) >= now) {
-			census->flows[(uint16_t)flow->id]++;
+			census->flows[(uint16_t)flow->id] += life_phase(flow->life) != FLOW_CLOSING;
 			census->total++;
 		}
 	}

@@ -3,6 +3,7 @@
 #include "dataplane/dataplane.h"
 #include "flows.h"
 
+#define PROGRAM_NAME "shardlb"
 #define STATE_MAP_NAME "shardlb_state"
 
 /* The state comes last: once it is pinned, all are. */
@@ -33,7 +34,8 @@ struct release {
 		uint32_t count, highest;
 	} services, backends, tenants;
 	uint32_t *first_backend;
-	uint32_t new_segment; /* 0 once committed, or if there is none */
+	uint32_t *first_limit; /* in `tenants`, where each service's limits follow the named ones */
+	uint32_t new_segment;  /* 0 once committed, or if there is none */
 };
 
 static inline struct root *live_root(const struct dataplane *dataplane)
@@ -44,6 +46,15 @@ static inline struct root *live_root(const struct dataplane *dataplane)
 static inline struct root *idle_root(const struct dataplane *dataplane)
 {
 	return &dataplane->state->roots[!dataplane->state->live];
+}
+
+/* The id under which an anonymous tenant with a limit is counted and metered. */
+static inline uint32_t limit_id(const struct release *release, const struct service *service,
+				const struct limit *limit)
+{
+	uint32_t first = release->first_limit[service - release->placement->model->services.at];
+
+	return release->tenants.ids[first + (limit - service->limits.at)];
 }
 
 /* maps.c */
@@ -90,12 +101,41 @@ void rosters_retire(const struct release *release);
 void enrolment_free(struct enrolment *enrolment);
 
 /* claims.c */
-size_t claims_bytes(const struct model *model);
+size_t claims_bytes(const struct release *release);
 void claims_fill(const struct release *release, const void *source, void *pages, uint32_t count);
 void claims_lengths(const struct model *model, struct lengths lengths[2]);
 
+/* budgets.c */
+struct budget_table {
+	uint16_t anonymous;
+	uint16_t *by_id; /* NULL if no tenant of the service has a budget */
+	bool limits_anonymous;
+};
+
+/* Adds the service's budgets to the idle root, where `*count` are. The caller frees `by_id`. */
+int budgets_write(const struct release *release, const struct service *service, uint32_t *count,
+		  struct budget_table *table);
+
+/* clock.c */
+uint64_t jiffy_nanoseconds(void);
+uint32_t ticks_now(void);
+uint32_t milliseconds_to_ticks(uint64_t milliseconds);
+
+/* program.c */
+struct shardlb_bpf;
+
+/* Unloaded, on the dataplane's maps, with either the XDP program or the one for checks. */
+struct shardlb_bpf *program_open(const struct dataplane *dataplane, bool for_checks);
+/* Starts listening for the kernel's reasons. program_explain() then has one, or else the errno's.
+ */
+void program_listen(void);
+bool kernel_gave_reason(void);
+const char *program_explain(int error);
+
+/* egress.c */
+void egress_detach(uint32_t ifindex);
+
 /* flows.c */
-uint32_t milliseconds_to_ticks(uint32_t milliseconds);
 void flows_forget_retired(struct dataplane *dataplane);
 
 /* counters.c */

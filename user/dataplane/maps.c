@@ -146,6 +146,7 @@ static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct r
 			report,
 			"max_flows differs from that of the flow table in %s; set it back, or run `shardlb detach` first, which forgets all flows",
 			pin_dir);
+	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
 	error = segments_adopt(dataplane);
 	return error ? fail(report, error, "cannot open the tables in %s", pin_dir) : 0;
 }

@@ -14,8 +14,21 @@ struct writer {
 	struct root *root;
 	uint64_t tenant_ids; /* a digest; tables that hold ids depend on it */
 	uint64_t claims;
+	struct budget_table budgets[MAX_SERVICES];
 	uint32_t shapes, trusted; /* written so far */
 };
+
+static void writer_clear(struct writer *writer)
+{
+	for (uint32_t i = 0; i < MAX_SERVICES; i++)
+		free(writer->budgets[i].by_id);
+}
+
+static const struct budget_table *budgets_of(const struct writer *writer,
+					     const struct service *service)
+{
+	return &writer->budgets[service - writer->model->services.at];
+}
 
 static uint64_t combine(const char *purpose, uint64_t a, uint64_t b)
 {
@@ -70,10 +83,53 @@ static struct content totals_content(const struct writer *writer, const struct s
 				rows * sizeof(struct totals), NULL, NULL};
 }
 
+static struct content meters_content(const struct writer *writer, const struct service *service)
+{
+	struct content totals = totals_content(writer, service);
+
+	return (struct content){combine("meters", totals.digest, 0),
+				budgets_of(writer, service)->by_id ? totals.bytes : 0, NULL, NULL};
+}
+
+static size_t budgets_bytes(const struct release *release)
+{
+	return (release->tenants.highest + 1) * sizeof(uint16_t);
+}
+
+static void fill_budgets(const struct release *release, const void *source, void *pages,
+			 uint32_t count UNUSED)
+{
+	memcpy(pages, source, budgets_bytes(release));
+}
+
+static struct content budgets_content(const struct writer *writer, const struct service *service)
+{
+	const uint16_t *by_id = budgets_of(writer, service)->by_id;
+	size_t bytes = by_id ? budgets_bytes(writer->release) : 0;
+	struct digest digest;
+
+	digest_begin(&digest, "budgets");
+	digest_bytes(&digest, by_id, bytes);
+	return (struct content){digest_end(&digest), bytes, fill_budgets, by_id};
+}
+
+static int write_budgets(struct writer *writer, struct report *report)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < writer->model->services.count; i++) {
+		int error = budgets_write(writer->release, &writer->model->services.at[i], &count,
+					  &writer->budgets[i]);
+
+		if (error)
+			return fail(report, error, "cannot store the budgets");
+	}
+	return 0;
+}
+
 static struct content claims_content(const struct writer *writer)
 {
-	return (struct content){writer->claims, claims_bytes(writer->model), claims_fill,
-				writer->model};
+	return (struct content){writer->claims, claims_bytes(writer->release), claims_fill, NULL};
 }
 
 static int store_tables(const struct writer *writer, struct report *report)
@@ -81,7 +137,7 @@ static int store_tables(const struct writer *writer, struct report *report)
 	size_t most = 1, count = 0;
 
 	for_each(service, writer->model->services)
-		most += 3 + 2 * service->cells.count;
+		most += 5 + 2 * service->cells.count;
 
 	CLEANUP(free) struct content *contents = zeroed(most, sizeof(*contents));
 
@@ -95,6 +151,8 @@ static int store_tables(const struct writer *writer, struct report *report)
 		contents[count++] = table_content(tables->anonymous);
 		contents[count++] = named_content(writer, tables->named);
 		contents[count++] = totals_content(writer, service);
+		contents[count++] = meters_content(writer, service);
+		contents[count++] = budgets_content(writer, service);
 		for (uint32_t i = 0; i < 2 * service->cells.count; i++)
 			contents[count++] = table_content(tables->ranks[i / 2][i % 2]);
 	}
@@ -164,6 +222,13 @@ static void write_service(struct writer *writer, const struct service *service, 
 		.named = {catalog_find(root, named_content(writer, tables->named).digest),
 			  tables->named->shift},
 		.totals = catalog_find(root, totals_content(writer, service).digest),
+		.meters = catalog_find(root, meters_content(writer, service).digest),
+		.budgets = catalog_find(root, budgets_content(writer, service).digest),
+		.budget = budgets_of(writer, service)->anonymous,
+		.limits_anonymous = budgets_of(writer, service)->limits_anonymous,
+		.balance = service->balance,
+		.retry_syn = service->retry_syn,
+		.watches = service_watches_load(service),
 		.slots = identify->slots,
 		.first_member =
 			writer->release->first_backend[service - writer->model->services.at],
@@ -201,6 +266,7 @@ static int write_listener(struct writer *writer, const struct service *service, 
 			.epoch = writer->root->epoch,
 			.tag_from =
 				from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
+			.metered = budgets_of(writer, service)->by_id != NULL,
 			.idle = milliseconds_to_ticks(idle),
 			.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
 		};
@@ -252,6 +318,25 @@ static int write_root(struct writer *writer, struct report *report)
 	return 0;
 }
 
+/* Anonymous tenants with a limit have claims too, which hold their service's id. */
+static uint64_t claims_identity(const struct writer *writer)
+{
+	const struct release *release = writer->release;
+	struct digest digest;
+
+	digest_begin(&digest, "claims");
+	digest_number(&digest, claims_digest(writer->model));
+	digest_number(&digest, writer->tenant_ids);
+	for (uint32_t i = 0; i < writer->model->services.count; i++) {
+		uint32_t limits = writer->model->services.at[i].limits.count;
+
+		digest_bytes(&digest, &release->services.ids[i], limits ? sizeof(uint32_t) : 0);
+		digest_bytes(&digest, release->tenants.identities + release->first_limit[i],
+			     limits * sizeof(uint64_t));
+	}
+	return digest_end(&digest);
+}
+
 int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
 		      struct release **out, struct report *report)
 {
@@ -270,13 +355,14 @@ int dataplane_prepare(struct dataplane *dataplane, const struct placement *place
 	digest_begin(&digest, "ids");
 	digest_bytes(&digest, release->tenants.ids, release->tenants.count * sizeof(uint32_t));
 
-	struct writer writer = {.release = release,
-				.model = placement->model,
-				.root = idle_root(dataplane),
-				.tenant_ids = digest_end(&digest)};
+	__attribute__((cleanup(writer_clear))) struct writer writer = {.release = release,
+								       .model = placement->model,
+								       .root = idle_root(dataplane),
+								       .tenant_ids =
+									       digest_end(&digest)};
 
-	writer.claims = combine("claims", claims_digest(placement->model), writer.tenant_ids);
-	error = store_tables(&writer, report) ?: write_root(&writer, report);
+	writer.claims = claims_identity(&writer);
+	error = write_budgets(&writer, report) ?: store_tables(&writer, report) ?: write_root(&writer, report);
 	if (!error)
 		*out = TAKE(release);
 	return error;
@@ -304,6 +390,7 @@ void release_free(struct release *release)
 	enrolment_free(&release->backends);
 	enrolment_free(&release->tenants);
 	free(release->first_backend);
+	free(release->first_limit);
 	free(release);
 }
 

@@ -65,9 +65,11 @@ static int list_identities(struct release *release)
 	struct enrolment *services = &release->services, *backends = &release->backends;
 
 	release->first_backend = zeroed(model->services.count, sizeof(uint32_t));
-	if (!release->first_backend || enrolment_open(services, model->services.count) ||
+	release->first_limit = zeroed(model->services.count, sizeof(uint32_t));
+	if (!release->first_backend || !release->first_limit ||
+	    enrolment_open(services, model->services.count) ||
 	    enrolment_open(backends, MAX_BACKENDS) ||
-	    enrolment_open(&release->tenants, model->tenants.count))
+	    enrolment_open(&release->tenants, model->tenants.count + MAX_LIMITS))
 		return -ENOMEM;
 	for_each(service, model->services) {
 		release->first_backend[services->count] = backends->count;
@@ -84,6 +86,14 @@ static int list_identities(struct release *release)
 	for_each(tenant, model->tenants)
 		release->tenants.identities[release->tenants.count++] =
 			identity_of(tenant->name, "", 0);
+	for_each(service, model->services) {
+		release->first_limit[service - model->services.at] = release->tenants.count;
+		for_each(limit, service->limits)
+			release->tenants.identities[release->tenants.count++] =
+				limit->label.kind ? identity_of(service->name, &limit->label,
+								sizeof(struct label))
+						  : ID_FREE;
+	}
 	return 0;
 }
 

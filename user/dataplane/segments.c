@@ -164,12 +164,12 @@ static void wait_for_packets(const struct dataplane *dataplane)
 
 static void carry_counters(const struct dataplane *dataplane, struct extent from, struct extent to)
 {
-	const struct totals *old = extent_memory(dataplane, from);
-	struct totals *new = extent_memory(dataplane, to);
+	const uint64_t *old = extent_memory(dataplane, from);
+	uint64_t *new = extent_memory(dataplane, to);
 
-	for (size_t i = 0; i < (size_t)from.pages * PAGE_TOTALS; i++)
-		if (old[i].packets)
-			totals_add(&new[i], &old[i]);
+	for (size_t i = 0; i < (size_t)from.pages * PAGE_BYTES / sizeof(*old); i++)
+		if (old[i])
+			__sync_fetch_and_add(&new[i], old[i]);
 }
 
 void segments_settle(struct dataplane *dataplane)

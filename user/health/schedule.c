@@ -1,15 +1,7 @@
 #include "health/schedule.h"
 
+#include "util/clock.h"
 #include <sodium.h>
-#include <time.h>
-
-static uint64_t now_milliseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
-}
 
 void timer_start(struct event *timer, uint64_t milliseconds)
 {

@@ -115,18 +115,21 @@ static void deal(struct dealer *dealer, const struct policy *policy, uint64_t ce
 	ranker_rank(rankers->backups, seed, cell->backups.first, row + 1 + rankers->ranked);
 }
 
-void deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row)
+uint64_t deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row)
 {
 	uint64_t seed = slot_seed(dealer->model->key, slot);
 
 	deal(dealer, dealer->service->policies.at, seed, seed, row);
+	return seed;
 }
 
 /* The salt leaves the cell alone: reshuffling a harmful tenant must not show it another. */
-void deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_t salt, uint16_t *row)
+uint64_t deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_t salt,
+		     uint16_t *row)
 {
 	uint64_t plain = tenant_seed(dealer->model->key, tenant->name, 0);
+	uint64_t seed = salt ? tenant_seed(dealer->model->key, tenant->name, salt) : plain;
 
-	deal(dealer, service_policy(dealer->service, tenant), plain,
-	     salt ? tenant_seed(dealer->model->key, tenant->name, salt) : plain, row);
+	deal(dealer, service_policy(dealer->service, tenant), plain, seed, row);
+	return seed;
 }

@@ -19,8 +19,10 @@ struct dealer *dealer_new(const struct model *model, const struct service *servi
 void dealer_free(struct dealer *dealer);
 DEFINE_CLEANUP(struct dealer, dealer_free)
 
-void deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row);
-void deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_t salt, uint16_t *row);
+/* These return the seed that ranked the seats. */
+uint64_t deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row);
+uint64_t deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_t salt,
+		     uint16_t *row);
 
 /* A ranker of the group's seats, which balances zones if `zoned`. */
 struct ranker *group_ranker(const struct model *model, const struct service *service,

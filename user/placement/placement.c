@@ -53,6 +53,7 @@ static uint64_t rows_digest(const struct builder *builder, const struct service 
 
 	digest_begin(&digest, named ? "named" : "anonymous");
 	digest_number(&digest, pool);
+	digest_number(&digest, service->balance == BALANCE_PRIMARY);
 	digest_number(&digest, named ? builder->tenants_digest : service->identify.slots);
 	for (uint32_t i = 0; i < shapes_used(service, named); i++) {
 		const struct shape *shape = &service->shapes.at[i];
@@ -74,7 +75,7 @@ static uint32_t row_shift(const struct service *service, bool named)
 	uint32_t shift = 0;
 
 	for (uint32_t i = 0; i < shapes_used(service, named); i++) {
-		uint32_t width = 1;
+		uint32_t width = service->balance == BALANCE_PRIMARY ? 1 + SEED_CELLS : 1;
 
 		for (enum tier tier = 0; tier < TIERS; tier++)
 			width += shape_listed(&service->shapes.at[i], tier);
@@ -134,12 +135,13 @@ static struct table *build_rows(struct builder *builder, const struct service *s
 		return NULL;
 	for (uint32_t i = 0; i < table->rows; i++) {
 		uint16_t *row = &table->cells[(size_t)i << table->shift];
+		uint64_t seed =
+			named ? deal_tenant(dealer, &model->tenants.at[i],
+					    service_salt(service, &model->tenants.at[i]), row)
+			      : deal_slot(dealer, i, row);
 
-		if (named)
-			deal_tenant(dealer, &model->tenants.at[i],
-				    service_salt(service, &model->tenants.at[i]), row);
-		else
-			deal_slot(dealer, i, row);
+		if (service->balance == BALANCE_PRIMARY)
+			memcpy(row + (1 << table->shift) - SEED_CELLS, &seed, sizeof(seed));
 	}
 	return table;
 }
@@ -187,7 +189,9 @@ static int build_service(struct builder *builder, const struct service *service,
 	if (!tables->anonymous || !tables->named || !tables->ranks)
 		return -ENOMEM;
 	for_each(shape, service->shapes) {
-		for (enum tier tier = 0; tier < TIERS && use == FOR_DATA_PATH; tier++) {
+		for (enum tier tier = 0;
+		     tier < TIERS && use == FOR_DATA_PATH && service->balance != BALANCE_PRIMARY;
+		     tier++) {
 			if (!needs_ranks(shape, tier))
 				continue;
 
@@ -211,7 +215,7 @@ int placement_check_size(const struct model *model, struct report *report)
 
 		bytes += 2 * (slots << row_shift(service, false)) +
 			 2 * (tenants << row_shift(service, true)) +
-			 (slots + tenants) * sizeof(struct totals);
+			 (slots + tenants) * (sizeof(struct totals) + sizeof(struct meter));
 		if (bytes > MAX_TABLE_BYTES)
 			return refuse_at(
 				report, node_place(service->node, "name"),

@@ -156,7 +156,7 @@ static void set_limits(struct zone *zone)
 		return;
 	for (uint32_t i = 0; i < zone->count; i++)
 		weight += zone->weights[i];
-	for (uint64_t cost = (expected << 47) / weight; lots >> 32 < expected - 1;
+	for (uint64_t cost = (expected << 47) / (weight ?: 1); lots >> 32 < expected - 1;
 	     cost += cost / 4) {
 		lots = 0;
 		for (uint32_t i = 0; i < zone->count; i++) {

@@ -220,7 +220,8 @@ struct label_string label_format(const struct label *label)
 		return tag_format(label);
 	inet_ntop(label_family(label), label->words, out.text, sizeof(out.text));
 	if (prefix_length(label) != label_bits(label))
-		snprintf(strchr(out.text, '\0'), sizeof("/128"), "/%hhu", prefix_length(label));
+		snprintf(strchr(out.text, '\0'), sizeof("/128"), "/%hhu",
+			 (uint8_t)prefix_length(label));
 	return out;
 }
 

@@ -1,0 +1,131 @@
+/*
+ * Holds each tenant to its budget. All CPUs share one meter a tenant, which is a due time for each
+ * resource (the generic cell rate algorithm). A CPU takes credit from it a little ahead of need,
+ * so most packets touch only their own CPU's tally, and those over budget only read the meter.
+ */
+#pragma once
+#include "count.h"
+
+/* Credit is lost with its tally, so a CPU takes ahead only 1 part in LEASE of what it has used. */
+enum { LEASE = 32, UNMETERED_CREDIT = 1 << 24, LARGEST_PACKET = 1 << 16 };
+
+#define ONLY_OBSERVED DROP_COUNT
+
+INLINE const struct budget_entry *find_budget(const struct packet *packet,
+					      const struct service_entry *service)
+{
+	const struct root *root = root_at(packet->root);
+	__u32 id = packet->tenant & (TENANT_NAMED - 1), index = service->budget;
+
+	if (packet->tenant & TENANT_NAMED) {
+		const union page *page = extent_page(&service->budgets, id / PAGE_CELLS);
+
+		index = page ? page->cells[within(id, PAGE_CELLS)] : index;
+	}
+
+	const struct budget_entry *budget = ANCHOR(&root->budgets[within(index, MAX_BUDGETS)]);
+
+	/* A limit ends on time, also while no daemon runs. */
+	if (budget->until && packet->now >= budget->until)
+		budget = ANCHOR(&root->budgets[within(budget->afterwards, MAX_BUDGETS)]);
+	return budget;
+}
+
+/* False if the tenant is over its budget of this resource. */
+INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, struct meter *meter,
+			const enum resource resource, __u32 need)
+{
+	if (tally->credits[resource] >= need)
+		return true;
+
+	__u64 cost = budget->costs[resource];
+
+	if (!cost) {
+		tally->credits[resource] = budget->until ? need : UNMETERED_CREDIT;
+		return true;
+	}
+	if (!meter)
+		return true;
+
+	/* Times wrap. A meter that is due further ahead than any debt can be has been idle. */
+	__u64 now = nanoseconds() << METER_SHIFT, due = READ_ONCE(meter->due[resource]),
+	      debt = due - now;
+
+	if (!due || debt > budget->burst + budget->burst / 16 +
+				    cost * (resource == RESOURCE_BYTES ? LARGEST_PACKET : 64))
+		__sync_val_compare_and_swap(&meter->due[resource], due, now);
+	else if (debt >= budget->burst)
+		return false;
+
+	__u64 used = resource == RESOURCE_CONNECTIONS ? tally->flows : tally->packets - tally->over;
+	__u64 ahead = tally->steady ? LEASE : least(used / LEASE, LEASE);
+	__u64 credit = need + least(ahead * need, budget->leases[resource]);
+
+	__sync_fetch_and_add(&meter->due[resource], credit * cost);
+	tally->credits[resource] += credit;
+	return true;
+}
+
+/* Connections come first: a refused one must not use up what established flows need. */
+INLINE enum drop take_credits(struct tally *tally, const struct packet *packet,
+			      const struct service_entry *service)
+{
+	const struct budget_entry *budget = find_budget(packet, service);
+
+	if (budget->block)
+		return DROP_BLOCKED;
+
+	struct meter *meter = tenant_meter(service, packet->tenant);
+	enum drop reason;
+
+	if (!take_credit(tally, budget, meter, RESOURCE_CONNECTIONS, packet->opens))
+		reason = DROP_CONNECTION_BUDGET;
+	else if (!take_credit(tally, budget, meter, RESOURCE_PACKETS, 1))
+		reason = DROP_PACKET_BUDGET;
+	else if (!take_credit(tally, budget, meter, RESOURCE_BYTES, packet->length))
+		reason = DROP_BIT_BUDGET;
+	else
+		return DROP_NONE;
+	tally->over++;
+	return budget->observe ? ONLY_OBSERVED : reason;
+}
+
+/* Charges the packet to its tenant, or returns why it must be dropped. */
+GLOBAL int charge(const struct packet *packet, __u32 service)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (!packet || !cpu)
+		return DROP_INTERNAL;
+
+	const struct root *root = root_at(packet->root);
+	struct tally *tally = tenant_tally(cpu, packet, service);
+	__u32 *credits = tally->credits;
+	__u16 generation = *ANCHOR(&root->generation);
+
+	if (unlikely(tally->generation != (generation & GENERATION_MASK))) {
+		tally->generation = generation;
+		credits[RESOURCE_CONNECTIONS] = credits[RESOURCE_PACKETS] =
+			credits[RESOURCE_BYTES] = 0;
+	}
+	if (unlikely(credits[RESOURCE_CONNECTIONS] < packet->opens || !credits[RESOURCE_PACKETS] ||
+		     credits[RESOURCE_BYTES] < packet->length)) {
+		enum drop reason = take_credits(tally, packet, service_at(root, service));
+
+		if (reason == ONLY_OBSERVED) {
+			cpu->events[EVENT_OBSERVED]++;
+			return DROP_NONE;
+		}
+		if (reason)
+			return reason;
+	}
+	credits[RESOURCE_CONNECTIONS] -= packet->opens;
+	credits[RESOURCE_PACKETS]--;
+	credits[RESOURCE_BYTES] -= packet->length;
+	return DROP_NONE;
+}
+
+INLINE enum drop admit(const struct packet *packet, const struct listener_entry *listener)
+{
+	return listener->metered ? charge(packet, listener->service) : DROP_NONE;
+}

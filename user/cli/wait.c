@@ -1,0 +1,94 @@
+/* `backend drain` and `enable`, which can wait for their effect. */
+#include "cli/cli.h"
+#include "config/quantity.h"
+#include "util/clock.h"
+
+enum { POLL_MILLISECONDS = 250 };
+
+/* What is still to come: flows that must end, or backends that must come up. */
+typedef json_int_t pending(const json_t *backend);
+
+static json_int_t flows_left(const json_t *backend)
+{
+	return integer_at(backend, "active");
+}
+
+static json_int_t not_up(const json_t *backend)
+{
+	return text_compare(text_at(backend, "health"), "up") != 0;
+}
+
+static int count_pending(struct invocation *invocation, pending *count, json_int_t *total)
+{
+	json_auto_t *request = json_pack("{ss s[s]}", "command", "backend list", "arguments",
+					 request_argument(invocation->request, 0));
+	json_auto_t *backends = NULL, *names = json_object();
+	int error = ask_with(invocation, request, &backends);
+	json_t *item;
+	size_t i;
+
+	*total = 0;
+	json_array_foreach(json_object_get(invocation->result, "backends"), i, item)
+		json_object_set(names, json_string_value(item), json_true());
+	json_array_foreach(backends, i, item)
+		*total += json_object_get(names, text_at(item, "name")) ? count(item) : 0;
+	return error;
+}
+
+static int wait_for(struct invocation *invocation, pending *count, const char *what,
+		    uint64_t timeout)
+{
+	uint64_t start = now_milliseconds();
+	json_int_t shown = -1, left;
+	int error;
+
+	while (!(error = count_pending(invocation, count, &left))) {
+		uint64_t elapsed = now_milliseconds() - start;
+
+		json_object_set_new(invocation->result, "remaining", json_integer(left));
+		if (left != shown)
+			fprintf(stderr, "%s: %lld\n", what, left);
+		shown = left;
+		if (!left)
+			break;
+		if (elapsed >= timeout)
+			return refuse(invocation->report,
+				      "timed out after %s; %s: %lld; the change stays in force",
+				      duration_text(timeout), what, left);
+		usleep(1000 * MIN(POLL_MILLISECONDS, timeout - elapsed));
+	}
+	return error;
+}
+
+static int run_and_wait(struct invocation *invocation, pending *count, const char *what)
+{
+	const char *text = request_text(invocation->request, "timeout");
+	bool waits = request_option(invocation->request, "wait");
+	uint64_t timeout = UINT64_MAX;
+	const char *problem = text ? duration_parse(text, &timeout) : NULL;
+
+	if (problem)
+		return misuse(invocation->report, "--timeout: \"%.80s\" %s", text, problem);
+	if (text && !waits)
+		return misuse(invocation->report, "--timeout goes with --wait");
+	if (!request_argument(invocation->request, 1) ==
+	    !request_option(invocation->request, "zone"))
+		return misuse(invocation->report, "%s takes a backend's name or --zone",
+			      invocation->command->name);
+
+	int error = ask_daemon(invocation);
+
+	if (error || !waits || request_option(invocation->request, "dry-run"))
+		return error;
+	return wait_for(invocation, count, what, timeout);
+}
+
+int run_drain(struct invocation *invocation)
+{
+	return run_and_wait(invocation, flows_left, "flows remaining");
+}
+
+int run_enable(struct invocation *invocation)
+{
+	return run_and_wait(invocation, not_up, "backends not up yet");
+}

@@ -1,0 +1,72 @@
+/* What the daemon does as time passes: slow starts, flow counts and the end of limits. */
+#include "daemon/commands.h"
+#include "util/log.h"
+
+enum { TICK_MICROSECONDS = 100000, TICKS_PER_SECOND = 10, FLOWS_PER_TICK = 200000 };
+
+/* The data path counts flows as they open and close, but cannot see them idle out. */
+static void recount_flows(struct daemon *daemon)
+{
+	CLEANUP(free) struct census *census = NULL;
+
+	for (uint32_t id = 0; id < BACKEND_IDS; id++) {
+		if (!daemon->members[id] || !member_is_counted(daemon->members[id]))
+			continue;
+		if (!census) {
+			census = malloc(sizeof(*census));
+			if (!census)
+				return;
+			dataplane_census(daemon->dataplane, census);
+		}
+		dataplane_set_active(daemon->dataplane, id, census->flows[id]);
+	}
+}
+
+/* The data path has stopped applying them by itself. Those of the file are the operator's. */
+static void drop_ended_limits(struct daemon *daemon)
+{
+	json_auto_t *changes = NULL, *result = NULL;
+	REPORT(report);
+
+	for_each(service, daemon_model(daemon)->services) {
+		for_each(limit, service->limits) {
+			struct target target = {service->name, CHANGED_LIMITS, limit->name};
+
+			if (limit->node || !limit_has_ended(limit))
+				continue;
+			changes = changes ?: json_deep_copy(daemon->changes);
+			changes_forget(changes, target);
+			log_line("%s: the %s on %s has ended", service->name,
+				 limit->block ? "block" : "limit", limit->name);
+		}
+	}
+	if (!changes)
+		return;
+	result = json_object();
+	daemon_apply(daemon, &(struct proposal){daemon->file, changes, false, true, NULL}, result,
+		     &report);
+	report_print(&report, "warning: ", stderr);
+}
+
+static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+{
+	struct daemon *daemon = data;
+	/* A larger table takes longer to read, so it is read less often. */
+	uint32_t recount_ticks = MAX(TICKS_PER_SECOND, daemon->file->max_flows / FLOWS_PER_TICK);
+
+	if (daemon->detached)
+		return;
+	members_ramp(daemon);
+	if (++daemon->ticks % recount_ticks == 0)
+		recount_flows(daemon);
+	if (daemon->ticks % TICKS_PER_SECOND == 0)
+		drop_ended_limits(daemon);
+}
+
+int upkeep_start(struct daemon *daemon, struct report *report)
+{
+	daemon->upkeep = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
+	if (!daemon->upkeep || event_add(daemon->upkeep, &(struct timeval){0, TICK_MICROSECONDS}))
+		return out_of_memory(report);
+	return 0;
+}

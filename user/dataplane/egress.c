@@ -1,0 +1,61 @@
+/* The traffic-control filter and the tables that take health checks through the VIP. */
+#include <arpa/inet.h>
+#include <bpf/libbpf.h>
+#include <net/if.h>
+
+#include "dataplane/internal.h"
+
+#include "shardlb.skel.h"
+
+/* First in line, since another filter may end the chain. Ours never does. */
+enum { PRIORITY = 1, HANDLE = 0x5b1b };
+
+DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
+
+int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
+			   struct report *report)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)if_nametoindex(interface),
+		    .attach_point = BPF_TC_EGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = HANDLE,
+		    .flags = BPF_TC_F_REPLACE);
+
+	program_listen();
+
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, true);
+	int error =
+		skeleton ? bpf_object__load(skeleton->obj) ?: bpf_tc_hook_create(&hook) : -ENOMEM;
+
+	if (skeleton && (!error || error == -EEXIST)) {
+		program_listen();
+		filter.prog_fd = bpf_program__fd(skeleton->progs.shardlb_probe);
+		error = bpf_tc_attach(&hook, &filter);
+	}
+	return error ? refuse(report,
+			      "cannot add the egress filter that checks via the VIP need to %s: %s; or set check: {via: address}",
+			      interface, program_explain(error))
+		     : 0;
+}
+
+/* The clsact qdisc stays, since other filters may have come to rely on it. */
+void egress_detach(uint32_t ifindex)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = BPF_TC_EGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = HANDLE);
+
+	bpf_tc_detach(&hook, &filter);
+}
+
+void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
+			  uint16_t port)
+{
+	dataplane->state->probes[id].vip = *vip;
+	__atomic_store_n(
+		&dataplane->state->probe_ports[endpoint_protocol(vip) == IPPROTO_UDP][htons(port)],
+		id, __ATOMIC_RELEASE);
+}
+
+void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port)
+{
+	dataplane->state->probe_ports[protocol == IPPROTO_UDP][htons(port)] = 0;
+}

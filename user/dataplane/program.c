@@ -1,0 +1,63 @@
+/* Opens the BPF object, and listens to what the libraries say about it. */
+#include <bpf/libbpf.h>
+#include <xdp/libxdp.h>
+
+#include "dataplane/internal.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#include "shardlb.skel.h"
+
+#define KERNEL_SAYS "libbpf: Kernel error message: "
+
+DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
+
+/* The libraries pass on the kernel's reason only by logging it. */
+static char kernel_message[256];
+
+static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	CLEANUP(free) char *text = NULL;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+		return 0;
+	if (!strncmp(text, KERNEL_SAYS, strlen(KERNEL_SAYS)))
+		snprintf(kernel_message, sizeof(kernel_message), "%s",
+			 text_trim(text + strlen(KERNEL_SAYS)));
+	else if (strstr(text, "'" PROGRAM_NAME)) /* not libxdp's probes, which may fail */
+		log_line("%s", text_trim(text));
+	return 0;
+}
+
+void program_listen(void)
+{
+	kernel_message[0] = '\0';
+	libbpf_set_print(on_libbpf_log);
+	libxdp_set_print(NULL);
+}
+
+bool kernel_gave_reason(void)
+{
+	return kernel_message[0];
+}
+
+const char *program_explain(int error)
+{
+	return kernel_gave_reason() ? kernel_message : strerror(-error);
+}
+
+struct shardlb_bpf *program_open(const struct dataplane *dataplane, bool for_checks)
+{
+	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = shardlb_bpf__open();
+
+	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
+	    bpf_map__reuse_fd(skeleton->maps.flows, dataplane->fds[MAP_FLOWS]) ||
+	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
+	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
+		return NULL;
+	bpf_program__set_autoload(skeleton->progs.shardlb, !for_checks);
+	bpf_program__set_autoload(skeleton->progs.shardlb_probe, for_checks);
+	skeleton->rodata->flow_pages = dataplane->flow_pages;
+	skeleton->rodata->jiffy_nanoseconds = jiffy_nanoseconds();
+	return TAKE(skeleton);
+}
