@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("lab")
+pytest.register_assert_rewrite("lab", "meter")
 
 from lab import CLONE_NEWNET, Lab, checked, hide_mounts, libc, open_namespace  # noqa: E402
 
@@ -22,3 +22,12 @@ def lab(home, tmp_path_factory):
         stack.callback(lambda: checked(libc.setns(home, CLONE_NEWNET)))
         # A short name, since the path of a socket is limited.
         yield Lab(tmp_path_factory.mktemp("lab"), stack)
+
+
+@pytest.fixture
+def cpus():
+    """Pins the test to one CPU, and gives all that it may use."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    yield sorted(allowed)
+    os.sched_setaffinity(0, allowed)

@@ -190,6 +190,11 @@ class Lab:
     def cli(self, *arguments):
         return json.loads(run(BUILD / "shardlb", "--socket", self.socket, "--json", *arguments))
 
+    def attempt(self, *arguments):
+        """A command that may fail, with its output as a person would see it."""
+        return subprocess.run([BUILD / "shardlb", "--socket", self.socket, *arguments],
+                              capture_output=True, text=True, timeout=60)
+
     def reaches(self, tenants, name="api"):
         """What the offline command says of each tenant."""
         return json.loads(run(BUILD / "shardlb", "--config", self.file, "--json", "shard", name,

@@ -82,8 +82,15 @@ def bucket(flow):
     return mix(endpoint(5, flow.source, flow.sport) + endpoint(10, flow.vip, flow.port) & M64) >> 46
 
 
-def choose(flow, seats, weights=None):
-    """The seat that a new flow picks among the usable members of a tier."""
-    seed = mix(bucket(flow) + 1)
-    return min(seats, key=lambda seat: (
+def source_bucket(flow):
+    return mix(address_sum(5, flow.source, 0)) >> 46
+
+
+def ranked(seed, seats, weights=None):
+    return sorted(seats, key=lambda seat: (
         cost(lot(seed, keyed("b", 0, seat)), weights[seat] if weights else 1), seat))
+
+
+def choose(flow, seats, weights=None, by=bucket):
+    """The seat that a new flow picks among the usable members of a tier."""
+    return ranked(mix(by(flow) + 1), seats, weights)[0]
