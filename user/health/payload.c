@@ -1,9 +1,18 @@
 #include "health/payload.h"
 
+#include <ctype.h>
 #include <sodium.h>
 
 #define HEX_PREFIX "hex:"
-#define TOO_LONG "is longer than the limit of 1200 bytes"
+
+static size_t count_digits(const char *text)
+{
+	size_t count = 0;
+
+	for (; *text; text++)
+		count += !!isxdigit((unsigned char)*text);
+	return count;
+}
 
 const char *payload_parse(const char *text, struct payload *payload)
 {
@@ -11,20 +20,18 @@ const char *payload_parse(const char *text, struct payload *payload)
 	if (!text)
 		return NULL;
 
-	size_t length = strlen(text), prefix = strlen(HEX_PREFIX);
+	const char *hex = strncmp(text, HEX_PREFIX, strlen(HEX_PREFIX)) != 0
+				  ? NULL
+				  : text + strlen(HEX_PREFIX);
+	size_t size = hex ? count_digits(hex) / 2 : strlen(text);
 
-	if (!strncmp(text, HEX_PREFIX, prefix)) {
-		errno = 0;
-		if (sodium_hex2bin((unsigned char *)payload->bytes, MAX_PAYLOAD, text + prefix,
-				   length - prefix, " \n", &payload->size, NULL))
-			return errno == ERANGE ? TOO_LONG
-					       : "needs pairs of hex digits after \"" HEX_PREFIX
-						 "\"";
-	} else if (length > MAX_PAYLOAD) {
-		return TOO_LONG;
-	} else {
-		payload->size = length;
-		memcpy(payload->bytes, text, payload->size);
-	}
-	return payload->size ? NULL : "is empty";
+	if (size > MAX_PAYLOAD)
+		return "is longer than the limit of 1200 bytes";
+	if (!hex)
+		memcpy(payload->bytes, text, size);
+	else if (sodium_hex2bin((unsigned char *)payload->bytes, size, hex, strlen(hex), " \n",
+				NULL, NULL))
+		return "needs pairs of hex digits after \"" HEX_PREFIX "\"";
+	payload->size = size;
+	return size ? NULL : "is empty";
 }

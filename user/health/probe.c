@@ -187,6 +187,17 @@ static bool speak_http(const struct probe *probe, struct request *request, char 
 	return !secure || request->tls;
 }
 
+/* It keeps what it has while another model is the one last prepared, as after a dry run. */
+static void renew_trust(struct probe *probe)
+{
+	SSL_CTX *latest = probe->check.type == CHECK_HTTPS ? tls_hold(&probe->check) : NULL;
+
+	if (!latest)
+		return;
+	SSL_CTX_free(probe->tls);
+	probe->tls = latest;
+}
+
 static void start_try(struct probe *probe)
 {
 	const struct check *check = &probe->check;
@@ -195,6 +206,7 @@ static void start_try(struct probe *probe)
 	CLEANUP(free) char *text = NULL;
 	struct payload payload;
 
+	renew_trust(probe);
 	payload_parse(check->send, &payload);
 
 	struct request request = plain_request(probe, &payload);
@@ -282,8 +294,7 @@ bool probe_configure(struct probe *probe, const struct check *check, const struc
 	probe->check = *check;
 	probe->vip = vip ? endpoint_address(vip) : (struct label){0};
 	probe->digest = check_digest(check, &probe->vip);
-	SSL_CTX_free(probe->tls);
-	probe->tls = check->type == CHECK_HTTPS ? tls_hold(check) : NULL;
+	renew_trust(probe);
 	if (probe->digest == before)
 		return false;
 	exchange_cancel(&probe->try);

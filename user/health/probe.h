@@ -56,5 +56,5 @@ void probe_free(struct probe *probe);
 bool probe_configure(struct probe *probe, const struct check *check, const struct label *vip,
 		     uint32_t delay);
 
-/* Does all that can fail about a model's checks. Probes of another model are not affected. */
+/* Does all that can fail about a model's checks. Running probes pick up new certificates. */
 int checks_prepare(const struct model *model, struct report *report);
