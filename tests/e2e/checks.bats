@@ -1,0 +1,134 @@
+#!/usr/bin/env bats
+# via: vip. Checks take the path that clients' packets take.
+
+# shellcheck source=tests/e2e/helper.bash
+source "$BATS_TEST_DIRNAME/helper.bash"
+
+TIMING="interval: 50ms, timeout: 300ms, rise: 1"
+OWN_ADDRESS="answers on its own address but not through the VIP"
+
+# verdict_is SERVICE BACKEND HEALTH PATTERN: the pattern is for the whole reason.
+verdict_is() {
+	local verdict
+
+	verdict=$(shardlb --json backend list "$1" |
+		jq -r --arg name "$2" '.[] | select(.name == $name) | "\(.health) \(.reason)"')
+	echo "$verdict"
+	# shellcheck disable=SC2053 # meant as a pattern
+	[[ $verdict == $3\ $4 ]]
+}
+
+# checked NAME NUMBER CHECK FORWARD SEGMENT: a service on w1 and w2, with a member for each family.
+checked() {
+	local number
+
+	service "$1" "$2" "check: {$3, $TIMING}" "forward: $4"
+	for number in 1 2; do
+		echo "      - {name: w$number-4, address: 10.$5.1.$number}"
+		echo "      - {name: w$number-6, address: \"fd00:$5::1:$number\"}"
+	done >>"$LAB/shardlb.yaml"
+}
+
+# start_checked FORWARD SEGMENT: `api` is checked by HTTP, and `dns` by UDP.
+start_checked() {
+	lab_add_backends "$2" w1 w2
+	if [[ $1 == ipip ]]; then
+		lab_attach w1 eth0 decapsulate
+		lab_attach w2 eth0 decapsulate
+	fi
+	configure eth0
+	checked api 1 "type: http, expect: w, fall: 2" "$@"
+	checked dns 2 "type: udp, send: /, expect: w, fall: 2" "$@"
+	start
+	lab_wait lab_health_is dns up
+	lab_wait verdict_is api w1-4 up "HTTP $VIP:80: status 200*"
+	lab_wait verdict_is dns w1-6 up "UDP ?2001:db8:ffff::2?:80: answered as expected"
+}
+
+# vips add|delete HOST
+vips() {
+	lab_ip "$2" <<-EOF
+		route $1 local 192.0.2.0/24 dev lo
+		address $1 2001:db8:ffff::1/128 dev lo
+		address $1 2001:db8:ffff::2/128 dev lo
+	EOF
+}
+
+w1_is_down_for_its_path() {
+	local name family
+
+	for name in api dns; do
+		for family in 4 6; do
+			lab_wait verdict_is $name w1-$family down "*$OWN_ADDRESS*"
+		done
+		lab_wait lab_health_is $name up w2-4 w2-6
+	done
+}
+
+needs_the_vip() {
+	# The server would not survive losing the VIP between a datagram and its reply.
+	lab_kill w1
+	vips delete w1
+	lab_serve w1
+	w1_is_down_for_its_path
+	vips add w1
+	lab_wait lab_health_is api up
+	lab_wait lab_health_is dns up
+}
+
+@test "with l2, a backend that lacks the VIP is down" {
+	start_checked l2 1
+	needs_the_vip
+}
+
+@test "with ipip, a backend that lacks the VIP or the tunnel is down" {
+	start_checked ipip 3
+	needs_the_vip
+	lab_ip w1 <<<"link set eth0 xdpdrv off"
+	w1_is_down_for_its_path
+}
+
+@test "checks reach the backend when the balancer's host holds the VIP and serves on it" {
+	lab_ip balancer <<-EOF
+		address add 192.0.2.1/32 dev lo
+		address add 192.0.2.2/32 dev lo
+		address add 2001:db8:ffff::1/128 dev lo
+		address add 2001:db8:ffff::2/128 dev lo
+	EOF
+	lab_spawn impostor balancer "$LAB_SOURCE/server.py" w0 "$LAB/received" </dev/null
+	lab_wait grep -q listening "$LAB/impostor.log"
+	start_checked l2 1
+	needs_the_vip
+	same "$(receivers)" "w1 w2"
+}
+
+@test "a backend that routes the VIP back is not answered for by another" {
+	start_checked l2 1
+	lab_in w1 sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
+	needs_the_vip
+}
+
+@test "a UDP server that replies from its own address, which clients would ignore, is down" {
+	lab_add_backends 1 w1 w2
+	lab_spawn echo w1 python3 -c 'import socket
+server = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+server.bind(("::", 7))
+while True:
+    server.sendto(*server.recvfrom(99))' </dev/null
+	configure eth0
+	checked api 1 "type: udp, port: 7, send: x, fall: 2" l2 1
+	lab_start_daemon
+	lab_wait verdict_is api w1-4 down "*$OWN_ADDRESS*"
+}
+
+@test "the verdict comes with its cause, and a dead backend is not blamed on the VIP" {
+	lab_add_backends 1 w1 w2
+	configure eth0
+	checked api 1 "type: tcp, fall: 1" l2 1
+	vips delete w1
+	lab_kill w2
+	lab_start_daemon
+	lab_wait verdict_is api w1-4 down "TCP $VIP:80: no answer in 300ms; it $OWN_ADDRESS*"
+	lab_wait verdict_is api w2-4 down "TCP $VIP:80: Connection refused"
+	contains "$(grep -m 1 'w1-4 went from unknown to down' "$LAB/daemon.log")" "$OWN_ADDRESS"
+}
