@@ -48,7 +48,7 @@ INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, 
 		return true;
 
 	/* Times wrap. A meter that is due further ahead than any debt can be has been idle. */
-	__u64 now = nanoseconds() << METER_SHIFT, due = READ_ONCE(meter->due[resource]),
+	__u64 due = READ_ONCE(meter->due[resource]), now = nanoseconds() << METER_SHIFT,
 	      debt = due - now;
 
 	if (!due || debt > budget->burst + budget->burst / 16 +

@@ -75,6 +75,8 @@ struct service_entry {
 	__u16 tag_offset;
 	__u8 tag_length, tag_option;
 	__u8 prefix_lengths[2]; /* IPv4, IPv6 */
+	/* Digests, for daemons. The lineage outlasts a new name, and so do the backends' ids. */
+	__u64 name, lineage;
 } CACHE_ALIGNED;
 
 struct member_entry {
@@ -195,6 +197,8 @@ struct backend_entry {
 /* Who holds each id, as a digest of its identity. Only daemons read it. */
 struct rosters {
 	__u64 services[SERVICE_IDS], backends[BACKEND_IDS], tenants[TENANT_IDS];
+	/* The kernel's id of each segment. Linux 6.1 takes a grace period to look one up. */
+	__u32 segments[SEGMENT_IDS];
 };
 
 /* The program's one global variable, so that no part of it needs a map lookup. */

@@ -12,7 +12,7 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "packet"))
 
 from lab import BUILD, CLONE_NEWNET, PORT, Lab, address_of, hide_mounts, libc  # noqa: E402
-from lab import open_namespace, pool, service, wait_for  # noqa: E402
+from lab import VIP, ip, open_namespace, pool, service, wait_for  # noqa: E402
 from traffic import CLIENT, Flow  # noqa: E402
 
 AGENT_PORT, SAMPLES = 9777, 11
@@ -66,34 +66,39 @@ def verdict(lab, backends, slots):
     show(f"verdict to data path, {backends:,} backends and {slots:,} slots", seconds)
 
 
-def checks(lab):
-    """The daemon's CPU time includes the backends' half of each handshake, which veth runs."""
-    def cpu_seconds():
-        fields = pathlib.Path(f"/proc/{lab.daemon.pid}/stat").read_text().split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+def check_costs(lab):
+    """Seconds on the clock, seconds of the daemon's CPU time, and connections begun."""
+    stat = pathlib.Path(f"/proc/{lab.daemon.pid}/stat").read_text().split()
+    snmp = pathlib.Path(f"/proc/{lab.daemon.pid}/net/snmp").read_text().splitlines()
+    tcp = dict(zip(*(line.split() for line in snmp if line.startswith("Tcp:"))))
+    return (time.monotonic(), (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK"),
+            int(tcp["ActiveOpens"]))
 
-    def serve(seconds):
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            with contextlib.suppress(TimeoutError, ConnectionError):
-                listener.accept()[0].close()
 
+def checks(lab, via):
+    """Over veth, the backends' half of each handshake is charged to the daemon too."""
+    lab.start(service(pool(4096), check={"type": "tcp", "via": via}))
     with lab.far_side():
+        ip(f"route add local {VIP} dev lo\nlink set peer0 xdpdrv object "
+           f"{BUILD}/scripts/lab/decapsulate.bpf.o section xdp\n")
         listener = lab.stack.enter_context(socket.create_server(("", PORT), backlog=4096))
-    listener.settimeout(0.1)
-    lab.start(service(pool(4096), shard={"size": 3}, check={"via": "address"}))
-    wait_for(lambda: serve(1) or lab.cli("status")["services"][0]["up"] == 4096)
-    before = cpu_seconds()
-    seconds = timed(serve, 5)
-    print(f"TCP checks of 4,096 backends a second: {(cpu_seconds() - before) / seconds:.2f} cores")
+    # Checks send no data, so with this there is nothing to accept.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 5)
+    wait_for(lambda: all(entry["health"] == "up" for entry in lab.backends().values()))
+    before = check_costs(lab)
+    time.sleep(5)
+    seconds, busy, count = (new - old for new, old in zip(check_costs(lab), before))
+    print(f"TCP checks of 4,096 backends via {via}: {count / seconds:.0f} a second, "
+          f"{busy / seconds:.2f} of a core")
 
 
 def plan(lab, size):
     tenants = [{"name": f"t{n}", "prefixes": [f"{10 + n // 65536}.{n // 256 % 256}.{n % 256}.0/24"]}
                for n in range(100000)]
     lab.write(service(pool(1000), shard={"size": size}), tenants=tenants)
-    subprocess.run(["/usr/bin/time", "-f", f"plan, 1,000 backends, 100,000 named tenants, shards of "
-                    f"{size}: %e s, %M KiB", BUILD / "shardlb", "--config", lab.file, "plan", "api"],
+    title = f"plan, 1,000 backends, 100,000 named tenants, shards of {size}"
+    subprocess.run(["/usr/bin/time", "-f", f"{title}: %e s, %M KiB",
+                    BUILD / "shardlb", "--config", lab.file, "plan", "api"],
                    stdout=subprocess.DEVNULL, stderr=sys.stdout, check=True)
 
 
@@ -103,7 +108,8 @@ def main():
     os.dup2(os.open(BUILD / "bench.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
     sys.stderr = sys.stdout
     for step, *arguments in [(membership,), (verdict, 30, 1024), (verdict, 4096, 1048576),
-                             (checks,), (plan, 3), (plan, 5), (plan, 10)]:
+                             (checks, "address"), (checks, "vip"),
+                             (plan, 3), (plan, 5), (plan, 10)]:
         with fresh_lab() as lab:
             step(lab, *arguments)
         sys.stdout.flush()

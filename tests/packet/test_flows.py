@@ -209,3 +209,23 @@ def test_a_flow_that_finds_no_room_is_forwarded_by_hash_and_counted(lab):
         assert lab.connect(flow) == spec.choose(flow, names(OLD))
     assert lab.events()["untracked"] == untracked + 80
     assert lab.drops() == {}
+
+
+def test_a_reload_that_drops_the_seat_of_a_dead_backend_says_so(lab):
+    backends = pool(10)
+    lab.start(service(backends, shard={"size": 3}, check=CHECKED))
+    lab.set_alive(names(backends[1:]))
+    lab.write(service(backends[2:], shard={"size": 3}, check=CHECKED))
+    note, = lab.cli("reload", "--dry-run")["notes"]
+    assert "w0 is down" in note and "seat: w0" in note
+
+
+def test_a_renamed_service_keeps_its_flows_and_its_changes(lab):
+    lab.start(service(OLD))
+    placed = connect_all(lab, mixed(200))
+    lab.drain("w0")
+    lab.write(service(OLD + [backend(4)], name="web"))
+    lab.cli("reload")
+    assert "w0" in placed.values()
+    assert_kept(lab, placed)
+    assert lab.backends("web")["w0"]["admin"] == "draining"

@@ -15,29 +15,6 @@ struct movement {
 	uint32_t by_members[MAX_SERVICE_BACKENDS + 1], most;
 };
 
-static bool share_a_listener(const struct service *a, const struct service *b)
-{
-	for_each(first, a->listen)
-		for_each(second, b->listen)
-			if (label_equal(&first->label, &second->label))
-				return true;
-	return false;
-}
-
-/* The service of `old` that `service` continues: by name, or else by a listen address. */
-static const struct service *service_before(const struct model *old, const struct model *new,
-					    const struct service *service)
-{
-	const struct service *same = list_find(old->services, service->name);
-
-	if (same)
-		return same;
-	for_each(other, old->services)
-		if (!list_find(new->services, other->name) && share_a_listener(other, service))
-			return other;
-	return NULL;
-}
-
 static bool service_survives(const struct model *old, const struct model *new,
 			     const struct service *service)
 {

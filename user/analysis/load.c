@@ -9,6 +9,8 @@ struct load {
 static void spread_row(struct load *load, const struct service *service, const uint16_t *row,
 		       const struct seat_set *alive, double amount)
 {
+	bool primary = service->balance == BALANCE_PRIMARY;
+
 	for (enum tier tier = 0; tier < TIERS; tier++) {
 		uint32_t count = seat_set_count(alive, service, row, tier);
 		struct members members = members_of(service, row, tier);
@@ -18,9 +20,13 @@ static void spread_row(struct load *load, const struct service *service, const u
 		if (!members.listed)
 			load->groups[row_shape(service, row)->cell - service->cells.at]
 				    [tier == TIER_BACKUPS] += amount;
-		for (uint32_t i = 0; members.listed && i < members.count; i++)
-			load->seats[members.listed[i]] +=
-				alive->has[members.listed[i]] * amount / count;
+		for (uint32_t i = 0; members.listed && i < members.count; i++) {
+			if (!alive->has[members.listed[i]])
+				continue;
+			load->seats[members.listed[i]] += primary ? amount : amount / count;
+			if (primary)
+				break;
+		}
 		return;
 	}
 	load->out += amount;
@@ -140,9 +146,14 @@ static struct duty duty_of(const struct trial *trial, const uint16_t *row)
 		struct members members = members_of(service, row, tier);
 		uint32_t alive = seat_set_count(&trial->alive, service, row, tier);
 
-		if (alive)
+		if (!alive)
+			continue;
+		if (!members.listed || service->balance != BALANCE_PRIMARY)
 			return (struct duty){members.listed, members.listed ? members.count : 0,
 					     alive, 0};
+		while (!trial->alive.has[*members.listed])
+			members.listed++;
+		return (struct duty){members.listed, 1, 1, 0};
 	}
 	return (struct duty){0};
 }

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "analysis/ledger.h"
+#include "placement/identity.h"
 #include "placement/shape.h"
 #include "util/text.h"
 
@@ -192,6 +193,24 @@ static void survey_bound(struct survey *survey, const struct population *named)
 		     json_string_value(json_array_get(tenants, 1)), count == 1 ? "" : ", and more");
 }
 
+static void survey_limits(struct survey *survey)
+{
+	for_each(limit, survey->service->limits) {
+		struct identity tenant;
+		REPORT(ignored);
+
+		if (limit->label.kind &&
+		    (identify(survey->model, survey->service, limit->name, &tenant, &ignored) ||
+		     !label_equal(&tenant.label, &limit->label)))
+			warn(survey,
+			     "the %s on %s has no effect, since that is %s%s; `tenant release %s` removes it",
+			     limit->block ? "block" : "limit", limit->name,
+			     tenant.named ? "part of the tenant "
+					  : "not one of the service's anonymous tenants",
+			     tenant.named ? tenant.named->name : "", limit->name);
+	}
+}
+
 /* A class that only pins a cell would repeat the service's warnings. */
 static bool repeats_service(const struct service *service, const struct shape *shape)
 {
@@ -207,6 +226,7 @@ int warnings_add(const struct placement *placement, const struct service *servic
 	struct population named = population_of(placement, service, true);
 
 	survey_bound(&survey, &named);
+	survey_limits(&survey);
 	for_each(shape, service->shapes) {
 		if (!shape->cell || repeats_service(service, shape))
 			continue;

@@ -107,6 +107,7 @@ static int load_proposal(struct invocation *invocation, const struct model *old,
 		memcpy(file->key, old->key, KEY_BYTES);
 	if (!request_option(invocation->request, "config"))
 		error = ask_for(invocation, "changes", &changes);
+	changes_follow(changes, old, file);
 	return error ?: changes_apply(file, changes, model, &kept, report);
 }
 

@@ -297,6 +297,48 @@ int changes_apply(struct model *file, json_t *changes, struct model **out, json_
 	return 0;
 }
 
+/* A backend that was added by command takes the name that the file gives it, and keeps its seat. */
+static void follow_addresses(json_t *patches, const struct service *service)
+{
+	json_auto_t *before = json_copy(patches);
+	const char *name;
+	json_t *patch;
+
+	json_object_foreach(before, name, patch) {
+		struct label address;
+
+		if (!json_object_get(patch, "name") || service_backend(service, name) ||
+		    address_parse(text_at(patch, "address") ?: "", &address))
+			continue;
+		for_each(backend, service->backends) {
+			if (!label_equal(&backend->address.label, &address) ||
+			    json_object_get(patches, backend->name))
+				continue;
+			json_object_set_new(patch, "seat",
+					    json_string(text_at(patch, "seat") ?: name));
+			json_object_set(patches, backend->name, patch);
+			json_object_del(patches, name);
+		}
+	}
+}
+
+void changes_follow(json_t *changes, const struct model *old, const struct model *file)
+{
+	json_t *services = json_object_get(changes, "services");
+
+	for_each(service, file->services) {
+		const struct service *before = old ? service_before(old, file, service) : NULL;
+
+		if (before && strcmp(before->name, service->name) != 0 &&
+		    !json_object_set(services, service->name,
+				     json_object_get(services, before->name)))
+			json_object_del(services, before->name);
+		follow_addresses(
+			json_object_get(json_object_get(services, service->name), CHANGED_BACKENDS),
+			service);
+	}
+}
+
 static void list_section(json_t *list, const char *service, const char *kind, json_t *patches)
 {
 	const char *name;

@@ -24,6 +24,28 @@ int by_name(const void *a, const void *b)
 	return text_compare(((const struct named *)a)->name, ((const struct named *)b)->name);
 }
 
+static bool share_a_listener(const struct service *a, const struct service *b)
+{
+	for_each(first, a->listen)
+		for_each(second, b->listen)
+			if (label_equal(&first->label, &second->label))
+				return true;
+	return false;
+}
+
+const struct service *service_before(const struct model *old, const struct model *new,
+				     const struct service *service)
+{
+	const struct service *same = list_find(old->services, service->name);
+
+	if (same)
+		return same;
+	for_each(other, old->services)
+		if (!list_find(new->services, other->name) && share_a_listener(other, service))
+			return other;
+	return NULL;
+}
+
 const struct service *model_need_service(const struct model *model, const char *name,
 					 struct report *report)
 {

@@ -214,6 +214,10 @@ int by_name(const void *a, const void *b);
 #define list_find(list, wanted) \
 	((typeof((list).at))list_search(list, &((struct named){NULL, wanted}), by_name))
 
+/* The service of `old` that `service` continues: by name, or else by a listen address. */
+const struct service *service_before(const struct model *old, const struct model *new,
+				     const struct service *service);
+
 /* These refuse, with a suggestion, what they cannot find. */
 const struct service *model_need_service(const struct model *model, const char *name,
 					 struct report *report);

@@ -250,6 +250,8 @@ const char *name_problem(const char *text)
 		return "holds a control character";
 	if (text[0] == ' ' || text[length - 1] == ' ')
 		return "starts or ends with a space";
+	if (!strcmp(text, "<<"))
+		return "is YAML's merge key";
 	return text[0] == '-' ? "starts with \"-\", as an option does" : NULL;
 }
 

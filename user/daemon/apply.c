@@ -35,8 +35,7 @@ int daemon_read_file(const struct daemon *daemon, struct model **out, struct rep
 {
 	CLEANUP(model_release) struct model *file = NULL;
 	const char *path = daemon->settings.config;
-	int error = config_read(path, &file, report)
-			    ?: config_read_key(file, path, report) ?: store_key(daemon, file, report);
+	int error = config_read(path, &file, report) ?: config_read_key(file, path, report);
 
 	if (!error)
 		*out = TAKE(file);
@@ -80,7 +79,7 @@ static int draft_model(const struct daemon *daemon, const struct proposal *propo
 static int draft_placement(const struct daemon *daemon, const struct proposal *proposal,
 			   struct draft *draft, struct report *report)
 {
-	int error = checks_prepare(draft->model, report) ?: placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
+	int error = placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
 				    &draft->placement, report)
 			    ?: guards_check(daemon, proposal, draft->placement, report);
 
@@ -88,7 +87,7 @@ static int draft_placement(const struct daemon *daemon, const struct proposal *p
 		return error;
 	draft->fingerprint = placement_fingerprint(draft->placement);
 	/* A drain moves nobody, and should not wait for a survey of all tenants. */
-	draft->warnings = draft->file == daemon->file && draft->fingerprint == daemon->fingerprint
+	draft->warnings = proposal->pool && draft->fingerprint == daemon->fingerprint
 				  ? json_incref(daemon->warnings)
 				  : warnings_list(draft->placement);
 	return draft->warnings ? 0 : out_of_memory(report);
@@ -136,7 +135,8 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 {
 	__attribute__((cleanup(draft_clear))) struct draft draft = {
 		.file = model_hold(proposal->file)};
-	int error = draft_model(daemon, proposal, &draft, report);
+	int error = draft_model(daemon, proposal, &draft, report)
+			    ?: checks_prepare(draft.model, report);
 	bool changed = !error && draft_differs(daemon, &draft);
 
 	if (changed)
@@ -149,8 +149,10 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 
 	json_auto_t *warnings = warnings_since(daemon->warnings, draft.warnings);
 
-	if (proposal->file != daemon->file)
+	if (daemon->file && proposal->file != daemon->file) {
 		json_object_set_new(result, "overrides", changes_list(draft.changes));
+		note_lost_seats(daemon, draft.model, json_object_get(result, "notes"));
+	}
 	if (!proposal->dry_run) {
 		SWAP(daemon->file, draft.file);
 		SWAP(daemon->changes, draft.changes);

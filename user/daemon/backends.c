@@ -74,12 +74,13 @@ int serve_backend_list(struct call *call)
 	return 0;
 }
 
-/* A backend that never passed its check may have been brought down as well. */
+/* A backend that never passed its check, or has just failed one, may have been brought down as
+ * well. */
 static struct leaver leaver_of(const struct call *call, const struct backend *backend)
 {
 	const struct member *member = member_of(call->daemon, call->service, backend);
 	bool keep = request_option(call->request, "keep-seat") || !member ||
-		    member->health != HEALTH_UP;
+		    member->health != HEALTH_UP || member->probe->verdict.streak;
 
 	return (struct leaver){backend, keep && !request_option(call->request, "shrink")};
 }

@@ -48,8 +48,21 @@ json_t *call_settings(const struct call *call, const char *const *names)
 static int serve_reload(struct call *call)
 {
 	CLEANUP(model_release) struct model *file = NULL;
+	int error = daemon_read_file(call->daemon, &file, call->report)
+			    ?: store_key(call->daemon, file, call->report);
+	const char *name;
+	json_t *own;
 
-	return daemon_read_file(call->daemon, &file, call->report) ?: propose(call, file);
+	if (error)
+		return error;
+	changes_follow(call->changes, call->daemon->file, file);
+	json_object_foreach(json_object_get(call->changes, "services"), name, own)
+		if (!list_find(file->services, name))
+			call_note(call,
+				  json_sprintf(
+					  "the changes made by command to %s go with that service",
+					  name));
+	return propose(call, file);
 }
 
 static int serve_reset(struct call *call)

@@ -51,7 +51,7 @@ struct daemon {
 	struct control *control;
 	int state_lock;
 	struct event *upkeep;
-	uint32_t ticks;
+	uint64_t ticks, tidy_after;
 	bool ramping, detached;
 
 	/* What is in force. */
@@ -74,6 +74,7 @@ struct proposal {
 	const struct service *pool; /* of the model in force, if its backends change */
 };
 
+/* store_key() supplies the key, if the file has none. */
 int daemon_read_file(const struct daemon *daemon, struct model **file, struct report *report);
 /* Adds "changed", "generation" and the like to `result`. */
 int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t *result,
@@ -87,6 +88,7 @@ static inline const struct model *daemon_model(const struct daemon *daemon)
 /* guards.c */
 int guards_check(const struct daemon *daemon, const struct proposal *proposal,
 		 const struct placement *next, struct report *report);
+void note_lost_seats(const struct daemon *daemon, const struct model *next, json_t *notes);
 
 /* store.c: the state directory. */
 int store_key(const struct daemon *daemon, struct model *file, struct report *report);

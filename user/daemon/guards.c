@@ -70,3 +70,23 @@ int guards_check(const struct daemon *daemon, const struct proposal *proposal,
 		error = guard_service(daemon, proposal->pool, next, report);
 	return error ? refuse(report, "nothing changed; --force does it anyway") : 0;
 }
+
+/* The file has the last word on seats, so this is only worth a note. */
+void note_lost_seats(const struct daemon *daemon, const struct model *next, json_t *notes)
+{
+	for_each(running, daemon_model(daemon)->services) {
+		const struct service *service = list_find(next->services, running->name);
+
+		for_each(backend, running->backends) {
+			const struct member *member = member_of(daemon, running, backend);
+
+			if (service && member && member->health == HEALTH_DOWN &&
+			    !service_seat(service, backend->seat))
+				json_array_append_new(
+					notes,
+					json_sprintf(
+						"%s: %s is down and its seat goes, so a tenant that brought it down gets another backend; `seat: %s` on its replacement prevents that",
+						service->name, backend->name, backend->seat));
+		}
+	}
+}

@@ -102,6 +102,14 @@ int interfaces_attach(struct daemon *daemon, const struct model *model, struct r
 		}
 		same = false;
 		snprintf(attachment->name, sizeof(attachment->name), "%s", interface->name);
+		/* The last daemon would have waited for it, and the others need health to stay
+		 * current. */
+		if (!daemon->placement && dataplane_generation(daemon->dataplane) &&
+		    !if_nametoindex(attachment->name)) {
+			log_warning("%s is gone", attachment->name);
+			attachment->mode = model->xdp_mode;
+			continue;
+		}
 		if (attach(daemon, attachment, model->xdp_mode, report)) {
 			/* Never those of a daemon before this one: they still forward. */
 			if (daemon->placement)
@@ -117,21 +125,33 @@ int interfaces_attach(struct daemon *daemon, const struct model *model, struct r
 			       : dataplane_detach(daemon->dataplane, model, report);
 }
 
+static void mend(struct daemon *daemon, struct attachment *attachment, struct report *report)
+{
+	uint32_t ifindex = if_nametoindex(attachment->name);
+	bool same = ifindex == attachment->ifindex;
+
+	if (same && (!ifindex || dataplane_is_attached(daemon->dataplane, ifindex))) {
+		if (!ifindex || !attachment->steers || dataplane_steers_checks(ifindex))
+			return;
+		log_warning("%s has lost its filter for checks", attachment->name);
+		attachment->steers = false;
+	} else {
+		attachment->ifindex = 0;
+		if (same || !ifindex)
+			log_warning("%s %s", attachment->name,
+				    ifindex ? "has lost its program" : "is gone");
+		if (!ifindex || attach(daemon, attachment, daemon_model(daemon)->xdp_mode, report))
+			return;
+	}
+	steer_checks(daemon, daemon_model(daemon), report);
+}
+
 void interfaces_update(struct daemon *daemon)
 {
-	for (uint32_t i = 0; i < daemon->attachment_count; i++) {
-		struct attachment *attachment = &daemon->attachments[i];
-		uint32_t ifindex = if_nametoindex(attachment->name);
-		REPORT(report);
+	REPORT(report);
 
-		if (ifindex == attachment->ifindex)
-			continue;
-		attachment->ifindex = 0;
-		if (!ifindex)
-			log_warning("%s is gone", attachment->name);
-		else if (attach(daemon, attachment, daemon_model(daemon)->xdp_mode, &report) ||
-			 steer_checks(daemon, daemon_model(daemon), &report))
-			report_print(&report, "warning: ", stderr);
-	}
+	for (uint32_t i = 0; i < daemon->attachment_count; i++)
+		mend(daemon, &daemon->attachments[i], &report);
+	report_print(&report, "warning: ", stderr);
 	publish_macs(daemon);
 }

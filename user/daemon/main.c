@@ -97,8 +97,16 @@ static int start(struct daemon *daemon, struct report *report)
 					  &daemon->dataplane, report);
 	if (error)
 		return error;
-	error = daemon_apply(daemon, &(struct proposal){file, daemon->changes, false, true, NULL},
-			     result, report);
+
+	json_auto_t *changes = json_deep_copy(daemon->changes);
+
+	if (!changes)
+		return out_of_memory(report);
+	changes_follow(changes, NULL, file);
+	error = store_key(daemon, file, report)
+			?: daemon_apply(daemon,
+					&(struct proposal){file, changes, false, true, NULL},
+					result, report);
 	/* Maps that never served are of no use to the next daemon. */
 	if (error && !dataplane_generation(daemon->dataplane) &&
 	    !dataplane_detach(daemon->dataplane, NULL, report))

@@ -17,13 +17,16 @@ static enum health member_judge(struct member *member)
 	enum health before = member->health;
 	enum health told = member->agent->report.down ? HEALTH_DOWN : member->probe->verdict.health;
 
-	/* While a new hop is being resolved, tracked flows are best served by the old one. */
+	/* While a new hop is being resolved, flows are best served by the old one. */
 	if (delivery.ifindex || reach == REACH_BROKEN)
 		dataplane_set_delivery(member->daemon->dataplane, member->id, &delivery);
 	dataplane_set_allowance(member->daemon->dataplane, member->id,
 				(struct allowance){member->backend->max_connections_per_second,
 						   member->agent->report.max_connections,
 						   member->agent->report.percent});
+	if (reach == REACH_PENDING &&
+	    dataplane_state(member->daemon->dataplane, member->id) & BACKEND_USABLE)
+		reach = REACH_READY;
 	member->reachable = reach == REACH_READY;
 	if (member->reachable)
 		member->fault[0] = '\0';

@@ -31,6 +31,11 @@ int store_key(const struct daemon *daemon, struct model *file, struct report *re
 	if (file->has_key)
 		return 0;
 	if (is_absent(path.text)) {
+		if (dataplane_generation(daemon->dataplane))
+			return refuse(
+				report,
+				"the file sets no key and %s is missing, and a new key would deal every tenant another shard; restore it, set a key in the file, or run `shardlb detach` first",
+				path.text);
 		if (file_replace(path.text, key_generate().text, report))
 			return -EIO;
 		log_line("the file sets no key, so a random one is kept in %s", path.text);

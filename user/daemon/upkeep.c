@@ -2,7 +2,12 @@
 #include "daemon/commands.h"
 #include "util/log.h"
 
-enum { TICK_MICROSECONDS = 100000, TICKS_PER_SECOND = 10, FLOWS_PER_TICK = 200000 };
+enum {
+	TICK_MICROSECONDS = 100000,
+	TICKS_PER_SECOND = 10,
+	RETRY_TICKS = 3000,
+	FLOWS_PER_TICK = 200000
+};
 
 /* The data path counts flows as they open and close, but cannot see them idle out. */
 static void recount_flows(struct daemon *daemon)
@@ -43,8 +48,9 @@ static void drop_ended_limits(struct daemon *daemon)
 	if (!changes)
 		return;
 	result = json_object();
-	daemon_apply(daemon, &(struct proposal){daemon->file, changes, false, true, NULL}, result,
-		     &report);
+	if (daemon_apply(daemon, &(struct proposal){daemon->file, changes, false, true, NULL},
+			 result, &report))
+		daemon->tidy_after = daemon->ticks + RETRY_TICKS;
 	report_print(&report, "warning: ", stderr);
 }
 
@@ -59,7 +65,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	members_ramp(daemon);
 	if (++daemon->ticks % recount_ticks == 0)
 		recount_flows(daemon);
-	if (daemon->ticks % TICKS_PER_SECOND == 0)
+	if (daemon->ticks % TICKS_PER_SECOND == 0 && daemon->ticks >= daemon->tidy_after)
 		drop_ended_limits(daemon);
 }
 

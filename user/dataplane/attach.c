@@ -174,6 +174,16 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 	return error;
 }
 
+bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex)
+{
+	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
+
+	for (struct xdp_program *program = NULL; (program = next_program(programs, program));)
+		if (state_id_of(program) == dataplane->state_id)
+			return true;
+	return false;
+}
+
 /* Returns 1 to have the program with this state map detached, 0 to leave it, or an error. */
 typedef int selector(const void *context, const char *interface, uint32_t state_id,
 		     struct report *report);
@@ -228,8 +238,12 @@ static int select_unlisted(const void *context, const char *interface, uint32_t 
 {
 	const struct keep *keep = context;
 
-	return state_id == keep->dataplane->state_id &&
-	       !(keep->model && list_find(keep->model->interfaces, interface));
+	/* By index, since an interface can have several names. */
+	if (keep->model)
+		for_each(listed, keep->model->interfaces)
+			if (if_nametoindex(listed->name) == if_nametoindex(interface))
+				return false;
+	return state_id == keep->dataplane->state_id;
 }
 
 int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report)

@@ -57,6 +57,7 @@ void dataplane_set_active(struct dataplane *dataplane, uint16_t id, uint32_t flo
 /* Checks via the VIP: a filter for each interface, and then a local port for each try. */
 int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 			   struct report *report);
+bool dataplane_steers_checks(uint32_t ifindex);
 void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
 			  uint16_t port);
 void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port);
@@ -92,6 +93,8 @@ void dataplane_census(const struct dataplane *dataplane, struct census *census);
  */
 int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
 		     struct report *report);
+
+bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex);
 
 /* Takes the program off every interface that the model does not list; off all if it is NULL. */
 int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report);

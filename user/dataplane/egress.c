@@ -12,6 +12,19 @@ enum { PRIORITY = 1, HANDLE = 0x5b1b };
 
 DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
 
+static bool has_filter(uint32_t ifindex, enum bpf_tc_attach_point side)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = side);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = HANDLE);
+
+	return !bpf_tc_query(&hook, &filter);
+}
+
+bool dataplane_steers_checks(uint32_t ifindex)
+{
+	return has_filter(ifindex, BPF_TC_EGRESS);
+}
+
 int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 			   struct report *report)
 {
@@ -30,6 +43,15 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 		program_listen();
 		filter.prog_fd = bpf_program__fd(skeleton->progs.shardlb_probe);
 		error = bpf_tc_attach(&hook, &filter);
+	}
+	/* An `ingress` qdisc holds the place of clsact, and takes filters for either side as its
+	 * own. */
+	if (!error && has_filter(hook.ifindex, BPF_TC_INGRESS)) {
+		egress_detach(hook.ifindex);
+		return refuse(
+			report,
+			"%s has an ingress qdisc, which leaves no room for the egress filter of checks via the VIP; replace it with clsact, or set check: {via: address}",
+			interface);
 	}
 	return error ? refuse(report,
 			      "cannot add the egress filter that checks via the VIP need to %s: %s; or set check: {via: address}",

@@ -33,6 +33,7 @@ struct release {
 		uint32_t *ids;
 		uint32_t count, highest;
 	} services, backends, tenants;
+	uint64_t *lineages;
 	uint32_t *first_backend;
 	uint32_t *first_limit; /* in `tenants`, where each service's limits follow the named ones */
 	uint32_t new_segment;  /* 0 once committed, or if there is none */
@@ -58,6 +59,7 @@ static inline uint32_t limit_id(const struct release *release, const struct serv
 }
 
 /* maps.c */
+uint32_t map_id(int fd);
 int map_memory(int fd, struct mapping *mapping);
 void unmap_memory(struct mapping *mapping);
 void remove_pins(const char *pin_dir);
@@ -75,7 +77,7 @@ struct content {
 	const void *source;
 };
 
-int segments_create_map(void);
+int segments_create_map(struct rosters *rosters);
 int segments_adopt(struct dataplane *dataplane);
 /* Finds or makes room for each content, and writes the idle root's catalog. */
 int segments_place(struct release *release, const struct content *contents, uint32_t count,
@@ -95,6 +97,7 @@ static inline bool is_retired_tenant(const struct rosters *rosters, uint32_t ten
 	return tenant & TENANT_NAMED && rosters->tenants[tenant % TENANT_IDS] == ID_RETIRED;
 }
 
+uint64_t name_digest(const char *name);
 int rosters_enrol(struct release *release, struct report *report);
 void rosters_claim(const struct release *release);
 void rosters_retire(const struct release *release);
@@ -104,6 +107,11 @@ void enrolment_free(struct enrolment *enrolment);
 size_t claims_bytes(const struct release *release);
 void claims_fill(const struct release *release, const void *source, void *pages, uint32_t count);
 void claims_lengths(const struct model *model, struct lengths lengths[2]);
+
+/* publish.c */
+/* The entry with this label, or else the free one where it would go; NULL if there is no room. */
+struct listener_entry *listener_slot(const struct state *state, struct root *root,
+				     const struct label *label);
 
 /* budgets.c */
 struct budget_table {

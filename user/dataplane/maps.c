@@ -30,7 +30,7 @@ void remove_pins(const char *pin_dir)
 		unlink(pin_path(pin_dir, map).text);
 }
 
-static uint32_t map_id(int fd)
+uint32_t map_id(int fd)
 {
 	struct bpf_map_info info = {0};
 
@@ -87,7 +87,7 @@ static int create_map(const struct dataplane *dataplane, enum map map)
 	case MAP_ROSTERS:
 		return create_array("shardlb_rosters", sizeof(struct rosters), 1);
 	case MAP_SEGMENTS:
-		return segments_create_map();
+		return segments_create_map(dataplane->mappings[MAP_ROSTERS].memory);
 	default:
 		return create_array(STATE_MAP_NAME, sizeof(struct state), 1);
 	}

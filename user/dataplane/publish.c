@@ -229,6 +229,8 @@ static void write_service(struct writer *writer, const struct service *service, 
 		.balance = service->balance,
 		.retry_syn = service->retry_syn,
 		.watches = service_watches_load(service),
+		.name = name_digest(service->name),
+		.lineage = writer->release->lineages[service - writer->model->services.at],
 		.slots = identify->slots,
 		.first_member =
 			writer->release->first_backend[service - writer->model->services.at],
@@ -245,34 +247,41 @@ static void write_service(struct writer *writer, const struct service *service, 
 	write_trusted(writer, service);
 }
 
+struct listener_entry *listener_slot(const struct state *state, struct root *root,
+				     const struct label *label)
+{
+	uint32_t index = listener_index(label_sum(&state->flow_key.destination, label));
+
+	for (uint32_t i = 0; i < LISTENER_PROBES; i++) {
+		struct listener_entry *entry = &root->listeners[(index + i) % LISTENER_ENTRIES];
+
+		if (!entry->service || label_equal(&entry->label, label))
+			return entry;
+	}
+	return NULL;
+}
+
 static int write_listener(struct writer *writer, const struct service *service, uint32_t id,
 			  const struct label *label)
 {
-	const struct state *state = writer->release->dataplane->state;
-	uint32_t index = listener_index(label_sum(&state->flow_key.destination, label));
+	struct listener_entry *entry =
+		listener_slot(writer->release->dataplane->state, writer->root, label);
 	bool tcp = endpoint_protocol(label) == IPPROTO_TCP;
 	uint32_t idle = tcp ? service->idle.tcp : service->idle.udp,
 		 from = service->identify.tag.from;
 
-	for (uint32_t i = 0; i < LISTENER_PROBES; i++) {
-		struct listener_entry *entry =
-			&writer->root->listeners[(index + i) % LISTENER_ENTRIES];
-
-		if (entry->service)
-			continue;
-		*entry = (struct listener_entry){
-			.label = *label,
-			.service = id,
-			.epoch = writer->root->epoch,
-			.tag_from =
-				from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
-			.metered = budgets_of(writer, service)->by_id != NULL,
-			.idle = milliseconds_to_ticks(idle),
-			.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
-		};
-		return 0;
-	}
-	return -ENOSPC;
+	if (!entry)
+		return -ENOSPC;
+	*entry = (struct listener_entry){
+		.label = *label,
+		.service = id,
+		.epoch = writer->root->epoch,
+		.tag_from = from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
+		.metered = budgets_of(writer, service)->by_id != NULL,
+		.idle = milliseconds_to_ticks(idle),
+		.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
+	};
+	return 0;
 }
 
 /* A new epoch makes each flow look its tenant up again, with its next packet. */
@@ -391,6 +400,7 @@ void release_free(struct release *release)
 	enrolment_free(&release->tenants);
 	free(release->first_backend);
 	free(release->first_limit);
+	free(release->lineages);
 	free(release);
 }
 

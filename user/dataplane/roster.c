@@ -37,13 +37,63 @@ static const struct enrolment *enrolment_of(const struct release *release, int i
 						   &release->tenants}[index];
 }
 
-static uint64_t identity_of(const char *name, const void *detail, size_t size)
+static uint64_t identity_of(uint64_t owner, const void *detail, size_t size)
 {
 	struct digest digest;
 
-	digest_begin(&digest, name);
+	digest_begin(&digest, "identity");
+	digest_number(&digest, owner);
 	digest_bytes(&digest, detail, size);
 	return digest_end(&digest) | 2; /* never ID_FREE or ID_RETIRED */
+}
+
+uint64_t name_digest(const char *name)
+{
+	return identity_of(0, name, strlen(name));
+}
+
+static bool is_among(uint64_t wanted, const uint64_t *digests, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		if (digests[i] == wanted)
+			return true;
+	return false;
+}
+
+/* A service continues the live one of its name, or else one that left it a listen address. */
+static uint64_t find_lineage(const struct release *release, const uint64_t *names, uint32_t index)
+{
+	const struct model *model = release->placement->model;
+	struct root *live = live_root(release->dataplane);
+
+	for (uint32_t id = 1; id < SERVICE_IDS; id++)
+		if (live->services[id].name == names[index])
+			return live->services[id].lineage;
+	for_each(listen, model->services.at[index].listen) {
+		const struct listener_entry *listener =
+			listener_slot(release->dataplane->state, live, &listen->label);
+		const struct service_entry *old = &live->services[listener ? listener->service : 0];
+
+		if (old->name && !is_among(old->name, names, model->services.count) &&
+		    !is_among(old->lineage, release->lineages, index))
+			return old->lineage;
+	}
+	return identity_of(names[index], &live->generation, sizeof(live->generation));
+}
+
+static int find_lineages(struct release *release)
+{
+	const struct model *model = release->placement->model;
+	uint64_t names[MAX_SERVICES];
+
+	release->lineages = zeroed(model->services.count, sizeof(uint64_t));
+	if (!release->lineages)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < model->services.count; i++)
+		names[i] = name_digest(model->services.at[i].name);
+	for (uint32_t i = 0; i < model->services.count; i++)
+		release->lineages[i] = find_lineage(release, names, i);
+	return 0;
 }
 
 static int enrolment_open(struct enrolment *enrolment, uint32_t count)
@@ -75,24 +125,27 @@ static int list_identities(struct release *release)
 		release->first_backend[services->count] = backends->count;
 		/* Other slots make other rows, whose counters start anew. */
 		services->identities[services->count++] =
-			identity_of(service->name, &service->identify.slots, sizeof(uint32_t));
+			identity_of(release->lineages[service - model->services.at],
+				    &service->identify.slots, sizeof(uint32_t));
 		for_each(backend, service->backends)
 			backends->identities[backends->count++] =
 				backend->vacant
 					? ID_FREE
-					: identity_of(service->name, &backend->address.label,
-						      sizeof(struct label));
+					: identity_of(
+						  release->lineages[service - model->services.at],
+						  &backend->address.label, sizeof(struct label));
 	}
 	for_each(tenant, model->tenants)
-		release->tenants.identities[release->tenants.count++] =
-			identity_of(tenant->name, "", 0);
+		release->tenants.identities[release->tenants.count++] = name_digest(tenant->name);
 	for_each(service, model->services) {
 		release->first_limit[service - model->services.at] = release->tenants.count;
 		for_each(limit, service->limits)
 			release->tenants.identities[release->tenants.count++] =
-				limit->label.kind ? identity_of(service->name, &limit->label,
-								sizeof(struct label))
-						  : ID_FREE;
+				limit->label.kind
+					? identity_of(
+						  release->lineages[service - model->services.at],
+						  &limit->label, sizeof(struct label))
+					: ID_FREE;
 	}
 	return 0;
 }
@@ -157,7 +210,7 @@ static void free_retired(struct dataplane *dataplane)
 
 int rosters_enrol(struct release *release, struct report *report)
 {
-	if (list_identities(release))
+	if (find_lineages(release) || list_identities(release))
 		return out_of_memory(report);
 	for (int index = 0; index < ROSTERS; index++) {
 		struct roster roster = roster_of(release->dataplane, index);

@@ -18,7 +18,7 @@ static int create_segment(uint32_t pages)
 			      pages, &options);
 }
 
-int segments_create_map(void)
+int segments_create_map(struct rosters *rosters)
 {
 	CLEANUP(close) int barrier = create_segment(1);
 	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = barrier);
@@ -33,15 +33,15 @@ int segments_create_map(void)
 
 	if (error)
 		close_at(&fd);
+	rosters->segments[BARRIER_SEGMENT] = map_id(barrier);
 	return error ?: fd;
 }
 
 static int open_segment(const struct dataplane *dataplane, uint32_t id)
 {
-	uint32_t map_id;
-
-	return bpf_map_lookup_elem(dataplane->fds[MAP_SEGMENTS], &id, &map_id)
-		       ?: bpf_map_get_fd_by_id(map_id);
+	return dataplane->rosters->segments[id]
+		       ? bpf_map_get_fd_by_id(dataplane->rosters->segments[id])
+		       : -ENOENT;
 }
 
 int segments_adopt(struct dataplane *dataplane)
@@ -59,6 +59,7 @@ int segments_adopt(struct dataplane *dataplane)
 void segment_remove(struct dataplane *dataplane, uint32_t id)
 {
 	bpf_map_delete_elem(dataplane->fds[MAP_SEGMENTS], &id);
+	dataplane->rosters->segments[id] = 0;
 	unmap_memory(&dataplane->segments[id]);
 }
 
@@ -133,6 +134,7 @@ static int add_segment(struct release *release, const struct content **listed)
 	if (error)
 		return error;
 	release->new_segment = id;
+	dataplane->rosters->segments[id] = map_id(fd);
 	for (uint32_t i = 0; i < root->extents; i++) {
 		struct extent extent = root->catalog[i].extent;
 
