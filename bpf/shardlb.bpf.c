@@ -19,7 +19,7 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 	if (unlikely(listener->tag_from))
 		read_tag(ctx, &packet, listener);
 
-	enum drop reason = assign(&packet, listener);
+	enum drop reason = assign(&packet, listener, ipv6);
 	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
 
 	if (likely(!reason))

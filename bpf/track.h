@@ -164,8 +164,38 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 				: place(packet, listener, service, page, &seen);
 }
 
+/*
+ * A SYN misses the cache and the TLB for two buckets, a row and a tally. BPF cannot prefetch, but
+ * loads that come close together overlap. For an anonymous tenant all four addresses are at hand.
+ */
+INLINE void touch_ahead(const struct packet *packet, const struct listener_entry *listener,
+			const struct flow_page *page, bool ipv6)
+{
+	const struct root *root = root_at(packet->root);
+	const struct service_entry *service = service_at(root, listener->service);
+	struct label prefix;
+
+	label_cut(&prefix, &packet->source, ipv6, service->prefix_lengths[ipv6]);
+
+	__u32 slot = label_slot(ANCHOR(&root->slot_key), &prefix, service->slots);
+	__u32 cell = slot << service->anonymous.shift;
+	const union page *row = listener->anonymous
+					? extent_page(&service->anonymous.extent, cell / PAGE_CELLS)
+					: NULL;
+	const struct cpu_counters *cpu = cpu_counters();
+
+	(void)READ_ONCE(page->entries[first_bucket(packet->hash)].id);
+	(void)READ_ONCE(page->entries[second_bucket(packet->hash)].id);
+	if (!row || !cpu)
+		return;
+	(void)READ_ONCE(row->cells[within(cell, PAGE_CELLS)]);
+	(void)READ_ONCE(
+		cpu->tenants[within(tenant_tally_index(listener->service, slot), TENANT_TALLIES)]
+			.owner);
+}
+
 /* Gives the packet its tenant and its backend, or returns why it must be dropped. */
-INLINE enum drop assign(struct packet *packet, const struct listener_entry *listener)
+INLINE enum drop assign(struct packet *packet, const struct listener_entry *listener, bool ipv6)
 {
 	packet->hash = mix(packet->hash);
 	packet->now = bpf_jiffies64() >> TICK_SHIFT;
@@ -175,9 +205,8 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 	if (!page)
 		return DROP_INTERNAL;
 
-	/* A SYN is in neither bucket, so both cache misses may as well start now. */
-	if (packet->tcp_flags & TCP_SYN)
-		(void)READ_ONCE(page->entries[second_bucket(packet->hash)].id);
+	if (unlikely(packet->tcp_flags & TCP_SYN))
+		touch_ahead(packet, listener, page, ipv6);
 
 	int index = flow_find(page, packet->hash);
 

@@ -55,11 +55,12 @@ struct rows {
 struct listener_entry {
 	struct label label;
 	__u16 service;
-	__u8 epoch;    /* changes when packets may have another tenant than before */
-	__u8 tag_from; /* a label kind, or 0 */
-	__u32 idle;    /* ticks */
-	__u16 brief;   /* ticks for which an unconfirmed or closing flow is kept */
-	__u16 metered; /* some tenant of the service has a budget */
+	__u8 epoch;	/* changes when packets may have another tenant than before */
+	__u8 tag_from;	/* a label kind, or 0 */
+	__u32 idle;	/* ticks */
+	__u16 brief;	/* ticks for which an unconfirmed or closing flow is kept */
+	__u8 metered;	/* some tenant of the service has a budget */
+	__u8 anonymous; /* no prefix or tag names its tenants */
 };
 
 struct service_entry {

@@ -7,6 +7,7 @@ Each request adds "NAME PROTOCOL CLIENT PATH" to LOG and is answered with NAME. 
 just a path. /poison crashes the process. /upload reads to the end of the stream and adds its
 SHA-256 to the answer.
 """
+import contextlib
 import hashlib
 import os
 import socket
@@ -46,7 +47,9 @@ class Server:
             path, destination, _, client = datagrams.recvmsg(2048, 256)
             self.receive("udp", client[0], path.decode())
             # The answer must come from the address that was asked, not the backend's own.
-            datagrams.sendmsg([self.name.encode()], destination, 0, client)
+            # A test may have taken that address away meanwhile.
+            with contextlib.suppress(OSError):
+                datagrams.sendmsg([self.name.encode()], destination, 0, client)
 
     def run(self) -> None:
         datagrams = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)

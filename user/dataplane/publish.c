@@ -278,6 +278,7 @@ static int write_listener(struct writer *writer, const struct service *service, 
 		.epoch = writer->root->epoch,
 		.tag_from = from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
 		.metered = budgets_of(writer, service)->by_id != NULL,
+		.anonymous = !from && !writer->model->claims.count,
 		.idle = milliseconds_to_ticks(idle),
 		.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
 	};
