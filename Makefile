@@ -80,7 +80,8 @@ lint: $(TIDY)
 	scripts/lint
 
 $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/source.skel.h
-	@clang-tidy --quiet $* -- $(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS))
+	@clang-tidy --quiet $* -- -fno-caret-diagnostics \
+		$(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS))
 
 clean:
 	$(RM) -r $(BUILD)
