@@ -221,10 +221,14 @@ static int apply_for_tenants(struct reader reader, const struct model *model,
 
 	for (uint32_t i = 0; !error && i < list->count; i++) {
 		const struct named *record = (const struct named *)(list->at + i * type->size);
+		json_t *patch = json_object_get(json_object_get(kept, section), record->name);
+		/* A salt of 0 is none, and matters only against the file's. */
+		bool idle = type == &salt_type && !((const struct salt *)record)->value &&
+			    json_object_get(patch, "name");
 		struct label label;
 
-		if (list_find(model->tenants, record->name) || tag_is_meant(record->name) ||
-		    !prefix_parse(record->name, &label))
+		if (!idle && (list_find(model->tenants, record->name) ||
+			      tag_is_meant(record->name) || !prefix_parse(record->name, &label)))
 			memmove(list->at + count++ * type->size, record, type->size);
 		else
 			json_object_del(json_object_get(kept, section), record->name);
