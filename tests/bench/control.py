@@ -15,7 +15,7 @@ from lab import BUILD, CLONE_NEWNET, PORT, Lab, address_of, hide_mounts, libc  #
 from lab import VIP, ip, open_namespace, pool, service, wait_for  # noqa: E402
 from traffic import CLIENT, Flow  # noqa: E402
 
-AGENT_PORT, SAMPLES = 9777, 11
+AGENT_PORT, SAMPLES = 9777, 21
 
 
 @contextlib.contextmanager

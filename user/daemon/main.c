@@ -154,6 +154,21 @@ static int run(struct daemon *daemon, struct report *report)
 	return error;
 }
 
+/* With the coarse clock, checks start in batches, and an answer waits behind a whole batch. */
+static struct event_base *new_event_base(void)
+{
+	struct event_config *config = event_config_new();
+
+	if (!config)
+		return NULL;
+	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+
+	struct event_base *base = event_base_new_with_config(config);
+
+	event_config_free(config);
+	return base;
+}
+
 int main(int argc, char **argv)
 {
 	static struct daemon daemon = {.state_lock = -1};
@@ -168,7 +183,7 @@ int main(int argc, char **argv)
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
-	daemon.base = sodium_init() < 0 ? NULL : event_base_new();
+	daemon.base = sodium_init() < 0 ? NULL : new_event_base();
 	status = daemon.base ? run(&daemon, &report) : out_of_memory(&report);
 	report_print(&report, "shardlbd: ", stderr);
 	if (daemon.base)
