@@ -3,10 +3,9 @@
 
 #include "cli/cli.h"
 #include "dataplane/dataplane.h"
+#include "util/file.h"
 
 enum { PATIENCE_SECONDS = 120 };
-
-DEFINE_CLEANUP(FILE, fclose)
 
 static int connect_daemon(const char *path, struct report *report)
 {

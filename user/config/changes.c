@@ -225,10 +225,9 @@ static int apply_for_tenants(struct reader reader, const struct model *model,
 		/* A salt of 0 is none, and matters only against the file's. */
 		bool idle = type == &salt_type && !((const struct salt *)record)->value &&
 			    json_object_get(patch, "name");
-		struct label label;
 
-		if (!idle && (list_find(model->tenants, record->name) ||
-			      tag_is_meant(record->name) || !prefix_parse(record->name, &label)))
+		if (!idle &&
+		    (list_find(model->tenants, record->name) || label_is_meant(record->name)))
 			memmove(list->at + count++ * type->size, record, type->size);
 		else
 			json_object_del(json_object_get(kept, section), record->name);

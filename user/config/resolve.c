@@ -135,8 +135,7 @@ static void check_limits(const struct model *model, struct service *service, str
 		struct place place = node_place(limit->node, NULL);
 		struct label label = {0};
 
-		if (!list_find(model->tenants, name) &&
-		    (tag_is_meant(name) ? tag_parse : prefix_parse)(name, &label))
+		if (!list_find(model->tenants, name) && label_parse(name, &label))
 			report_add(report, place,
 				   "limits: \"%s\" is neither a named tenant, a prefix nor a tag",
 				   name);
@@ -301,9 +300,7 @@ static void check_class(const struct model *model, const struct tenant *tenant,
 static void check_tenant(const struct model *model, const struct tenant *tenant,
 			 struct report *report)
 {
-	struct label label;
-
-	if (tenant->name && (tag_is_meant(tenant->name) || !prefix_parse(tenant->name, &label)))
+	if (tenant->name && label_is_meant(tenant->name))
 		report_add(
 			report, node_place(tenant->node, "name"),
 			"the tenant name %s reads as an address or a tag; list it under prefixes or tags",

@@ -158,7 +158,7 @@ static int edit_labels(struct call *call, const struct tenant *tenant, json_t *s
 	bool is_tag = tag_is_meant(text);
 	const char *key = is_tag ? "tags" : "prefixes";
 	struct label label;
-	const char *problem = is_tag ? tag_parse(text, &label) : prefix_parse(text, &label);
+	const char *problem = label_parse(text, &label);
 
 	if (problem)
 		return refuse(call->report, "\"%.80s\" %s", text, problem);
@@ -277,10 +277,9 @@ int serve_tenant_reshuffle(struct call *call)
 	const char *second = request_argument(call->request, 1), *name = second ?: call->name;
 	const struct service *only =
 		second ? model_need_service(model, call->name, call->report) : NULL;
-	struct label label;
 	uint32_t count = 0;
 
-	if (tag_is_meant(name) || !prefix_parse(name, &label))
+	if (label_is_meant(name))
 		return refuse(
 			call->report,
 			"only a named tenant has a salt; give its name, or first name %.80s with `tenant add`",

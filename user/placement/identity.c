@@ -42,7 +42,7 @@ int identify(const struct model *model, const struct service *service, const cha
 	if (!is_tag && !is_meant_as_address(text))
 		return model_need_tenant(model, text, report) ? 0 : -EINVAL;
 
-	const char *problem = is_tag ? tag_parse(text, &label) : prefix_parse(text, &label);
+	const char *problem = label_parse(text, &label);
 
 	if (problem)
 		return refuse(report, "the tenant \"%.80s\" %s", text, problem);

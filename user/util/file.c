@@ -6,8 +6,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-DEFINE_CLEANUP(FILE, fclose)
-
 int stream_read(FILE *file, const char *path, size_t limit, char **text, size_t *size,
 		struct report *report)
 {

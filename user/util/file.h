@@ -2,6 +2,8 @@
 #pragma once
 #include "util/report.h"
 
+DEFINE_CLEANUP(FILE, fclose)
+
 /* The caller frees `*text`, which has a NUL after its `*size` bytes. */
 int file_read(const char *path, size_t limit, char **text, size_t *size, struct report *report);
 int stream_read(FILE *file, const char *path, size_t limit, char **text, size_t *size,

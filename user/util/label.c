@@ -170,6 +170,16 @@ const char *tag_parse(const char *text, struct label *label)
 	return NULL;
 }
 
+const char *label_parse(const char *text, struct label *label)
+{
+	return tag_is_meant(text) ? tag_parse(text, label) : prefix_parse(text, label);
+}
+
+bool label_is_meant(const char *text)
+{
+	return tag_is_meant(text) || !prefix_parse(text, &(struct label){0});
+}
+
 const char *endpoint_parse(const char *text, struct label *label)
 {
 	bool tcp = !strncasecmp(text, "tcp://", 6);

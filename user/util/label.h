@@ -14,6 +14,8 @@ const char *address_parse(const char *text, struct label *label);
 const char *prefix_parse(const char *text, struct label *label);
 const char *tag_parse(const char *text, struct label *label);
 const char *endpoint_parse(const char *text, struct label *label);
+/* A tag if the text starts like one, or else a prefix. */
+const char *label_parse(const char *text, struct label *label);
 
 /* These last until the end of the statement. A label is an address, a prefix or a tag. */
 #define label_text(label) (label_format(label).text)
@@ -26,6 +28,8 @@ extern const char *const tag_names[LABEL_UDP_PAYLOAD + 2];
 
 /* Whether the text starts like a tag, valid or not. */
 bool tag_is_meant(const char *text);
+/* Whether it stands for a tag or a prefix, and so cannot be a tenant's name. */
+bool label_is_meant(const char *text);
 
 /* By kind, address and length, so a prefix comes just before those that it covers. */
 int label_compare(const struct label *a, const struct label *b);
