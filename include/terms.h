@@ -1,7 +1,7 @@
 /* Terms that the model, placement and the data path share. */
 #pragma once
 
-enum forward { FORWARD_L2, FORWARD_IPIP };
+enum forward { FORWARD_L2, FORWARD_IPIP, FORWARD_GUE };
 
 enum balance { BALANCE_FLOW_HASH, BALANCE_SOURCE_HASH, BALANCE_PRIMARY, BALANCE_LEAST_LOADED };
 

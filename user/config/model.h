@@ -45,6 +45,7 @@ struct backend {
 	const char *name, *seat, *zone, *cell;
 	struct located address;
 	uint32_t weight, max_connections_per_second; /* 0: no ceiling */
+	uint32_t forward;			     /* or UNSET: the service's */
 	bool backup, drain, vacant;
 };
 
@@ -157,7 +158,7 @@ struct service {
 	const struct node *node;
 	const char *name;
 	label_list listen, source;
-	uint32_t forward, balance;
+	uint32_t forward, gue_port, balance;
 	struct identify identify;
 	struct shard_settings shard;
 	struct budget budget;
@@ -251,6 +252,12 @@ struct budget budget_inherit(const struct budget *own, const struct budget *inhe
 
 /* The claim on this tag, or the longest prefix that covers this address or prefix. */
 const struct claim *model_claim(const struct model *model, const struct label *label);
+
+static inline enum forward backend_forward(const struct service *service,
+					   const struct backend *backend)
+{
+	return backend->forward == UNSET ? service->forward : backend->forward;
+}
 
 static inline const struct seat_group *shape_group(const struct shape *shape, enum tier tier)
 {

@@ -40,7 +40,7 @@ enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR 
 #define IDLE_DEFAULTS .tcp = 15 * MINUTE, .udp = 30 * SECOND
 
 const char *const xdp_mode_names[] = {"auto", "native", "generic", NULL};
-const char *const forward_names[] = {"l2", "ipip", NULL};
+const char *const forward_names[] = {"l2", "ipip", "gue", NULL};
 const char *const tier_names[] = {"shard", "spill", "backups", NULL};
 static const char *const balance_names[] = {"flow-hash", "source-hash", "primary", "least-loaded",
 					    NULL};
@@ -61,10 +61,11 @@ const struct type backend_type = {
 	FIELDS(FIELD(backend, name, NAME), FIELD(backend, address, ADDRESS),
 	       FIELD(backend, seat, NAME), FIELD(backend, weight, COUNT(1, MAX_WEIGHT)),
 	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME),
+	       FIELD(backend, forward, CHOICE(forward_names)),
 	       FIELD(backend, max_connections_per_second, COUNT(1, MAX_CEILING)),
 	       FIELD(backend, backup, FLAG), FIELD(backend, drain, FLAG),
 	       FIELD(backend, vacant, FLAG)),
-	DEFAULTS(backend, .weight = 1),
+	DEFAULTS(backend, .weight = 1, .forward = UNSET),
 	.shorthand = "address",
 };
 
@@ -169,6 +170,7 @@ static const struct type service_type = {
 	       REQUIRED(service, listen, LIST_OF(ENDPOINT, 1, MAX_LISTENERS)),
 	       FIELD(service, forward, CHOICE(forward_names)),
 	       FIELD(service, source, LIST_OF(PREFIX, 0, 2)),
+	       FIELD(service, gue_port, COUNT(1, 65535)),
 	       FIELD(service, balance, CHOICE(balance_names)),
 	       FIELD(service, identify, &identify_type), FIELD(service, shard, &shard_type),
 	       FIELD(service, classes, MAP_OF(&class_type, MAX_CLASSES)),
@@ -182,7 +184,7 @@ static const struct type service_type = {
 	       REQUIRED(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS))),
 	DEFAULTS(service, .identify = {IDENTIFY_DEFAULTS}, .shard = {SHARD_DEFAULTS},
 		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}, .budget = {BUDGET_DEFAULTS},
-		 .agent = {AGENT_DEFAULTS}),
+		 .agent = {AGENT_DEFAULTS}, .gue_port = 6080),
 };
 
 static const struct type interface_type = {
