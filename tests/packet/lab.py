@@ -172,9 +172,12 @@ class Lab:
         self.daemon = subprocess.Popen(
             [BUILD / "shardlbd", "--config", self.file, "--socket", self.socket,
              "--state-dir", self.directory / "state", "--pin-dir", self.directory / "bpf/shardlb"],
+            # Or libxdp's pins would keep each test's maps for good.
+            env={**os.environ, "LIBXDP_BPFFS": self.directory / "bpf"},
             preexec_fn=lambda: libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
         wait_for(answers)
         link, = json.loads(run("ip", "-json", "link", "show", "lb0"))
+        # This is libxdp's dispatcher where that works, and calls ours as it would for any frame.
         self.program = checked(libbpf.bpf_prog_get_fd_by_id(link["xdp"]["prog"]["id"]))
         self.stack.callback(os.close, self.program)
 
