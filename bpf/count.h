@@ -1,6 +1,6 @@
 /* Counts packets for their tenant, their backend and their fate, without sharing a cache line. */
 #pragma once
-#include "parse.h"
+#include "packet.h"
 
 INLINE struct cpu_counters *cpu_counters(void)
 {

@@ -1,54 +1,10 @@
-/* Readies the frame for its backend. Every check comes before the first byte changes. */
+/* Readies the frame for its backend. A frame that cannot be finished is dropped. */
 #pragma once
-#include "parse.h"
+#include "tunnel.h"
 
-enum { TUNNEL_HOPS = 64 };
-
-/* A ones' complement sum below 2^40, in 16 bits. Each fold can carry again (RFC 1071). */
-INLINE __u16 fold(__u64 sum)
-{
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum = (sum & 0xffff) + (sum >> 16);
-	return sum + (sum >> 16);
-}
-
-INLINE void write_ipv4(void *at, const struct packet *packet, const struct backend_entry *backend,
-		       __u32 protocol)
-{
-	__u32 *words = at;
-	__u32 length = bpf_htons(packet->length + sizeof(struct iphdr));
-	__u32 first = 0x45 | packet->traffic_class << 8 | length << 16;
-	__u32 second = bpf_htonl(IP_DF), third = TUNNEL_HOPS | protocol << 8;
-	__u32 source = backend->source[0] | ((__u32)packet->hash & backend->source_spread);
-	__u32 destination = backend->address[0];
-	__u32 sum = fold((__u64)first + second + third + source + destination);
-
-	words[0] = first;
-	words[1] = second;
-	words[2] = third | ~sum << 16;
-	words[3] = source;
-	words[4] = destination;
-}
-
-INLINE void write_ipv6(void *at, const struct packet *packet, const struct backend_entry *backend,
-		       __u32 protocol)
-{
-	__u32 *words = at;
-	/* A label for each flow lets routers spread the tunnel's traffic (RFC 6438). */
-	__u32 label = packet->hash >> 44;
-
-	words[0] = bpf_htonl(6 << 28 | packet->traffic_class << 20 | label);
-	words[1] = bpf_htons(packet->length) | protocol << 16 | TUNNEL_HOPS << 24;
-	for (int i = 0; i < 4; i++) {
-		words[2 + i] = backend->source[i];
-		words[6 + i] = backend->address[i];
-	}
-	words[5] |= (__u32)packet->hash & backend->source_spread;
-}
-
-/* Leaves an Ethernet header and `room` bytes before the packet, which drops any VLAN tags. */
-INLINE void *reframe(struct xdp_md *ctx, const struct packet *packet,
-		     const struct backend_entry *backend, int room, __u16 type)
+/* Leaves an Ethernet header and `room` bytes before the packet, without the tags that it had. */
+INLINE void *reframe(struct xdp_md *ctx, const struct packet *packet, const struct hop_entry *hop,
+		     const int room, bool ipv6)
 {
 	int shift = packet->network - (int)sizeof(struct ethhdr) - room;
 
@@ -60,43 +16,109 @@ INLINE void *reframe(struct xdp_md *ctx, const struct packet *packet,
 
 	if (!cursor_has(&cursor, sizeof(*ethernet) + room))
 		return NULL;
-	*(__u64 *)cursor.at = READ_ONCE(*(const __u64 *)backend->macs);
-	*(__u32 *)(cursor.at + 8) = backend->macs[2];
-	ethernet->h_proto = bpf_htons(type);
+	*(__u64 *)cursor.at = READ_ONCE(*(const __u64 *)hop->macs);
+	*(__u32 *)(cursor.at + 8) = hop->macs[2];
+	ethernet->h_proto = ipv6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
 	return ethernet + 1;
+}
+
+GLOBAL int push_tag(struct xdp_md *ctx, __u32 vlan)
+{
+	__u32 *words = bpf_xdp_adjust_head(ctx, -(int)sizeof(struct vlan_header))
+			       ? NULL
+			       : frame_at(ctx, 0, 2 * ETH_ALEN + sizeof(struct vlan_header));
+
+	if (!words)
+		return false;
+	for (int i = 0; i < 3; i++)
+		words[i] = words[i + 1];
+	words[3] = bpf_htonl((vlan & VLAN_SERVICE ? ETH_P_8021AD : ETH_P_8021Q) << 16 |
+			     (vlan & VLAN_ID));
+	return true;
+}
+
+INLINE bool push_tags(struct xdp_md *ctx, const struct hop_entry *hop)
+{
+	return likely(!hop->vlans[0]) ||
+	       (push_tag(ctx, hop->vlans[0]) && (!hop->vlans[1] || push_tag(ctx, hop->vlans[1])));
+}
+
+INLINE bool wrap(struct xdp_md *ctx, const struct packet *packet,
+		 const struct backend_entry *backend, bool inner_ipv6, const bool ipv6,
+		 const bool gue)
+{
+	void *outer = reframe(ctx, packet, &backend->hop,
+			      (int)ip_header_size(ipv6) + (gue ? GUE_BYTES : 0), ipv6);
+
+	if (outer)
+		write_tunnel(outer, packet, backend, inner_ipv6, ipv6, gue);
+	return outer;
+}
+
+GLOBAL int wrap_in_gue(struct xdp_md *ctx, const struct packet *packet,
+		       const struct backend_entry *backend)
+{
+	if (!packet || !backend)
+		return false;
+	return backend->ipv6 ? wrap(ctx, packet, backend, packet_is_ipv6(packet), true, true)
+			     : wrap(ctx, packet, backend, packet_is_ipv6(packet), false, true);
+}
+
+/* The longest packet that can leave by this interface, where the MTU allows `room`. */
+INLINE __u32 room_towards(const struct xdp_md *ctx, const struct packet *packet, __u32 ifindex,
+			  __u32 room)
+{
+	__u32 linear = linear_length(ctx, packet);
+
+	return redirects_buffers || ifindex == ctx->ingress_ifindex || linear >= packet->length
+		       ? room
+		       : least(room, linear);
+}
+
+INLINE bool cut_frame(struct xdp_md *ctx, __u32 length)
+{
+	return !bpf_xdp_adjust_tail(ctx, (int)(length - bpf_xdp_get_buff_len(ctx)));
+}
+
+/* A trailer goes, since with a tunnel's header it could take the frame over the MTU. */
+GLOBAL int regularise(struct xdp_md *ctx, const struct packet *packet, __u32 ifindex)
+{
+	if (!packet)
+		return DROP_INTERNAL;
+	if (room_towards(ctx, packet, ifindex, packet->length) < packet->length)
+		return DROP_TOO_BIG;
+	return cut_frame(ctx, packet_end(packet)) ? DROP_NONE : DROP_INTERNAL;
+}
+
+INLINE enum drop check_size(struct xdp_md *ctx, const struct packet *packet,
+			    const struct hop_entry *hop, __u32 room)
+{
+	if (unlikely(packet->length > room))
+		return room ? DROP_TOO_BIG : DROP_NO_NEXT_HOP;
+	return unlikely(packet->irregular) ? regularise(ctx, packet, hop->ifindex) : DROP_NONE;
 }
 
 INLINE enum drop rewrite(struct xdp_md *ctx, const struct packet *packet,
 			 const struct backend_entry *backend, bool ipv6)
 {
-	__u32 inner = ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
-	void *outer;
+	enum drop reason = check_size(ctx, packet, &backend->hop, backend->room);
+	bool done;
 
-	if (unlikely(!backend->ifindex))
-		return DROP_NO_NEXT_HOP;
-	if (backend->forward == FORWARD_L2) {
-		if (packet->length > backend->mtu)
-			return DROP_TOO_BIG;
-		outer = reframe(ctx, packet, backend, 0, ipv6 ? ETH_P_IPV6 : ETH_P_IP);
-	} else if (backend->ipv6) {
-		if (packet->length + sizeof(struct ipv6hdr) > backend->mtu)
-			return DROP_TOO_BIG;
-		outer = reframe(ctx, packet, backend, sizeof(struct ipv6hdr), ETH_P_IPV6);
-		if (outer)
-			write_ipv6(outer, packet, backend, inner);
-	} else {
-		if (packet->length + sizeof(struct iphdr) > backend->mtu)
-			return DROP_TOO_BIG;
-		outer = reframe(ctx, packet, backend, sizeof(struct iphdr), ETH_P_IP);
-		if (outer)
-			write_ipv4(outer, packet, backend, inner);
-	}
-	return outer ? DROP_NONE : DROP_NO_HEADROOM;
+	if (unlikely(reason))
+		return reason;
+	if (backend->forward == FORWARD_IPIP)
+		done = backend->ipv6 ? wrap(ctx, packet, backend, ipv6, true, false)
+				     : wrap(ctx, packet, backend, ipv6, false, false);
+	else if (backend->forward == FORWARD_L2)
+		done = reframe(ctx, packet, &backend->hop, 0, ipv6);
+	else
+		done = wrap_in_gue(ctx, packet, backend);
+	return done && push_tags(ctx, &backend->hop) ? DROP_NONE : DROP_NO_HEADROOM;
 }
 
-INLINE int transmit(const struct xdp_md *ctx, const struct backend_entry *backend)
+INLINE int transmit(const struct xdp_md *ctx, const struct hop_entry *hop)
 {
-	__u32 ifindex = backend->ifindex;
+	__u32 ifindex = hop->ifindex;
 
 	return likely(ifindex == ctx->ingress_ifindex) ? XDP_TX : (int)bpf_redirect(ifindex, 0);
 }

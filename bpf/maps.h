@@ -21,6 +21,9 @@
 struct state state;
 
 const volatile __u32 flow_pages = 1, jiffy_nanoseconds = 1;
+const volatile bool generic_mode;
+/* Before Linux 6.3, a redirected frame of several buffers is lost. */
+const volatile bool redirects_buffers;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -86,6 +89,11 @@ INLINE __u64 least(__u64 a, __u64 b)
 INLINE __u64 nanoseconds(void)
 {
 	return bpf_jiffies64() * jiffy_nanoseconds;
+}
+
+INLINE __u32 ticks(void)
+{
+	return bpf_jiffies64() >> TICK_SHIFT;
 }
 
 INLINE const struct root *root_at(__u32 index)

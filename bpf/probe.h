@@ -7,17 +7,13 @@
 #pragma once
 #include <linux/pkt_cls.h>
 
-#include "forward.h"
+#include "parse.h"
+#include "tunnel.h"
 
 /* The backend that is being checked from this local port, or 0. */
 INLINE __u16 probed_backend(__u8 protocol, __be16 port)
 {
 	return *ANCHOR(&state.probe_ports[protocol == IPPROTO_UDP][port]);
-}
-
-INLINE bool same_address(const __u32 *a, const __u32 *b)
-{
-	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
 }
 
 /* A backend that routes, and lacks the VIP, sends its check back here. Another must not answer it.
@@ -28,27 +24,6 @@ INLINE bool is_returned_probe(const struct packet *packet)
 
 	return unlikely(backend) &&
 	       same_address(packet->source.words, ANCHOR(&state.probes[backend].local[0]));
-}
-
-/* What replacing one address by another adds to a checksum (RFC 1624). */
-INLINE __u32 address_difference(const __u32 *from, const __u32 *to)
-{
-	__u64 sum = 0;
-
-	for (int i = 0; i < 4; i++)
-		sum += (__u64)(__u32)~from[i] + to[i];
-	return fold(sum);
-}
-
-INLINE __u16 adjusted(__u16 check, __u32 difference)
-{
-	return ~fold((__u16)~check + difference);
-}
-
-INLINE __u32 checksum_offset(__u8 protocol)
-{
-	return protocol == IPPROTO_UDP ? offsetof(struct udphdr, check)
-				       : offsetof(struct tcphdr, check);
 }
 
 /* Returns the verdict. */
@@ -92,7 +67,7 @@ GLOBAL int readdress_answer(struct xdp_md *ctx, const struct packet *packet, __u
 }
 
 /* For a packet that is for no service. */
-INLINE int pass(struct xdp_md *ctx, const struct packet *packet)
+INLINE int pass_to_host(struct xdp_md *ctx, const struct packet *packet)
 {
 	__u16 backend = probed_backend(packet_protocol(packet), packet->destination.kind >> 16);
 
@@ -108,7 +83,8 @@ INLINE bool readdress_probe(struct __sk_buff *skb, const struct packet *packet, 
 	__u8 protocol = packet_protocol(packet);
 
 	return !bpf_l4_csum_replace(
-		       skb, packet->transport + checksum_offset(protocol), 0, difference,
+		       skb, ETH_HLEN + ip_header_size(ipv6) + checksum_offset(protocol), 0,
+		       difference,
 		       BPF_F_PSEUDO_HDR | (protocol == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0)) &&
 	       (ipv6 || !bpf_l3_csum_replace(skb, ETH_HLEN + offsetof(struct iphdr, check), 0,
 					     difference, 0)) &&
@@ -116,43 +92,55 @@ INLINE bool readdress_probe(struct __sk_buff *skb, const struct packet *packet, 
 }
 
 INLINE bool tunnel_probe(struct __sk_buff *skb, const struct packet *packet,
-			 const struct backend_entry *backend, bool ipv6)
+			 const struct backend_entry *backend, const bool ipv6, const bool gue)
 {
-	__u32 outer[sizeof(struct ipv6hdr) / 4] = {0};
-	__u32 size = ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
+	__u32 outer[(sizeof(struct ipv6hdr) + GUE_BYTES) / 4] = {0};
+	__u32 size = ip_header_size(ipv6) + (gue ? GUE_BYTES : 0);
 
-	if (ipv6)
-		write_ipv6(outer, packet, backend, IPPROTO_IPV6);
-	else
-		write_ipv4(outer, packet, backend, IPPROTO_IPIP);
+	write_tunnel(outer, packet, backend, ipv6, ipv6, gue);
 	return !bpf_skb_adjust_room(skb, size, BPF_ADJ_ROOM_MAC,
 				    BPF_F_ADJ_ROOM_FIXED_GSO |
+					    (gue ? BPF_F_ADJ_ROOM_ENCAP_L4_UDP : 0) |
 					    (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6
 						  : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4)) &&
 	       !bpf_skb_store_bytes(skb, ETH_HLEN, outer, size, 0);
 }
 
-/* The kernel has already addressed the frame to the backend's next hop. */
-INLINE int steer_probe(struct __sk_buff *skb, const bool ipv6)
+INLINE bool rewrite_probe(struct __sk_buff *skb, const struct packet *packet, __u16 id,
+			  const bool ipv6)
 {
-	void *start = (void *)(long)skb->data;
-	struct cursor cursor = {start, start + ETH_HLEN, (void *)(long)skb->data_end};
+	const struct backend_entry *backend = ANCHOR(&state.backends[id]);
+
+	if (!readdress_probe(skb, packet, ANCHOR(&state.probes[id].vip.words[0]), ipv6))
+		return false;
+	if (backend->forward == FORWARD_L2)
+		return true;
+	return backend->forward == FORWARD_GUE ? tunnel_probe(skb, packet, backend, ipv6, true)
+					       : tunnel_probe(skb, packet, backend, ipv6, false);
+}
+
+/* The kernel has already addressed the frame to the backend's next hop. */
+INLINE int steer_probe(struct __sk_buff *skb, struct cursor *cursor, const bool ipv6)
+{
 	struct packet packet = {0};
 
-	if (skb->ingress_ifindex || !parse_packet(&cursor, &packet, ipv6))
+	if (!parse_headers(cursor, &packet, ipv6))
 		return TC_ACT_UNSPEC;
 
 	__u16 id = probed_backend(packet_protocol(&packet), packet.source.kind >> 16);
-	const struct backend_entry *backend = ANCHOR(&state.backends[id]);
 	struct probe_entry *probe = ANCHOR(&state.probes[id]);
 
 	if (!id || packet.destination.kind != probe->vip.kind ||
-	    !same_address(packet.destination.words, backend->address))
+	    !same_address(packet.destination.words, ANCHOR(&state.backends[id].address[0])))
 		return TC_ACT_UNSPEC;
-	for (int i = 0; i < 4; i++)
-		probe->local[i] = packet.source.words[i];
-	if (!readdress_probe(skb, &packet, probe->vip.words, ipv6) ||
-	    (backend->forward != FORWARD_L2 && !tunnel_probe(skb, &packet, backend, ipv6)))
-		return TC_ACT_SHOT;
-	return TC_ACT_UNSPEC;
+	copy_address(probe->local, packet.source.words);
+
+	/* One tag is kept beside the frame. A second is in it, where the helpers expect IP. */
+	__u32 protocol = skb->vlan_proto, control = skb->vlan_tci;
+	bool stacked = packet.network > ETH_HLEN;
+
+	return (stacked && bpf_skb_vlan_pop(skb)) || !rewrite_probe(skb, &packet, id, ipv6) ||
+			       (stacked && bpf_skb_vlan_push(skb, protocol, control))
+		       ? TC_ACT_SHOT
+		       : TC_ACT_UNSPEC;
 }

@@ -1,38 +1,47 @@
 /* The data path: find the service, then the flow or else the tenant's shard, then forward. */
-#include "forward.h"
-#include "track.h"
+#include "dissect.h"
+#include "stray.h"
+#include "trail.h"
 
 /* Compiled once for each family, so that IPv4 does not pay for long addresses. */
 INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 {
 	struct packet packet = {.root = READ_ONCE(state.live)};
 
-	if (!parse_packet(cursor, &packet, ipv6))
+	if (unlikely(!parse_plain(cursor, &packet, ipv6)) && !dissect(ctx, &packet, ipv6))
 		return XDP_PASS;
 
-	const struct listener_entry *listener = find_listener(root_at(packet.root), &packet, ipv6);
+	const struct listener_entry *listener = find_listener(&packet, ipv6);
 
 	if (!listener)
-		return pass(ctx, &packet);
+		return stray(ctx, &packet);
 	if (unlikely(packet.defect))
 		return refuse(packet.defect);
 	if (unlikely(listener->tag_from))
 		read_tag(ctx, &packet, listener);
 
-	enum drop reason = assign(&packet, listener, ipv6);
+	enum drop reason = likely(packet.form < FORM_LATER_FRAGMENT)
+				   ? assign(&packet, listener, ipv6)
+				   : trail(ctx, &packet, listener);
 	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
 
+	if (unlikely(packet.form == FORM_FIRST_FRAGMENT))
+		remember_fragment(ctx, &packet, reason ? 0 : packet.backend);
 	if (likely(!reason))
 		reason = rewrite(ctx, &packet, backend, ipv6);
 	count(&packet, listener->service, reason);
-	return likely(!reason) ? transmit(ctx, backend) : refuse(reason);
+	if (likely(!reason))
+		return transmit(ctx, &backend->hop);
+	return reason == DROP_TOO_BIG
+		       ? refuse_too_big(ctx, &packet, backend->hop.ifindex, backend->room)
+		       : refuse(reason);
 }
 
-SEC("xdp")
+SEC("xdp.frags")
 int shardlb(struct xdp_md *ctx)
 {
 	struct cursor cursor = cursor_open(ctx);
-	__be16 type = parse_link(&cursor);
+	__be16 type = is_for_us(&cursor) ? parse_link(&cursor) : 0;
 
 	if (type == bpf_htons(ETH_P_IP))
 		return balance(ctx, &cursor, false);
@@ -45,9 +54,13 @@ int shardlb(struct xdp_md *ctx)
 SEC("tc")
 int shardlb_probe(struct __sk_buff *skb)
 {
-	if (skb->protocol == bpf_htons(ETH_P_IP))
-		return steer_probe(skb, false);
-	return skb->protocol == bpf_htons(ETH_P_IPV6) ? steer_probe(skb, true) : TC_ACT_UNSPEC;
+	void *start = (void *)(long)skb->data;
+	struct cursor cursor = {start, start, (void *)(long)skb->data_end};
+	__be16 type = skb->ingress_ifindex ? 0 : parse_link(&cursor);
+
+	if (type == bpf_htons(ETH_P_IP))
+		return steer_probe(skb, &cursor, false);
+	return type == bpf_htons(ETH_P_IPV6) ? steer_probe(skb, &cursor, true) : TC_ACT_UNSPEC;
 }
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,8 +1,8 @@
 /* Reads the tag of a packet from a trusted source. A tag is a big-endian number. */
 #pragma once
-#include "parse.h"
+#include "packet.h"
 
-enum { OPTION_END, OPTION_NOP, MAX_OPTION_BYTES = 40, VXLAN_HAS_VNI = 0x08, VLAN_ID = 0xfff };
+enum { OPTION_END, OPTION_NOP, MAX_OPTION_BYTES = 40, VXLAN_HAS_VNI = 0x08 };
 
 INLINE void label_cut(struct label *prefix, const struct label *address, bool ipv6, __u8 length)
 {
@@ -32,22 +32,12 @@ GLOBAL int is_trusted(const struct packet *packet, const struct service_entry *s
 	return false;
 }
 
-/* The two bytes at `offset`, the first one high; 0 past the end of the frame. */
-INLINE __u32 peek(const struct xdp_md *ctx, __u32 offset)
-{
-	struct cursor cursor = cursor_open(ctx);
-
-	cursor.at += within(offset, MAX_HEADERS);
-	return cursor_has(&cursor, 2) ? bpf_ntohs(*(const __be16 *)cursor.at) : 0;
-}
-
 /* Takes `length` bytes at `offset` as the tag, if they lie inside the packet. */
 GLOBAL int take_tag(struct xdp_md *ctx, struct packet *packet, __u32 offset, __u32 length)
 {
 	__u64 high = 0, low = 0;
 
-	if (!packet || !length || length > MAX_TAG_BYTES ||
-	    offset + length > packet->network + packet->length)
+	if (!packet || !length || length > MAX_TAG_BYTES || offset + length > packet_end(packet))
 		return false;
 	for (__u32 i = 0; i < MAX_TAG_BYTES && below(i, length); i++) {
 		high = high << 8 | low >> 56;
@@ -118,7 +108,7 @@ INLINE bool take_vlan(const struct xdp_md *ctx, struct packet *packet)
 GLOBAL int read_tag(struct xdp_md *ctx, struct packet *packet,
 		    const struct listener_entry *listener)
 {
-	if (!packet || !listener)
+	if (!packet || !listener || packet->form == FORM_LATER_FRAGMENT)
 		return 0;
 
 	const struct service_entry *service = service_at(root_at(packet->root), listener->service);

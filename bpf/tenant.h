@@ -80,3 +80,11 @@ INLINE void identify(struct packet *packet, const struct root *root,
 	}
 	packet->tenant = named > 0 ? (__u32)named : packet->row;
 }
+
+/* For the rare packets, which need no copy of their own. */
+GLOBAL int name_tenant(struct packet *packet, const struct service_entry *service, __u32 service_id)
+{
+	if (packet && service)
+		identify(packet, root_at(packet->root), service, service_id);
+	return 0;
+}

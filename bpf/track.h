@@ -198,7 +198,7 @@ INLINE void touch_ahead(const struct packet *packet, const struct listener_entry
 INLINE enum drop assign(struct packet *packet, const struct listener_entry *listener, bool ipv6)
 {
 	packet->hash = mix(packet->hash);
-	packet->now = bpf_jiffies64() >> TICK_SHIFT;
+	packet->now = ticks();
 
 	struct flow_page *page = flow_page(packet->hash);
 

@@ -6,8 +6,10 @@
 #include "terms.h"
 
 #define DROP_REASONS(X)                                                                            \
-	X(MALFORMED, "malformed", "a header contradicts the packet's length")                      \
-	X(FRAGMENT, "fragment", "fragments are not forwarded")                                     \
+	X(MALFORMED, "malformed", "a header is cut short, or contradicts the packet's length")     \
+	X(HEADER_CHAIN, "header_chain", "too many IPv6 extension headers")                         \
+	X(TTL_EXPIRED, "ttl_expired", "the packet had no hops left")                               \
+	X(FRAGMENT_ORPHAN, "fragment_orphan", "its first fragment had not come, or was dropped")   \
 	X(SHARD_EXHAUSTED, "shard_exhausted", "no usable backend in the tenant's reach")           \
 	X(TAG_UNTRACKED, "tag_untracked", "only the SYN names the tenant, and no flow records it") \
 	X(CONNECTION_BUDGET, "connection_budget", "the tenant opened more than its budget")        \
@@ -17,6 +19,7 @@
 	X(CHECK_LOOP, "check_loop", "a backend that lacks the VIP routed its check back")          \
 	X(NO_NEXT_HOP, "no_next_hop", "the backend's route or MAC address is unknown")             \
 	X(TOO_BIG, "too_big", "larger than the MTU towards the backend")                           \
+	X(MERGED, "merged", "an offload merged packets into one that is too big to send")          \
 	X(NO_HEADROOM, "no_headroom", "the driver left no room for the tunnel header")             \
 	X(INTERNAL, "internal", "a table is missing, which is a bug")
 
@@ -26,6 +29,12 @@
 	X(OBSERVED, "observed", "packets over a budget that only observes")                       \
 	X(ALL_FULL, "all_full", "flows placed on a full backend, since no member had room")       \
 	X(RETRIED, "retried", "repeated SYNs sent to another member")                             \
+	X(TOO_BIG_SENT, "too_big_sent", "packets that were too big, answered with ICMP")          \
+	X(TOO_BIG_LIMITED, "too_big_limited", "such answers held back by their rate limit")       \
+	X(ECHO, "echo", "pings of a VIP answered")                                                \
+	X(ICMP_ERROR, "icmp_error", "ICMP errors taken to their flow's backend")                  \
+	X(UNDECIDED, "undecided",                                                                 \
+	  "packets without ports for a VIP, left to the host that holds it")                      \
 	X(SPILL, "spill", "flows placed in their tenant's spill")                                 \
 	X(BACKUP, "backup", "flows placed on a backup")                                           \
 	X(LAST_RESORT, "last_resort", "flows placed while their whole cell failed its check")

@@ -8,6 +8,7 @@
 
 #include "bounds.h"
 #include "counters.h"
+#include "fragments.h"
 #include "hash.h"
 #include "terms.h"
 
@@ -21,7 +22,7 @@ enum {
 	TENANT_IDS = 2 * MAX_TENANTS
 };
 
-enum { LISTENER_ENTRIES = 4 * MAX_LISTENERS, LISTENER_PROBES = 24 };
+enum { LISTENER_ENTRIES = 8 * MAX_LISTENERS, LISTENER_PROBES = 24 };
 enum { MAX_EXTENTS = 12288, SEGMENT_IDS = 2 * MAX_EXTENTS, MAX_MACS = 32, MAX_BUDGETS = 32768 };
 
 /* A prefix or tag of a named tenant, or a marker that leads the search to longer prefixes. */
@@ -51,11 +52,17 @@ struct rows {
 	__u32 shift;
 };
 
-/* Holds all that an established flow needs of its service. */
+/* What is known of a VIP, whatever the port. */
+enum { VIP_TCP = 1 << 0, VIP_UDP = 1 << 1, VIP_HELD = 1 << 2 /* by the host too */ };
+
+/* Holds all that an established flow needs of its service. Each VIP has an entry as well. */
 struct listener_entry {
 	struct label label;
 	__u16 service;
-	__u8 epoch;	/* changes when packets may have another tenant than before */
+	union {
+		__u8 epoch; /* changes when packets may have another tenant than before */
+		__u8 vip;
+	};
 	__u8 tag_from;	/* a label kind, or 0 */
 	__u32 idle;	/* ticks */
 	__u16 brief;	/* ticks for which an unconfirmed or closing flow is kept */
@@ -185,15 +192,27 @@ struct probe_entry {
 	__u32 local[4];
 };
 
+/* A tag to send with: an id, VLAN_TAGGED and perhaps VLAN_SERVICE, for 802.1ad. */
+enum { MAX_VLANS = 2, VLAN_ID = 0xfff, VLAN_SERVICE = 1 << 14, VLAN_TAGGED = 1 << 15 };
+
+struct hop_entry {
+	__u32 macs[3];		/* destination, then source */
+	__u32 ifindex;		/* 0: none */
+	__u16 vlans[MAX_VLANS]; /* the innermost first */
+};
+
 struct backend_entry {
+	struct hop_entry hop;
 	__u32 state;
-	__u32 ifindex; /* 0: no next hop */
-	__u32 macs[3]; /* destination, then source */
-	__u16 mtu;
-	__u8 forward, ipv6;
 	__u32 address[4], source[4];
-	__u32 source_spread; /* the bits of the source's last word that vary by flow */
+	__u16 source_spread; /* the bits of the source's last two bytes that vary by flow */
+	__u16 port;	     /* of GUE, in network order */
+	__u16 room;	     /* the longest packet that gets through; 0 without a next hop */
+	__u8 forward, ipv6;
 } CACHE_ALIGNED;
+
+/* Tenants share these by hash, so that none can use up the others' ICMP answers. */
+enum { ANSWER_METERS = 1024 };
 
 /* Who holds each id, as a digest of its identity. Only daemons read it. */
 struct rosters {
@@ -219,6 +238,8 @@ struct state {
 	struct probe_entry probes[BACKEND_IDS];
 	__u16 probe_ports[2]
 			 [65536]; /* TCP, UDP: the backend checked from a port, in network order */
+	__u64 answers_due[ANSWER_METERS], all_answers_due; /* in nanoseconds */
+	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS] CACHE_ALIGNED;
 	struct root roots[2];
 };
 
@@ -230,6 +251,15 @@ _Static_assert(sizeof(struct backend_entry) == 64, "a backend is one cache line"
 INLINE __u32 limited_kind(__u32 kind, __u32 service)
 {
 	return kind | service << 16;
+}
+
+/* No packet is looked up with the reserved protocol 255. */
+INLINE struct label vip_label(const struct label *endpoint)
+{
+	struct label label = *endpoint;
+
+	label.kind = endpoint_kind((__u8)label.kind == LABEL_IPV6, 255, 0);
+	return label;
 }
 
 INLINE __u32 listener_index(__u64 sum)

@@ -3,6 +3,17 @@
 
 enum forward { FORWARD_L2, FORWARD_IPIP, FORWARD_GUE };
 
+/* UDP's header and GUE's own. */
+enum { GUE_BYTES = 12 };
+
+/* What forwarding adds to a packet, on the way to a backend of this family. */
+static inline unsigned forward_overhead(enum forward forward, int ipv6)
+{
+	unsigned header = ipv6 ? 40 : 20;
+
+	return forward == FORWARD_GUE ? header + GUE_BYTES : forward == FORWARD_IPIP ? header : 0;
+}
+
 enum balance { BALANCE_FLOW_HASH, BALANCE_SOURCE_HASH, BALANCE_PRIMARY, BALANCE_LEAST_LOADED };
 
 /* What a tenant has a budget of. */

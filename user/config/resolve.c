@@ -111,21 +111,6 @@ static void check_tag(const struct service *service, struct report *report)
 			   needs_tcp ? "TCP" : "UDP");
 }
 
-static void check_source(const struct service *service, struct report *report)
-{
-	if (service->source.count && service->forward == FORWARD_L2)
-		report_add(report, node_place(service->node, "source"),
-			   "source is the address of tunnels, and forward: l2 makes none");
-	if (service->source.count == 2 &&
-	    label_kind(&service->source.at[0].label) == label_kind(&service->source.at[1].label))
-		report_add(report, service->source.at[1].place,
-			   "source takes one prefix for each address family");
-	for_each(source, service->source)
-		if (source->label.kind && !address_is_unicast(&source->label))
-			report_add(report, source->place, "source %s is not a unicast prefix",
-				   label_text(&source->label));
-}
-
 static void check_limits(const struct model *model, struct service *service, struct report *report)
 {
 	list_sort(service->limits, by_name);
@@ -160,7 +145,7 @@ static void check_service(const struct model *model, struct service *service, st
 				   endpoint_text(&listen->label));
 	check_resolve(service, report);
 	check_limits(model, service, report);
-	check_source(service, report);
+	forward_resolve(service, report);
 	check_tag(service, report);
 	list_sort(service->salts, by_name);
 	for_each(salt, service->salts)

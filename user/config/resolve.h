@@ -14,6 +14,9 @@ int pool_resolve(struct model *model, struct service *service, struct report *re
 /* The part that concerns its check and its agent. */
 void check_resolve(const struct service *service, struct report *report);
 
+/* The part that concerns how its packets get to its backends. */
+void forward_resolve(const struct service *service, struct report *report);
+
 bool service_listens_on(const struct service *service, uint8_t protocol);
 
 /* Something that must be unique, and where it was set. */

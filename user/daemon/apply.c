@@ -126,6 +126,8 @@ static void commit(struct daemon *daemon, struct draft *draft, json_t *new_warni
 	members_prune(daemon);
 	members_configure(daemon);
 	dataplane_commit(daemon->release);
+	if (daemon->file != draft->file)
+		vips_update(daemon);
 	json_array_foreach(new_warnings, i, warning)
 		log_warning("%s", json_string_value(warning));
 }

@@ -7,7 +7,7 @@
 static const char *const backend_options[] = {
 	"address", "seat",   "weight", "zone",
 	"cell",	   "backup", "drain",  "max-connections-per-second",
-	NULL};
+	"forward", NULL};
 
 static json_t *describe_backend(const struct call *call, const struct backend *backend,
 				const struct census *census)
@@ -23,6 +23,8 @@ static json_t *describe_backend(const struct call *call, const struct backend *b
 		"zone", backend->zone, "cell", backend->cell, "backup", backend->backup, "active",
 		census->flows[member->id]);
 
+	json_object_set_new(entry, "forward",
+			    json_string(forward_names[backend_forward(call->service, backend)]));
 	json_object_set_new(entry, "share", json_real((double)share / SHARE_NORMAL));
 	json_object_set_new(entry, "max_connections_per_second",
 			    backend->max_connections_per_second

@@ -122,6 +122,9 @@ enum reachability { REACH_PENDING, REACH_READY, REACH_SILENT, REACH_BROKEN };
 enum reachability delivery_find(const struct member *member, struct delivery *delivery,
 				char *reason, size_t size);
 
+/* Tells the data path which VIPs the host holds too. */
+void vips_update(struct daemon *daemon);
+
 /* interfaces.c */
 int interfaces_attach(struct daemon *daemon, const struct model *model, struct report *report);
 /* Follows interfaces that went away, came back or changed their MAC addresses. */

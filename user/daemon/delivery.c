@@ -9,10 +9,25 @@ static struct label tunnel_source(const struct member *member)
 	return member->path->route.source;
 }
 
-static bool find_fault(const struct member *member, const struct link *link, char *reason,
-		       size_t size)
+/* From the route's link down through any VLAN devices, to the one that has the program. */
+static const struct link *find_port(const struct daemon *daemon, const struct link *link,
+				    uint16_t *vlans)
+{
+	for (int i = 0; link && !interfaces_include(daemon, link->ifindex); i++) {
+		if (!link->vlan_protocol || i == MAX_VLANS)
+			return NULL;
+		vlans[i] = VLAN_TAGGED | link->vlan_id |
+			   (link->vlan_protocol == ETH_P_8021AD ? VLAN_SERVICE : 0);
+		link = network_link(daemon->network, link->parent);
+	}
+	return link;
+}
+
+static bool find_fault(const struct member *member, const struct link *link,
+		       const struct link *port, char *reason, size_t size)
 {
 	const struct path *path = member->path;
+	enum forward forward = backend_forward(member->service, member->backend);
 	struct label source = tunnel_source(member);
 
 	if (path->error)
@@ -20,21 +35,24 @@ static bool find_fault(const struct member *member, const struct link *link, cha
 	if (!path->hop || !link)
 		return snprintf(reason, size,
 				"its address is this machine's own, or a broadcast address");
-	if (!interfaces_include(member->daemon, link->ifindex))
+	if (!port)
 		return snprintf(reason, size,
 				"its route leaves by %s, which is not under \"interfaces\"",
 				link->name);
 	if (!link->running)
 		return snprintf(reason, size, "%s has no carrier", link->name);
-	if (member->service->forward == FORWARD_L2 && path->route.gateway.kind)
+	if (forward == FORWARD_L2 && path->route.gateway.kind)
 		return snprintf(reason, size,
 				"it is behind the gateway %s, and forward: l2 needs it on the link",
 				label_text(&path->route.gateway));
-	if (member->service->forward != FORWARD_L2 &&
-	    (!source.kind || !address_is_unicast(&source)))
+	if (forward != FORWARD_L2 && (!source.kind || !address_is_unicast(&source)))
 		return snprintf(reason, size,
 				"%s has no address for the tunnel to start from; set \"source\"",
 				link->name);
+	if (path_mtu(path, link) <
+	    ETH_MIN_MTU + forward_overhead(forward, label_is_ipv6(&path->destination)))
+		return snprintf(reason, size, "an MTU of %u leaves no room inside the tunnel",
+				path_mtu(path, link));
 	return false;
 }
 
@@ -45,14 +63,18 @@ enum reachability delivery_find(const struct member *member, struct delivery *de
 	const struct link *link = network_link(member->daemon->network, path->route.ifindex);
 	const struct hop *hop = path->hop;
 
-	*delivery = (struct delivery){.forward = member->service->forward,
-				      .address = path->destination};
-	if (find_fault(member, link, reason, size) || !hop || !link)
+	*delivery = (struct delivery){.forward = backend_forward(member->service, member->backend),
+				      .address = path->destination,
+				      .port = member->service->gue_port};
+
+	const struct link *port = find_port(member->daemon, link, delivery->vlans);
+
+	if (find_fault(member, link, port, reason, size) || !hop || !link || !port)
 		return REACH_BROKEN;
 	if (hop->neighbour.has_mac) {
 		delivery->source = tunnel_source(member);
-		delivery->ifindex = link->ifindex;
-		delivery->mtu = MIN(link->mtu, path->route.mtu ?: link->mtu);
+		delivery->ifindex = port->ifindex;
+		delivery->mtu = path_mtu(path, link);
 		memcpy(delivery->macs, hop->neighbour.mac, ETH_ALEN);
 		memcpy(delivery->macs + ETH_ALEN, link->mac, ETH_ALEN);
 	}
@@ -70,4 +92,20 @@ enum reachability delivery_find(const struct member *member, struct delivery *de
 			 hop->status == HOP_SILENT ? "no answer to" : "waiting on", protocol,
 			 label_text(&hop->neighbour.address), link->name);
 	return hop->status == HOP_SILENT ? REACH_SILENT : REACH_PENDING;
+}
+
+void vips_update(struct daemon *daemon)
+{
+	struct label last = {0};
+
+	for_each(service, daemon_model(daemon)->services) {
+		for_each(listen, service->listen) {
+			struct label address = endpoint_address(&listen->label);
+
+			if (!label_equal(&address, &last))
+				dataplane_set_held(daemon->dataplane, &listen->label,
+						   network_is_local(daemon->network, &address));
+			last = address;
+		}
+	}
 }

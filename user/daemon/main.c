@@ -45,13 +45,16 @@ static int parse_options(int argc, char **argv, struct settings *settings)
 	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
-static void on_network_change(void *context)
+static void on_network_change(void *context, bool routes)
 {
 	struct daemon *daemon = context;
 
 	if (daemon->detached)
 		return;
-	interfaces_update(daemon);
+	if (routes) {
+		interfaces_update(daemon);
+		vips_update(daemon);
+	}
 	members_update(daemon);
 }
 

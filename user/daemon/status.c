@@ -41,6 +41,13 @@ static json_t *describe_interfaces(const struct daemon *daemon, json_t *problems
 		if (!attachment->ifindex)
 			json_array_append_new(problems, json_sprintf("the program is not on %s",
 								     attachment->name));
+		else if (attachment->mode != daemon->attachments[0].mode &&
+			 daemon->attachments[0].ifindex)
+			json_array_append_new(
+				problems,
+				json_sprintf(
+					"%s and %s run XDP in different modes, and native XDP cannot hand packets to the generic one; set xdp_mode: generic",
+					daemon->attachments[0].name, attachment->name));
 	}
 	return list;
 }
@@ -135,7 +142,8 @@ int serve_status(struct call *call)
 		return out_of_memory(call->report);
 	dataplane_census(daemon->dataplane, census);
 
-	json_t *problems = json_array(), *services = json_array();
+	json_t *problems = json_array(), *services = json_array(),
+	       *warnings = json_copy(daemon->warnings);
 	json_t *interfaces = describe_interfaces(daemon, problems);
 
 	for_each(service, model->services) {
@@ -143,9 +151,15 @@ int serve_status(struct call *call)
 		find_problems(daemon, service, problems);
 	}
 
+	if (dataplane_drops(daemon->dataplane, DROP_MERGED))
+		json_array_append_new(
+			warnings,
+			json_string(
+				"offloads have merged packets into ones too big to send; run `ethtool -K DEVICE gro off lro off` on each device below the interface, and `ethtool -K PEER tso off gso off` on the peer of a veth"));
+
 	json_t *status =
-		json_pack("{sO sb so sI so so so si s{sI si} so}", "warnings", daemon->warnings,
-			  "healthy", !json_array_size(problems), "problems", problems, "generation",
+		json_pack("{so sb so sI so so so si s{sI si} so}", "warnings", warnings, "healthy",
+			  !json_array_size(problems), "problems", problems, "generation",
 			  dataplane_generation(daemon->dataplane), "fingerprint",
 			  json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
 			  "interfaces", interfaces, "services", services, "tenants",

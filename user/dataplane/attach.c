@@ -15,7 +15,6 @@
 
 enum { MAX_PROGRAM_MAPS = 16 };
 
-DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
 DEFINE_CLEANUP(struct xdp_multiprog, xdp_multiprog__close)
 DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
 
@@ -56,16 +55,21 @@ static uint32_t state_id_of(const struct xdp_program *program)
 	return 0;
 }
 
+static struct shardlb_bpf *program_for(const struct dataplane *dataplane, enum xdp_attach_mode mode)
+{
+	return program_open(dataplane, mode == XDP_MODE_SKB ? PROGRAM_GENERIC : PROGRAM_NATIVE);
+}
+
 /* libxdp loads the object itself, since the program's type depends on its dispatcher. */
 static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
 		      enum xdp_attach_mode mode)
 {
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, false);
+	CLEANUP(program_close) struct shardlb_bpf *skeleton = program_for(dataplane, mode);
 
 	if (!skeleton)
 		return -ENOMEM;
 
-	struct xdp_program *program = xdp_program__from_bpf_obj(skeleton->obj, "xdp");
+	struct xdp_program *program = xdp_program__from_bpf_obj(skeleton->obj, "xdp.frags");
 	int error = (int)libxdp_get_error(program);
 
 	if (error)
@@ -79,7 +83,7 @@ static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
 static int replace_alone(const struct dataplane *dataplane, uint32_t ifindex,
 			 enum xdp_attach_mode mode, const struct xdp_program *old)
 {
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, false);
+	CLEANUP(program_close) struct shardlb_bpf *skeleton = program_for(dataplane, mode);
 	LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = xdp_program__fd(old));
 	uint32_t flags = mode == XDP_MODE_SKB ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
 
@@ -134,6 +138,33 @@ static int check_neighbours(const struct dataplane *dataplane, const char *inter
 	return 0;
 }
 
+/* Some drivers give their reason only to the kernel's log. */
+static const char *native_remedy(void)
+{
+	return kernel_gave_reason()
+		       ? "; mend that, or set xdp_mode: generic"
+		       : "; dmesg may say why. Many drivers need an MTU under 3,500 or spare queues (ethtool -L); or set xdp_mode: generic";
+}
+
+static int attach_best(const struct dataplane *dataplane, const char *interface,
+		       enum xdp_mode *mode)
+{
+	uint32_t ifindex = if_nametoindex(interface);
+	int error = attach_new(dataplane, ifindex, XDP_MODE_NATIVE);
+	char reason[256];
+
+	*mode = error ? XDP_GENERIC : XDP_NATIVE;
+	if (!error)
+		return 0;
+	snprintf(reason, sizeof(reason), "%s", program_explain(error));
+	program_listen();
+	error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
+	if (!error)
+		log_warning("%s: using generic XDP, which is slower, because native XDP failed: %s",
+			    interface, reason);
+	return error;
+}
+
 int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
 		     struct report *report)
 {
@@ -152,25 +183,15 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 		*mode = xdp_multiprog__attach_mode(programs) == XDP_MODE_SKB ? XDP_GENERIC
 									     : XDP_NATIVE;
 		error = replace(dataplane, ifindex, programs);
+	} else if (*mode == XDP_AUTO) {
+		error = attach_best(dataplane, interface, mode);
 	} else {
 		error = attach_new(dataplane, ifindex,
 				   *mode == XDP_GENERIC ? XDP_MODE_SKB : XDP_MODE_NATIVE);
-		if (error && *mode == XDP_AUTO && kernel_gave_reason()) {
-			log_warning(
-				"%s: using generic XDP, which is slower, because native XDP failed: %s",
-				interface, program_explain(error));
-			program_listen();
-			*mode = XDP_GENERIC;
-			error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
-		}
-		*mode = *mode == XDP_AUTO ? XDP_NATIVE : *mode;
 	}
 	if (error)
 		report_add(report, NOWHERE, "cannot attach to %s: %s%s", interface,
-			   program_explain(error),
-			   *mode == XDP_NATIVE && kernel_gave_reason()
-				   ? "; mend that, or set xdp_mode: generic"
-				   : "");
+			   program_explain(error), *mode == XDP_NATIVE ? native_remedy() : "");
 	return error;
 }
 

@@ -10,20 +10,29 @@ void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
 {
 	struct backend_entry *entry = &dataplane->state->backends[id];
 	const struct label *source = &delivery->source;
-	uint32_t spread = source->kind ? MIN(label_bits(source) - prefix_length(source), 32) : 0;
+	uint32_t spread = source->kind ? MIN(label_bits(source) - prefix_length(source), 16) : 0;
+	bool ipv6 = label_is_ipv6(&delivery->address);
+	uint32_t room = MIN(delivery->mtu, UINT16_MAX) - forward_overhead(delivery->forward, ipv6);
 	uint64_t first_word;
 
+	if (!delivery->ifindex) {
+		PUBLISH(entry->room, 0);
+		return;
+	}
 	memcpy(entry->address, delivery->address.words, sizeof(entry->address));
 	memcpy(entry->source, source->words, sizeof(entry->source));
-	entry->source_spread = htonl((1ULL << spread) - 1);
-	entry->ipv6 = label_is_ipv6(&delivery->address);
-	entry->mtu = MIN(delivery->mtu, UINT16_MAX);
+	memcpy(entry->hop.vlans, delivery->vlans, sizeof(entry->hop.vlans));
+	entry->source_spread = htons((1U << spread) - 1);
+	entry->port = htons(delivery->port);
+	entry->ipv6 = ipv6;
 	/* The destination's MAC changes in one write, and the mode after all that it needs. */
 	memcpy(&first_word, delivery->macs, sizeof(first_word));
-	memcpy(&entry->macs[2], delivery->macs + sizeof(first_word), sizeof(entry->macs[2]));
-	PUBLISH(*(uint64_t *)entry->macs, first_word);
+	memcpy(&entry->hop.macs[2], delivery->macs + sizeof(first_word),
+	       sizeof(entry->hop.macs[2]));
+	PUBLISH(*(uint64_t *)entry->hop.macs, first_word);
 	PUBLISH(entry->forward, delivery->forward);
-	PUBLISH(entry->ifindex, delivery->ifindex);
+	PUBLISH(entry->hop.ifindex, delivery->ifindex);
+	PUBLISH(entry->room, room);
 }
 
 void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t state)
@@ -37,6 +46,16 @@ void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t stat
 uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id)
 {
 	return dataplane->state->backends[id].state;
+}
+
+void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held)
+{
+	struct label label = vip_label(listen);
+	struct listener_entry *entry =
+		listener_slot(dataplane->state, live_root(dataplane), &label);
+
+	if (entry && entry->service)
+		PUBLISH(entry->vip, (entry->vip & ~VIP_HELD) | (held ? VIP_HELD : 0));
 }
 
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count)

@@ -35,6 +35,7 @@ struct delivery {
 	enum forward forward;
 	struct label address, source; /* source: a prefix, for tunnels */
 	uint32_t ifindex, mtu;
+	uint16_t port, vlans[MAX_VLANS];
 	uint8_t macs[12];
 };
 
@@ -61,6 +62,9 @@ bool dataplane_steers_checks(uint32_t ifindex);
 void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
 			  uint16_t port);
 void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port);
+
+/* Whether the host holds the address of this listener too. */
+void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held);
 
 /* Frames for any other MAC address pass. */
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);

@@ -10,8 +10,6 @@
 /* First in line, since another filter may end the chain. Ours never does. */
 enum { PRIORITY = 1, HANDLE = 0x5b1b };
 
-DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
-
 static bool has_filter(uint32_t ifindex, enum bpf_tc_attach_point side)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = side);
@@ -35,7 +33,8 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 
 	program_listen();
 
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = program_open(dataplane, true);
+	CLEANUP(program_close)
+	struct shardlb_bpf *skeleton = program_open(dataplane, PROGRAM_CHECKS);
 	int error =
 		skeleton ? bpf_object__load(skeleton->obj) ?: bpf_tc_hook_create(&hook) : -ENOMEM;
 

@@ -20,6 +20,13 @@ void dataplane_census(const struct dataplane *dataplane, struct census *census)
 	}
 }
 
+static void forget_fragment(const struct rosters *rosters, struct fragment *fragment)
+{
+	if (rosters->backends[fragment->backend] == ID_RETIRED ||
+	    is_retired_tenant(rosters, fragment->tenant))
+		fragment->datagram = 0;
+}
+
 /* Entries stay, so that a flow keeps a tag that only its SYN carried. */
 void flows_forget_retired(struct dataplane *dataplane)
 {
@@ -34,4 +41,7 @@ void flows_forget_retired(struct dataplane *dataplane)
 		while (is_retired_tenant(rosters, life_tenant(life)))
 			life = __sync_val_compare_and_swap(&flow->life, life, life & ~tenant_id);
 	}
+	for (uint32_t bucket = 0; bucket < FRAGMENT_BUCKETS; bucket++)
+		for (int way = 0; way < FRAGMENT_WAYS; way++)
+			forget_fragment(rosters, &dataplane->state->fragments[bucket][way]);
 }

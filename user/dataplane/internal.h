@@ -132,8 +132,12 @@ uint32_t milliseconds_to_ticks(uint64_t milliseconds);
 /* program.c */
 struct shardlb_bpf;
 
-/* Unloaded, on the dataplane's maps, with either the XDP program or the one for checks. */
-struct shardlb_bpf *program_open(const struct dataplane *dataplane, bool for_checks);
+enum program { PROGRAM_NATIVE, PROGRAM_GENERIC, PROGRAM_CHECKS };
+
+/* Unloaded, on the dataplane's maps, with just that program. */
+struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program);
+void program_close(struct shardlb_bpf *skeleton);
+DEFINE_CLEANUP(struct shardlb_bpf, program_close)
 /* Starts listening for the kernel's reasons. program_explain() then has one, or else the errno's.
  */
 void program_listen(void);

@@ -1,5 +1,6 @@
 /* Opens the BPF object, and listens to what the libraries say about it. */
 #include <bpf/libbpf.h>
+#include <sys/utsname.h>
 #include <xdp/libxdp.h>
 
 #include "dataplane/internal.h"
@@ -9,8 +10,6 @@
 #include "shardlb.skel.h"
 
 #define KERNEL_SAYS "libbpf: Kernel error message: "
-
-DEFINE_CLEANUP(struct shardlb_bpf, shardlb_bpf__destroy)
 
 /* The libraries pass on the kernel's reason only by logging it. */
 static char kernel_message[256];
@@ -46,18 +45,32 @@ const char *program_explain(int error)
 	return kernel_gave_reason() ? kernel_message : strerror(-error);
 }
 
-struct shardlb_bpf *program_open(const struct dataplane *dataplane, bool for_checks)
+static bool redirects_buffers(void)
 {
-	CLEANUP(shardlb_bpf__destroy) struct shardlb_bpf *skeleton = shardlb_bpf__open();
+	struct utsname system;
+
+	return !uname(&system) && strverscmp(system.release, "6.3") >= 0;
+}
+
+void program_close(struct shardlb_bpf *skeleton)
+{
+	shardlb_bpf__destroy(skeleton);
+}
+
+struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program)
+{
+	CLEANUP(program_close) struct shardlb_bpf *skeleton = shardlb_bpf__open();
 
 	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
 	    bpf_map__reuse_fd(skeleton->maps.flows, dataplane->fds[MAP_FLOWS]) ||
 	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
 	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
 		return NULL;
-	bpf_program__set_autoload(skeleton->progs.shardlb, !for_checks);
-	bpf_program__set_autoload(skeleton->progs.shardlb_probe, for_checks);
+	bpf_program__set_autoload(skeleton->progs.shardlb, program != PROGRAM_CHECKS);
+	bpf_program__set_autoload(skeleton->progs.shardlb_probe, program == PROGRAM_CHECKS);
 	skeleton->rodata->flow_pages = dataplane->flow_pages;
 	skeleton->rodata->jiffy_nanoseconds = jiffy_nanoseconds();
+	skeleton->rodata->generic_mode = program == PROGRAM_GENERIC;
+	skeleton->rodata->redirects_buffers = redirects_buffers();
 	return TAKE(skeleton);
 }

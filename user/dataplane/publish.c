@@ -285,6 +285,23 @@ static int write_listener(struct writer *writer, const struct service *service, 
 	return 0;
 }
 
+static int write_vip(struct writer *writer, uint32_t id, const struct label *listen)
+{
+	const struct dataplane *dataplane = writer->release->dataplane;
+	struct label label = vip_label(listen);
+	struct listener_entry *entry = listener_slot(dataplane->state, writer->root, &label);
+	const struct listener_entry *old =
+		listener_slot(dataplane->state, live_root(dataplane), &label);
+
+	if (!entry)
+		return -ENOSPC;
+	entry->label = label;
+	entry->service = id;
+	entry->vip |= (endpoint_protocol(listen) == IPPROTO_TCP ? VIP_TCP : VIP_UDP) |
+		      (old ? old->vip & VIP_HELD : 0);
+	return 0;
+}
+
 /* A new epoch makes each flow look its tenant up again, with its next packet. */
 static void write_epoch(struct writer *writer)
 {
@@ -321,7 +338,8 @@ static int write_root(struct writer *writer, struct report *report)
 
 		write_service(writer, service, id);
 		for_each(listen, service->listen)
-			if (write_listener(writer, service, id, &listen->label))
+			if (write_listener(writer, service, id, &listen->label) ||
+			    write_vip(writer, id, &listen->label))
 				return refuse(report, "the listener table has no room for %s",
 					      endpoint_text(&listen->label));
 	}

@@ -1,5 +1,6 @@
 #include "net/netlink.h"
 
+#include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 #include <net/if_arp.h>
 
@@ -63,6 +64,30 @@ struct link_dump {
 	int error;
 };
 
+static const struct nlattr *nested(const struct nlattr *nest, uint16_t type)
+{
+	const struct nlattr *attribute;
+
+	if (nest)
+		mnl_attr_for_each_nested(attribute, nest)
+			if (mnl_attr_get_type(attribute) == type)
+				return attribute;
+	return NULL;
+}
+
+static void read_vlan(const struct nlattr *info, struct link *link)
+{
+	const struct nlattr *kind = nested(info, IFLA_INFO_KIND),
+			    *data = nested(info, IFLA_INFO_DATA);
+	const struct nlattr *id = nested(data, IFLA_VLAN_ID),
+			    *protocol = nested(data, IFLA_VLAN_PROTOCOL);
+
+	if (!kind || strcmp(mnl_attr_get_str(kind), "vlan") != 0 || !id || !protocol)
+		return;
+	link->vlan_id = mnl_attr_get_u16(id);
+	link->vlan_protocol = ntohs(mnl_attr_get_u16(protocol));
+}
+
 static int on_link(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
@@ -83,6 +108,8 @@ static int on_link(const struct nlmsghdr *message, void *data)
 			link.parent = mnl_attr_get_u32(attribute);
 		else if (type == IFLA_MASTER)
 			link.master = mnl_attr_get_u32(attribute);
+		else if (type == IFLA_LINKINFO)
+			read_vlan(attribute, &link);
 		else if (type == IFLA_LINK_NETNSID)
 			elsewhere = true;
 		else if (type == IFLA_ADDRESS && header->ifi_type == ARPHRD_ETHER)
@@ -111,16 +138,6 @@ int netlink_links(struct mnl_socket *socket, link_list *links)
 		       ?: dump.error;
 }
 
-static uint32_t metric_mtu(const struct nlattr *metrics)
-{
-	const struct nlattr *metric;
-
-	mnl_attr_for_each_nested(metric, metrics)
-		if (mnl_attr_get_type(metric) == RTAX_MTU)
-			return mnl_attr_get_u32(metric);
-	return 0;
-}
-
 static int on_route(const struct nlmsghdr *message, void *data)
 {
 	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
@@ -141,8 +158,8 @@ static int on_route(const struct nlmsghdr *message, void *data)
 			route->gateway = address_make(via->rtvia_family, via->rtvia_addr);
 		else if (type == RTA_PREFSRC)
 			route->source = address_make(header->rtm_family, payload);
-		else if (type == RTA_METRICS)
-			route->mtu = metric_mtu(attribute);
+		else if (type == RTA_METRICS && nested(attribute, RTAX_MTU))
+			route->mtu = mnl_attr_get_u32(nested(attribute, RTAX_MTU));
 	}
 	return MNL_CB_OK;
 }

@@ -11,6 +11,7 @@ struct link {
 	uint32_t parent, master; /* the link that it is stacked on, and its bond or bridge */
 	char name[IF_NAMESIZE];
 	uint8_t mac[ETH_ALEN];
+	uint16_t vlan_id, vlan_protocol; /* protocol 0: it is no VLAN device */
 	bool running;
 };
 

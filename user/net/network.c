@@ -7,7 +7,13 @@
 #include <linux/rtnetlink.h>
 #include <search.h>
 
+#include "net/narrows.h"
+#include "terms.h"
+
 enum { VERIFY_SECONDS = 5, SETTLE_MICROSECONDS = 50000, EVENT_BYTES = 32768, EVENT_BATCH = 256 };
+
+/* Reports can be forged, so none may leave a tunnel less than IPv6's minimum of 1,280 bytes. */
+enum { NARROWEST_BELIEVED = 1280 + 40 + GUE_BYTES, NARROW_SECONDS = 600 };
 
 DEFINE_CLEANUP(struct event, event_free)
 DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
@@ -15,7 +21,8 @@ DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
 struct network {
 	struct mnl_socket *requests, *events;
 	struct event *readable, *settled, *second;
-	void (*changed)(void *context);
+	struct narrows *narrows;
+	network_listener *changed;
 	void *context;
 	link_list links;
 	void *path_index, *hop_index;
@@ -183,6 +190,20 @@ void network_refresh(struct network *network)
 		hop_read(network, hop);
 }
 
+uint32_t path_mtu(const struct path *path, const struct link *link)
+{
+	uint32_t mtu = MIN(link->mtu, path->route.mtu ?: link->mtu);
+
+	return path->narrow_seconds ? MIN(mtu, path->narrowest) : mtu;
+}
+
+bool network_is_local(const struct network *network, const struct label *address)
+{
+	struct route route;
+
+	return !netlink_route(network->requests, address, &route) && route.local;
+}
+
 const link_list *network_links(const struct network *network)
 {
 	return &network->links;
@@ -199,7 +220,7 @@ const struct link *network_link(const struct network *network, uint32_t ifindex)
 static void announce_hops(struct network *network)
 {
 	if (network->hops_changed)
-		network->changed(network->context);
+		network->changed(network->context, false);
 	network->hops_changed = false;
 }
 
@@ -208,18 +229,34 @@ static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	struct network *network = data;
 
 	network_refresh(network);
-	network->hops_changed = true;
-	announce_hops(network);
+	network->hops_changed = false;
+	network->changed(network->context, true);
 }
 
 static void on_second(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 {
 	struct network *network = data;
+	struct path *path;
 	struct hop *hop;
 
 	LIST_FOREACH(hop, &network->hops, all)
 		hop_tend(network, hop);
+	LIST_FOREACH(path, &network->paths, all)
+		network->hops_changed |= path->narrow_seconds && !--path->narrow_seconds;
 	announce_hops(network);
+}
+
+static void on_narrow(void *context, const struct label *destination, uint32_t mtu)
+{
+	struct network *network = context;
+	struct path *path = index_find(&network->path_index, destination, by_destination);
+
+	mtu = MAX(mtu, NARROWEST_BELIEVED);
+	if (!path || !path->route.gateway.kind || (path->narrow_seconds && mtu >= path->narrowest))
+		return;
+	path->narrowest = mtu;
+	path->narrow_seconds = NARROW_SECONDS;
+	network->changed(network->context, false);
 }
 
 /* Routes change in bursts, so one refresh follows each burst. */
@@ -268,7 +305,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *data
 
 DEFINE_CLEANUP(struct network, network_close)
 
-int network_open(struct event_base *base, void (*changed)(void *context), void *context,
+int network_open(struct event_base *base, network_listener *changed, void *context,
 		 struct network **out, struct report *report)
 {
 	CLEANUP(network_close) struct network *network = calloc(1, sizeof(*network));
@@ -281,6 +318,10 @@ int network_open(struct event_base *base, void (*changed)(void *context), void *
 	network->events = netlink_open(true);
 	if (!network->requests || !network->events)
 		return fail(report, -errno, "cannot open a netlink socket");
+	network->narrows = narrows_open(base, on_narrow, network);
+	if (!network->narrows)
+		return fail(report, -errno, "cannot listen for ICMP%s",
+			    errno == EPERM ? ", which takes root" : "");
 	network->readable = event_new(base, mnl_socket_get_fd(network->events),
 				      EV_READ | EV_PERSIST, on_readable, network);
 	network->settled = evtimer_new(base, on_settled, network);
@@ -298,6 +339,7 @@ void network_close(struct network *network)
 {
 	if (!network)
 		return;
+	narrows_close(network->narrows);
 	event_free_at(&network->readable);
 	event_free_at(&network->settled);
 	event_free_at(&network->second);

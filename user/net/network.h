@@ -21,20 +21,30 @@ struct path {
 	int error; /* of the route lookup */
 	struct route route;
 	struct hop *hop; /* NULL without a route to another machine */
+	uint32_t narrowest,
+		narrow_seconds; /* the MTU that a router reported, and for how long yet */
 	uint32_t references;
 	LIST_ENTRY(path) all;
 };
 
 struct network;
 
-/* `changed` runs from the event loop whenever a link, a path or a hop may have changed. */
-int network_open(struct event_base *base, void (*changed)(void *context), void *context,
+/* Runs from the event loop when a hop has changed, or with `routes` when anything may have. */
+typedef void network_listener(void *context, bool routes);
+
+int network_open(struct event_base *base, network_listener *changed, void *context,
 		 struct network **network, struct report *report);
 void network_close(struct network *network);
 
 /* The path stays current until it is released. NULL if memory ran out. */
 struct path *network_hold(struct network *network, const struct label *destination);
 void network_release(struct network *network, struct path *path);
+
+/* Of the whole way, as far as it is known. */
+uint32_t path_mtu(const struct path *path, const struct link *link);
+
+/* Whether the host would take a packet for this address itself. */
+bool network_is_local(const struct network *network, const struct label *address);
 
 /* Reads links and routes again now, without waiting to hear of a change. */
 void network_refresh(struct network *network);

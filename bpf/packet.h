@@ -1,0 +1,165 @@
+/* What the stages know of a packet, and the ways to look into its frame. */
+#pragma once
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/tcp.h>
+#include <linux/udp.h>
+
+#include "maps.h"
+
+enum { TCP_FIN = 0x01, TCP_SYN = 0x02, TCP_RST = 0x04, TCP_ACK = 0x10 };
+enum { IP_DF = 0x4000, IP_MF = 0x2000, IP_OFFSET = 0x1fff, IPV6_OFFSET = 0xfff8, IPV6_MF = 1 };
+enum { ECN_MASK = 3 };
+
+/* Of the IP headers that the balancer writes. */
+enum { HOP_LIMIT = 64 };
+
+/* Every header that is read lies in this much of the frame. */
+enum { MAX_HEADERS = 16384 };
+
+/* <linux/icmp.h> does not compile for BPF. */
+enum {
+	ICMP_ECHO_REPLY = 0,
+	ICMP_UNREACHABLE = 3,
+	ICMP_ECHO = 8,
+	ICMP_EXPIRED = 11,
+	ICMP_PARAMETER = 12
+};
+enum {
+	ICMP6_UNREACHABLE = 1,
+	ICMP6_TOO_BIG = 2,
+	ICMP6_PARAMETER = 4,
+	ICMP6_ECHO = 128,
+	ICMP6_ECHO_REPLY = 129
+};
+enum { ICMP_NEEDS_FRAGMENTING = 4, IPPROTO_ICMP6 = 58 };
+
+struct icmp_header {
+	__u8 type, code;
+	__u16 check;
+	__be32 rest;
+};
+
+struct vlan_header {
+	__be16 control, protocol;
+};
+
+enum form {
+	FORM_WHOLE,
+	FORM_FIRST_FRAGMENT,
+	/* These two trail a flow, and never open one. */
+	FORM_LATER_FRAGMENT, /* with the ports that its first one had */
+	FORM_ERROR,	     /* with the quoted packet's endpoints, the other way round */
+	/* These two have addresses, and no ports. */
+	FORM_ECHO,
+	FORM_UNDECIDED, /* its defect hides them */
+};
+
+struct packet {
+	__u64 hash; /* of the flow, for this machine's table only */
+	struct label source, destination;
+	union __attribute__((packed)) {
+		struct label tag; /* kind 0: none */
+		__u64 first_hash; /* of a later fragment, which shows no tag */
+	};
+	__u16 network, transport; /* offsets in the frame; an error's transport is in its quote */
+	__u32 length;		  /* from the IP header on, without padding */
+	__u8 traffic_class, tcp_flags;
+	__u8 defect;   /* a drop reason that applies if the packet is for a service */
+	bool tag_lost; /* a SYN from this source may have carried a tag that this packet lacks */
+	__u32 tenant;
+	__u32 row; /* the tenant whose shard it has: its slot, for an anonymous one with a limit */
+	__u16 backend;
+	bool opens; /* the first packet of a flow */
+	__u8 form;
+	__u32 now;
+	__u8 root;
+	bool irregular; /* the frame may have several buffers, or a long trailer */
+	__u16 quote;	/* the offset of an error's quote */
+	__u32 datagram; /* a fragment's identification */
+};
+
+struct cursor {
+	void *start, *at, *end;
+};
+
+INLINE struct cursor cursor_open(const struct xdp_md *ctx)
+{
+	void *start = (void *)(long)ctx->data;
+
+	return (struct cursor){start, start, (void *)(long)ctx->data_end};
+}
+
+INLINE bool cursor_has(const struct cursor *cursor, __u32 size)
+{
+	return cursor->at + size <= cursor->end;
+}
+
+/* NULL unless that much of the frame's first buffer follows the offset. */
+INLINE void *frame_at(const struct xdp_md *ctx, __u32 offset, const __u32 size)
+{
+	struct cursor cursor = cursor_open(ctx);
+
+	cursor.at += within(offset, MAX_HEADERS);
+	return offset < MAX_HEADERS && cursor_has(&cursor, size) ? cursor.at : NULL;
+}
+
+/* The two bytes at `offset`, the first one high; 0 past the end of the frame. */
+INLINE __u32 peek(const struct xdp_md *ctx, __u32 offset)
+{
+	const __be16 *at = frame_at(ctx, offset, 2);
+
+	return at ? bpf_ntohs(*at) : 0;
+}
+
+INLINE __u32 ip_header_size(bool ipv6)
+{
+	return ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
+}
+
+INLINE bool has_ports(__u8 protocol)
+{
+	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
+}
+
+INLINE void copy_address(__u32 *to, const __u32 *from)
+{
+	for (int i = 0; i < 4; i++)
+		to[i] = from[i];
+}
+
+INLINE bool same_address(const __u32 *a, const __u32 *b)
+{
+	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
+}
+
+INLINE __u8 packet_protocol(const struct packet *packet)
+{
+	return packet->destination.kind >> 8;
+}
+
+INLINE bool packet_is_ipv6(const struct packet *packet)
+{
+	return (__u8)packet->destination.kind == LABEL_IPV6;
+}
+
+INLINE bool packet_is_syn(const struct packet *packet)
+{
+	return (packet->tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+}
+
+/* How much of the packet one buffer holds. */
+INLINE __u32 linear_length(const struct xdp_md *ctx, const struct packet *packet)
+{
+	struct cursor cursor = cursor_open(ctx);
+
+	return opaque(cursor.end - cursor.start) - packet->network;
+}
+
+/* Where the packet ends in its frame. */
+INLINE __u32 packet_end(const struct packet *packet)
+{
+	return packet->network + packet->length;
+}

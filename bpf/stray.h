@@ -1,0 +1,41 @@
+/* Packets that match no listener. Nearly all are the host's. */
+#pragma once
+#include "answer.h"
+#include "fragment.h"
+#include "listener.h"
+#include "probe.h"
+
+/* With no ports to go by, it is a service's if it is for a VIP that the host does not hold. */
+INLINE int judge_undecided(const struct packet *packet, __u32 vip)
+{
+	__u8 protocol = packet_protocol(packet);
+
+	if (has_ports(protocol) && !(vip & (protocol == IPPROTO_TCP ? VIP_TCP : VIP_UDP)))
+		return XDP_PASS;
+	if (!(vip & VIP_HELD))
+		return refuse(packet->defect);
+	count_event(EVENT_UNDECIDED);
+	return XDP_PASS;
+}
+
+GLOBAL int judge_stray(struct xdp_md *ctx, const struct packet *packet)
+{
+	__u32 vip = packet ? find_vip(packet) : 0;
+
+	if (!packet || !vip)
+		return XDP_PASS;
+	if (packet->form == FORM_UNDECIDED)
+		return judge_undecided(packet, vip);
+	if (packet->form == FORM_ECHO)
+		return packet->defect ? refuse(packet->defect) : answer_echo(ctx, packet);
+	/* So that the rest of a datagram for another port passes too. */
+	if (packet->form == FORM_FIRST_FRAGMENT)
+		remember_fragment(ctx, packet, 0);
+	return XDP_PASS;
+}
+
+INLINE int stray(struct xdp_md *ctx, const struct packet *packet)
+{
+	return likely(packet->form == FORM_WHOLE) ? pass_to_host(ctx, packet)
+						  : judge_stray(ctx, packet);
+}

@@ -1,0 +1,76 @@
+/* Packets that trail a flow: ICMP errors about it, and later fragments. They change no entry. */
+#pragma once
+#include "track.h"
+
+/* The sender of an error pays for it. Anyone can quote any client, with no need to spoof. */
+INLINE enum drop charge_sender(struct xdp_md *ctx, struct packet *packet,
+			       const struct listener_entry *listener,
+			       const struct service_entry *service)
+{
+	struct label client = packet->source;
+	__u32 tag = packet->tag.kind;
+
+	if (packet_is_ipv6(packet))
+		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct ipv6hdr, saddr),
+				   packet->source.words, 16);
+	else
+		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct iphdr, saddr),
+				   packet->source.words, 4);
+	packet->tag.kind = 0;
+	name_tenant(packet, service, listener->service);
+	packet->source = client;
+	packet->tag.kind = tag;
+	return admit(packet, listener);
+}
+
+/* Without an entry, the error goes where any balancer would send the flow's next packet. */
+GLOBAL int trail_error(struct xdp_md *ctx, struct packet *packet,
+		       const struct listener_entry *listener)
+{
+	if (!packet || !listener)
+		return DROP_INTERNAL;
+
+	const struct service_entry *service = service_at(root_at(packet->root), listener->service);
+	enum drop reason = charge_sender(ctx, packet, listener, service);
+	const struct flow_page *page = flow_page(packet->hash);
+
+	if (reason || !page)
+		return reason ?: DROP_INTERNAL;
+
+	int index = flow_find(page, packet->hash);
+	const struct flow *flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)];
+	__u64 id = READ_ONCE(flow->id);
+
+	if (flow_matches(id, packet->hash) && life_holds(READ_ONCE(flow->life), packet, listener) &&
+	    backend_keeps(id, packet)) {
+		packet->backend = id;
+		return DROP_NONE;
+	}
+	if (packet->tag_lost)
+		return DROP_TAG_UNTRACKED;
+
+	__u32 sender = packet->tenant;
+
+	name_tenant(packet, service, listener->service);
+	packet->tenant = sender;
+	packet->backend = choose(packet, service, 0);
+	return packet->backend ? DROP_NONE : DROP_SHARD_EXHAUSTED;
+}
+
+/* Like assign(). A later fragment already has its tenant and its backend. */
+INLINE enum drop trail(struct xdp_md *ctx, struct packet *packet,
+		       const struct listener_entry *listener)
+{
+	packet->now = ticks();
+	if (packet->form == FORM_LATER_FRAGMENT) {
+		packet->hash = packet->first_hash;
+		return packet->backend ? admit(packet, listener) : DROP_FRAGMENT_ORPHAN;
+	}
+	packet->hash = mix(packet->hash);
+
+	enum drop reason = trail_error(ctx, packet, listener);
+
+	if (!reason)
+		count_event(EVENT_ICMP_ERROR);
+	return reason;
+}
