@@ -48,12 +48,14 @@ $(BUILD)/%.bpf.o: %.bpf.c
 	$(CLANG) $(BPF_OPTIONS) -MD -MP -c $< -o $@
 
 $(BUILD)/shardlb.skel.h: $(BUILD)/bpf/shardlb.bpf.o
+$(BUILD)/decapsulate.skel.h: $(BUILD)/bpf/decapsulate.bpf.o
 $(BUILD)/source.skel.h: $(BUILD)/tests/bench/source.bpf.o
 $(BUILD)/%.skel.h:
 	$(BPFTOOL) gen object $(BUILD)/$*.linked.o $^
 	$(BPFTOOL) gen skeleton $(BUILD)/$*.linked.o name $*_bpf > $@
 
 $(call objects,$(SKELETON_USERS)) $(call objects,$(SKELETON_USERS),sanitized/): $(BUILD)/shardlb.skel.h
+$(addsuffix /user/dataplane/decapsulate.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/decapsulate.skel.h
 $(BUILD)/tests/bench/xdp-timer.o: $(BUILD)/source.skel.h
 
 $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),sanitized/) \
@@ -79,7 +81,7 @@ lint: $(TIDY)
 	clang-format --dry-run --Werror $(C_FILES)
 	scripts/lint
 
-$(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/source.skel.h
+$(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/source.skel.h
 	@clang-tidy --quiet $* -- -fno-caret-diagnostics \
 		$(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS))
 

@@ -2,7 +2,8 @@
 """Sends requests to server.py from each source address on standard input.
 
 Prints "SOURCE BACKEND" for each answer and "SOURCE failed: REASON" for each failure, and exits
-with 1 after any failure.
+with 1 after any failure. An upload, a download and a datagram carry random data, and compare its
+digest with the server's.
 """
 import argparse
 import hashlib
@@ -13,8 +14,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 PORT = 80
+TCP_KINDS, UDP_KINDS = ["tcp", "upload", "download"], ["udp", "datagram"]
 IP_FREEBIND = 15
 PARALLEL_REQUESTS = 16
+CHUNK = 1 << 20
 LONGEST_RUN = 60  # seconds, should the stop file never come
 
 
@@ -36,6 +39,13 @@ class Client:
             raise ConnectionError("closed without an answer")
         return body.decode().strip()
 
+    @staticmethod
+    def verified(answer: str, digest: str) -> str:
+        backend, _, theirs = answer.strip().partition(" ")
+        if theirs != digest:
+            raise ConnectionError("the data arrived changed")
+        return backend
+
     def udp(self, connection: socket.socket) -> str:
         connection.send(self.options.path.encode())
         return connection.recv(2048).decode()
@@ -56,16 +66,29 @@ class Client:
         while self.options.until and not self.stopped():
             send(4096)
             time.sleep(0.02)
-        send(65536)
+        for sent in range(0, self.options.size, CHUNK):
+            send(min(CHUNK, self.options.size - sent))
         connection.shutdown(socket.SHUT_WR)
-        backend, received = self.read_body(connection).split()
-        if received != digest.hexdigest():
-            raise ConnectionError("the upload arrived changed")
-        return backend
+        return self.verified(self.read_body(connection), digest.hexdigest())
+
+    def download(self, connection: socket.socket) -> str:
+        digest = hashlib.sha256()
+        connection.sendall(f"GET /download/{self.options.size} HTTP/1.0\r\n\r\n".encode())
+        with connection.makefile("rb") as stream:
+            while stream.readline().strip():
+                pass
+            for received in range(0, self.options.size, CHUNK):
+                digest.update(stream.read(min(CHUNK, self.options.size - received)))
+            return self.verified(stream.read().decode(errors="replace"), digest.hexdigest())
+
+    def datagram(self, connection: socket.socket) -> str:
+        payload = os.urandom(self.options.size)
+        connection.send(b"/upload " + payload)
+        return self.verified(connection.recv(2048).decode(), hashlib.sha256(payload).hexdigest())
 
     def request(self, source: str, port: int) -> str:
         family = socket.AF_INET6 if ":" in source else socket.AF_INET
-        kind = socket.SOCK_DGRAM if self.options.kind == "udp" else socket.SOCK_STREAM
+        kind = socket.SOCK_DGRAM if self.options.kind in UDP_KINDS else socket.SOCK_STREAM
         try:
             with socket.socket(family, kind) as connection:
                 connection.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)
@@ -91,9 +114,10 @@ class Client:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["tcp", "udp", "upload"])
+    parser.add_argument("kind", choices=TCP_KINDS + UDP_KINDS)
     parser.add_argument("address")
     parser.add_argument("--path", default="/")
+    parser.add_argument("--size", type=int, default=65536, help="of the random data, in bytes")
     parser.add_argument("--port", type=int, required=True, help="the first round's source port")
     parser.add_argument("--rounds", type=int, default=1, help="requests from each source")
     parser.add_argument("--timeout", type=float, default=10, help="in seconds")

@@ -17,13 +17,13 @@
 #
 # Each 10.S.X.Y has the twin fd00:S::X:Y. The router sends the VIPs, 192.0.2.0/24 and
 # 2001:db8:ffff::/64, to the balancer's eth0. Every backend holds them too, and answers straight
-# through the router. The bridges have a larger MTU than the clients, to leave room for tunnels.
+# through the router. Every link has the MTU $LAB_MTU.
 #
 # Callers run under `set -e`, and start and stop processes from their main shell.
 
 LAB_SOURCE=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 LAB_BUILD=$(cd "$LAB_SOURCE/../.." && realpath -m "${BUILD:-build}")
-LAB_MTU=1600
+LAB_MTU=1500
 PATH=$PATH:/usr/sbin:/sbin
 declare -gA LAB_PIDS=()
 
@@ -73,7 +73,7 @@ lab_kill() {
 
 # lab_attach HOST INTERFACE PROGRAM
 lab_attach() {
-	lab_ip "$1" <<<"link set $2 xdpdrv object $LAB_BUILD/scripts/lab/$3.bpf.o section xdp"
+	lab_ip "$1" <<<"link set $2 xdpdrv object $LAB_BUILD/scripts/lab/$3.bpf.o section xdp.frags"
 }
 
 lab_add_host() {
@@ -118,7 +118,7 @@ lab_add_router() {
 lab_add_clients() {
 	lab_add_host clients
 	lab_ip router <<-EOF
-		link add clients type veth peer eth0 netns $LAB_NAME-clients
+		link add clients mtu $LAB_MTU type veth peer eth0 mtu $LAB_MTU netns $LAB_NAME-clients
 		address add 10.0.0.1/24 dev clients
 		address add fd00::1/64 dev clients nodad
 		link set clients up
@@ -162,22 +162,37 @@ lab_serve() {
 	done
 }
 
-# lab_add_backends SEGMENT wN...
-lab_add_backends() {
+# lab_add_machines SEGMENT wN...: they run the application, and are not yet set up for a service.
+lab_add_machines() {
 	local host
 
 	for host in "${@:2}"; do
-		lab_add_host "$host" net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2
+		# The strict filter is the default of many distributions, and the harder case.
+		lab_add_host "$host" net.ipv4.conf.{all,default}.rp_filter=1
 		lab_plug "$host" eth0 "$1" 1 "${host#w}"
 		lab_ip "$host" <<-EOF
 			route add default via 10.$1.0.1
 			route add default via fd00:$1::1
-			route add local 192.0.2.0/24 dev lo
-			address add 2001:db8:ffff::1/128 dev lo
-			address add 2001:db8:ffff::2/128 dev lo
 		EOF
 	done
 	lab_serve "${@:2}"
+}
+
+# lab_set_up HOST ARGUMENT...: runs what `backend setup ARGUMENT...` prints for $LAB/shardlb.yaml.
+lab_set_up() {
+	"$LAB_BUILD/shardlb" --config "${LAB_FILE:-$LAB/shardlb.yaml}" backend setup "${@:2}" \
+		>"$LAB/setup.sh"
+	PATH=$LAB_BUILD:$PATH lab_in "$1" sh -e <"$LAB/setup.sh"
+}
+
+# lab_add_backends SEGMENT wN...: machines that are ready for any l2 service on the first two VIPs.
+lab_add_backends() {
+	local host
+
+	lab_add_machines "$@"
+	for host in "${@:2}"; do
+		LAB_FILE=$LAB_SOURCE/vips.yaml lab_set_up "$host" vips
+	done
 }
 
 # Makes everything but the backends, under a name of its own so that labs can run side by side.
@@ -264,7 +279,7 @@ lab_ports() {
 	echo "$port"
 }
 
-# lab_ask tcp|udp|upload ADDRESS ROUNDS [OPTION...]: new flows from each source on standard input.
+# lab_ask KIND ADDRESS ROUNDS [OPTION...]: new flows from each source on standard input.
 lab_ask() {
 	lab_in clients "$LAB_SOURCE/client.py" "$1" "$2" --port "$(lab_ports "$3")" --rounds "${@:3}"
 }

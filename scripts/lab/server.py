@@ -4,8 +4,9 @@
 Usage: server.py NAME LOG
 
 Each request adds "NAME PROTOCOL CLIENT PATH" to LOG and is answered with NAME. A datagram holds
-just a path. /poison crashes the process. /upload reads to the end of the stream and adds its
-SHA-256 to the answer.
+just a path, and any data after a space. /poison crashes the process. /upload adds the SHA-256 of
+the data to the answer. /download/N first sends N random bytes, and adds theirs. /class adds a
+datagram's traffic class.
 """
 import contextlib
 import hashlib
@@ -15,6 +16,7 @@ import sys
 import threading
 
 PORT = 80
+CHUNK = 1 << 20
 
 
 class Server:
@@ -29,6 +31,15 @@ class Server:
         if path == "/poison":
             os._exit(1)
 
+    @staticmethod
+    def send_random(connection: socket.socket, size: int) -> str:
+        digest = hashlib.sha256()
+        for sent in range(0, size, CHUNK):
+            chunk = os.urandom(min(CHUNK, size - sent))
+            digest.update(chunk)
+            connection.sendall(chunk)
+        return digest.hexdigest()
+
     def serve_http(self, connection: socket.socket, client: str) -> None:
         with connection, connection.makefile("rb") as stream:
             request = stream.readline().decode().split()
@@ -37,23 +48,36 @@ class Server:
             while stream.readline().strip():
                 pass
             self.receive("tcp", client, request[1])
-            body = self.name
+            body, head = self.name, b"HTTP/1.0 200 OK\r\n\r\n"
             if request[1] == "/upload":
                 body += " " + hashlib.file_digest(stream, "sha256").hexdigest()
-            connection.sendall(f"HTTP/1.0 200 OK\r\n\r\n{body}\n".encode())
+            elif request[1].startswith("/download/"):
+                connection.sendall(head)
+                body += " " + self.send_random(connection, int(request[1].split("/")[2]))
+                head = b""
+            connection.sendall(head + f"{body}\n".encode())
 
     def serve_udp(self, datagrams: socket.socket) -> None:
         while True:
-            path, destination, _, client = datagrams.recvmsg(2048, 256)
+            request, details, _flags, client = datagrams.recvmsg(65536, 256)
+            destination, traffic_class = details
+            path, _, data = request.partition(b" ")
+            answer = self.name
+            if path == b"/upload":
+                answer += " " + hashlib.sha256(data).hexdigest()
+            elif path == b"/class":
+                answer += f" {int.from_bytes(traffic_class[2], sys.byteorder)}"
             self.receive("udp", client[0], path.decode())
             # The answer must come from the address that was asked, not the backend's own.
             # A test may have taken that address away meanwhile.
             with contextlib.suppress(OSError):
-                datagrams.sendmsg([self.name.encode()], destination, 0, client)
+                datagrams.sendmsg([answer.encode()], [destination], 0, client)
 
     def run(self) -> None:
         datagrams = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
         datagrams.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+        datagrams.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVTCLASS, 1)
+        datagrams.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
         datagrams.bind(("::", PORT))
         threading.Thread(target=self.serve_udp, args=(datagrams,), daemon=True).start()
 

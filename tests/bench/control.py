@@ -79,8 +79,9 @@ def checks(lab, via):
     """Over veth, the backends' half of each handshake is charged to the daemon too."""
     lab.start(service(pool(4096), check={"type": "tcp", "via": via}))
     with lab.far_side():
-        ip(f"route add local {VIP} dev lo\nlink set peer0 xdpdrv object "
-           f"{BUILD}/scripts/lab/decapsulate.bpf.o section xdp\n")
+        ip(f"route add local {VIP} dev lo")
+        subprocess.run([BUILD / "shardlb", "decapsulate", "peer0", "--from", "10.0.0.2"],
+                       stdout=subprocess.DEVNULL, check=True)
         listener = lab.stack.enter_context(socket.create_server(("", PORT), backlog=4096))
     # Checks send no data, so with this there is nothing to accept.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 5)

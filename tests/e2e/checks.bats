@@ -32,13 +32,10 @@ checked() {
 # start_checked FORWARD SEGMENT: `api` is checked by HTTP, and `dns` by UDP.
 start_checked() {
 	lab_add_backends "$2" w1 w2
-	if [[ $1 == ipip ]]; then
-		lab_attach w1 eth0 decapsulate
-		lab_attach w2 eth0 decapsulate
-	fi
 	configure eth0
 	checked api 1 "type: http, expect: w, fall: 2" "$@"
 	checked dns 2 "type: udp, send: /, expect: w, fall: 2" "$@"
+	decapsulate w1 w2
 	start
 	lab_wait lab_health_is dns up
 	lab_wait verdict_is api w1-4 up "HTTP $VIP:80: status 200*"
@@ -48,7 +45,8 @@ start_checked() {
 # vips add|delete HOST
 vips() {
 	lab_ip "$2" <<-EOF
-		route $1 local 192.0.2.0/24 dev lo
+		address $1 192.0.2.1/32 dev lo
+		address $1 192.0.2.2/32 dev lo
 		address $1 2001:db8:ffff::1/128 dev lo
 		address $1 2001:db8:ffff::2/128 dev lo
 	EOF
@@ -81,11 +79,19 @@ needs_the_vip() {
 	needs_the_vip
 }
 
-@test "with ipip, a backend that lacks the VIP or the tunnel is down" {
-	start_checked ipip 3
+needs_the_tunnel() {
+	start_checked "$1" 3
 	needs_the_vip
-	lab_ip w1 <<<"link set eth0 xdpdrv off"
+	lab_in w1 "$LAB_BUILD/shardlb" decapsulate eth0 --off
 	w1_is_down_for_its_path
+}
+
+@test "with ipip, a backend that lacks the VIP or the tunnel is down" {
+	needs_the_tunnel ipip
+}
+
+@test "with gue, a backend that lacks the VIP or the tunnel is down" {
+	needs_the_tunnel gue
 }
 
 @test "checks reach the backend when the balancer's host holds the VIP and serves on it" {

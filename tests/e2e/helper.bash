@@ -66,6 +66,16 @@ prepare_api() {
 	backends 10.1.1. "${names[@]}"
 }
 
+# decapsulate HOST...: sets each up for `api`, for a kernel that may have no tunnel devices.
+decapsulate() {
+	local host
+
+	for host; do
+		lab_set_up "$host" api --decapsulator --from={10.{1,2}.0.2,fd00:{1,2}::2} \
+			${SETUP_MTU:+--mtu "$SETUP_MTU"}
+	done
+}
+
 start() {
 	lab_start_daemon
 	lab_wait lab_health_is api up

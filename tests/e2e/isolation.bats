@@ -41,7 +41,7 @@ is_at_100_times_its_budget() {
 @test "with checks off and a member that ignores SYNs, retry_syn completes every connection" {
 	start_api 6 "shard: {size: 3}" "check: {type: none}" "retry_syn: false"
 	deaf=$(members shard | head -n 1)
-	lab_ip "$deaf" <<<"route delete local 192.0.2.0/24 dev lo"
+	lab_ip "$deaf" <<<"address delete $VIP/32 dev lo"
 	seq --format 100.64.0.%g 32 >"$LAB/sources"
 	run -1 lab_ask tcp $VIP 1 --timeout 1.5 <"$LAB/sources"
 	contains "$output" "failed: timed out"

@@ -128,7 +128,7 @@ class Lab:
         self.directory, self.stack = directory, stack
         self.file, self.socket = directory / "shardlb.json", directory / "socket"
         self.daemon, self.listeners = None, {}
-        self.output = ctypes.create_string_buffer(4096)
+        self.output = ctypes.create_string_buffer(16384)
         self.context = (ctypes.c_uint32 * 6)()
         self.far, self.near = self.enter_namespace(), self.enter_namespace()
         ip(NEAR.replace("FAR", f"/proc/{os.getpid()}/fd/{self.far}"))

@@ -46,6 +46,14 @@ int input_expand(struct invocation *invocation);
 /* All of standard input, for the caller to free. */
 int input_read(char **text, struct report *report);
 
+/* options.c */
+typedef LIST(struct label) prefix_list;
+
+/* Leaves `value` alone if the option is absent. */
+int option_count(struct invocation *invocation, const char *name, uint32_t limit, uint32_t *value);
+/* The prefixes of --from. The caller frees them, also after an error. */
+int option_senders(struct invocation *invocation, prefix_list *prefixes);
+
 /* plan_page.c */
 void plan_page(json_t *plan, FILE *stream);
 
@@ -56,8 +64,11 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 int ask_for(const struct invocation *invocation, const char *command, json_t **result);
 /* The model of --config, or else the daemon's, with its key. */
 int load_model(struct invocation *invocation, struct model **model);
+/* The same, for a command that does not need the key. */
+int load_settings(struct invocation *invocation, struct model **model);
 
 runner run_check, run_keygen, run_shard, run_counters, run_detach, run_sync, run_drain, run_enable,
-	run_odds, run_plan, run_diff, run_impact;
+	run_odds, run_plan, run_diff, run_impact, run_setup, run_decapsulate;
 viewer view_status, view_check, view_keygen, view_shard, view_counters, view_backends, view_change,
-	view_config, view_detach, view_tenants, view_odds, view_plan, view_diff, view_impact;
+	view_config, view_detach, view_tenants, view_odds, view_plan, view_diff, view_impact,
+	view_setup, view_decapsulate;

@@ -99,6 +99,17 @@ int load_model(struct invocation *invocation, struct model **model)
 	return error;
 }
 
+int load_settings(struct invocation *invocation, struct model **model)
+{
+	const char *path = request_text(invocation->request, "config");
+	json_auto_t *request = json_pack("{ss}", "command", "config"), *config = NULL;
+
+	if (path)
+		return config_read(path, model, invocation->report);
+	return ask_with(invocation, request, &config)
+		       ?: config_from_json(config, model, invocation->report);
+}
+
 int run_detach(struct invocation *invocation)
 {
 	bool dry_run = request_option(invocation->request, "dry-run");

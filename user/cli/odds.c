@@ -17,28 +17,6 @@ struct query {
 	struct odds_target target;
 };
 
-/* Leaves `value` alone if the option is absent. */
-static int read_count(struct invocation *invocation, const char *name, uint32_t limit,
-		      uint32_t *value)
-{
-	const char *text = request_text(invocation->request, name);
-	uint64_t count = 0;
-
-	if (!text)
-		return 0;
-
-	const char *problem = count_parse(text, &count);
-
-	if (problem || !count)
-		return misuse(invocation->report, "--%s \"%s\" %s", name, text,
-			      problem ?: "must be at least 1");
-	if (count > limit)
-		return refuse(invocation->report, "--%s %s is above the limit of %u", name, text,
-			      limit);
-	*value = count;
-	return 0;
-}
-
 static int read_blast_radius(const char *text, double *share, struct report *report)
 {
 	size_t digits = strspn(text, "0123456789.eE+-");
@@ -108,7 +86,7 @@ static int read_query(struct invocation *invocation, struct query *query)
 	*query = (struct query){.question = {.noisy = 1, .zones = 1}};
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		int error =
-			read_count(invocation, counts[i].name, counts[i].limit, counts[i].value);
+			option_count(invocation, counts[i].name, counts[i].limit, counts[i].value);
 
 		if (error)
 			return error;

@@ -8,7 +8,7 @@
 #include "terms.h"
 #include "util/label.h"
 
-enum { KEY_BYTES = 16 };
+enum { KEY_BYTES = 16, DEFAULT_GUE_PORT = 6080 };
 
 #define UNSET UINT32_MAX
 #define SPILL_ALL (UINT32_MAX - 1)

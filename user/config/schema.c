@@ -184,7 +184,7 @@ static const struct type service_type = {
 	       REQUIRED(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS))),
 	DEFAULTS(service, .identify = {IDENTIFY_DEFAULTS}, .shard = {SHARD_DEFAULTS},
 		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}, .budget = {BUDGET_DEFAULTS},
-		 .agent = {AGENT_DEFAULTS}, .gue_port = 6080),
+		 .agent = {AGENT_DEFAULTS}, .gue_port = DEFAULT_GUE_PORT),
 };
 
 static const struct type interface_type = {

@@ -1,0 +1,383 @@
+/*
+ * `backend setup`: the script that readies a backend. No name from the file gets into a command:
+ * those hold only addresses and numbers, and the names in comments cannot hold a line break.
+ */
+#include <ctype.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+
+#include "cli/cli.h"
+#include "cli/view.h"
+#include "config/schema.h"
+#include "util/digest.h"
+
+enum { DEFAULT_MTU = 1500, LEAST_MTU = 1280, GUE_HEADERS = 12 };
+enum family { IPV4, IPV6, FAMILIES };
+
+struct script {
+	const struct service *service;
+	const struct backend *backend; /* NULL: any of the service's */
+	uint32_t modes[FAMILIES];      /* for each family of backend, a bit for each enum forward */
+	bool listens[FAMILIES];
+	uint32_t mtu;
+	bool decapsulator, generic;
+	const char *interface;
+	prefix_list senders;
+	json_t *lines;
+	bool incomplete;
+};
+
+#define MODE(forward) (1U << (forward))
+#define TUNNELS (MODE(FORWARD_IPIP) | MODE(FORWARD_GUE))
+#define DIRECT_RETURN (MODE(FORWARD_L2) | TUNNELS)
+
+/* The devices that the modules make themselves. They take packets from any sender. */
+static const struct device {
+	const char *module, *name;
+} devices[FAMILIES][FAMILIES] = {
+	[IPV4] = {[IPV4] = {"ipip", "tunl0"}, [IPV6] = {"sit", "sit0"}},
+	[IPV6] = {[IPV4] = {"ip6_tunnel", "ip6tnl0"}, [IPV6] = {"ip6_tunnel", "ip6tnl0"}},
+};
+
+static PRINTF(2) void say(struct script *script, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	script->incomplete |=
+		json_array_append_new(script->lines, json_vsprintf(format, arguments));
+	va_end(arguments);
+}
+
+static void heading(struct script *script, const char *text)
+{
+	say(script, "%s", "");
+	say(script, "# %s", text);
+}
+
+static uint32_t all_modes(const struct script *script)
+{
+	return script->modes[IPV4] | script->modes[IPV6];
+}
+
+static uint32_t ip_header(enum family family)
+{
+	return family == IPV6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr);
+}
+
+/* Whether no earlier listener has the same address. */
+static bool brings_vip(const struct service *service, const struct located *listener)
+{
+	struct label vip = endpoint_address(&listener->label);
+
+	for (const struct located *other = service->listen.at; other < listener; other++) {
+		struct label earlier = endpoint_address(&other->label);
+
+		if (label_equal(&earlier, &vip))
+			return false;
+	}
+	return true;
+}
+
+/* Host scope, and a lifetime of 0, keep the backend from starting its own connections from one. */
+static void add_vips(struct script *script, enum family family, const char *device)
+{
+	for_each(listener, script->service->listen) {
+		struct label vip = endpoint_address(&listener->label);
+
+		if (label_is_ipv6(&vip) == family && brings_vip(script->service, listener))
+			say(script, "ip address replace %s dev %s %s", label_text(&vip), device,
+			    family == IPV6 ? "nodad preferred_lft 0" : "scope host");
+	}
+}
+
+static void hold_vips(struct script *script)
+{
+	heading(script, "Hold the service's addresses, and keep them from the neighbours.");
+	if (script->listens[IPV4])
+		say(script,
+		    "sysctl -qw net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2");
+	for (enum family family = 0; family < FAMILIES; family++)
+		add_vips(script, family, "lo");
+}
+
+/*
+ * The kernel takes the higher of a device's rp_filter and the one for all. So 2, the loose filter,
+ * needs no change to other devices, which 0 would. It works only on a device with an address.
+ */
+static void loosen_filter(struct script *script, const char *device)
+{
+	say(script, "sysctl -qw net.ipv4.conf.%s.rp_filter=2", device);
+	add_vips(script, IPV4, device);
+}
+
+static void raise_devices(struct script *script, enum family outer)
+{
+	const char *raised = NULL;
+
+	for (enum family inner = 0; inner < FAMILIES; inner++) {
+		const struct device *device = &devices[outer][inner];
+
+		if (!script->listens[inner] || !text_compare(raised, device->name))
+			continue;
+		say(script, "test -d /sys/module/%s || modprobe %s", device->module,
+		    device->module);
+		if (outer == IPV6)
+			say(script, "ip -6 tunnel change %s mode any", device->name);
+		if (inner == IPV4)
+			loosen_filter(script, device->name);
+		say(script, "ip link set %s up", raised = device->name);
+	}
+}
+
+static void open_gue_port(struct script *script, enum family outer)
+{
+	const char *module = outer == IPV6 ? "fou6" : "fou", *flag = outer == IPV6 ? " -6" : "";
+	uint32_t port = script->service->gue_port;
+
+	say(script, "test -d /sys/module/%s || modprobe %s", module, module);
+	say(script, "ip fou show | grep -qx 'port %u gue%s' || ip fou add port %u gue%s", port,
+	    flag, port, flag);
+}
+
+static void unwrap_in_kernel(struct script *script)
+{
+	for (enum family outer = 0; outer < FAMILIES; outer++) {
+		if (!(script->modes[outer] & TUNNELS))
+			continue;
+		heading(script, outer == IPV6 ? "Unwrap what comes in IPv6."
+					      : "Unwrap what comes in IPv4.");
+		raise_devices(script, outer);
+		if (script->modes[outer] & MODE(FORWARD_GUE))
+			open_gue_port(script, outer);
+	}
+}
+
+static const struct label *first_sender(const struct script *script, enum family family)
+{
+	for_each(prefix, script->senders)
+		if (label_is_ipv6(prefix) == family)
+			return prefix;
+	return NULL;
+}
+
+/* One command a prefix, since each balancer may be behind another interface. */
+static void unwrap_in_bpf(struct script *script)
+{
+	heading(script, "Unwrap what the balancers send.");
+	if (script->interface)
+		say(script, "interface=%s", script->interface);
+	for_each(prefix, script->senders) {
+		struct label address = address_make(label_family(prefix), prefix->words);
+
+		if (!(script->modes[label_is_ipv6(prefix)] & TUNNELS))
+			continue;
+		if (!script->interface)
+			say(script,
+			    "interface=$(ip -oneline route get %s | sed 's/.* dev //; s/ .*//')",
+			    label_text(&address));
+		say(script,
+		    "shardlb decapsulate \"$interface\" --from %s --gue-port %u%s >/dev/null",
+		    label_text(prefix), script->service->gue_port,
+		    script->generic ? " --generic" : "");
+	}
+}
+
+static void unwrap(struct script *script)
+{
+	if (script->decapsulator)
+		unwrap_in_bpf(script);
+	else
+		unwrap_in_kernel(script);
+}
+
+/* Of the widest tunnel that the script serves. */
+static uint32_t overhead(const struct script *script)
+{
+	uint32_t most = 0;
+
+	for (enum family outer = 0; outer < FAMILIES; outer++) {
+		uint32_t modes = script->modes[outer];
+
+		if (modes & TUNNELS)
+			most = MAX(most, ip_header(outer) +
+						 (modes & MODE(FORWARD_GUE) ? GUE_HEADERS : 0));
+	}
+	return most;
+}
+
+static void clamp_listener(struct script *script, const char *chain, const struct label *listener)
+{
+	struct label vip = endpoint_address(listener);
+	bool ipv6 = label_is_ipv6(listener);
+
+	say(script,
+	    "add rule inet shardlb %s %s saddr %s tcp sport %u tcp flags syn tcp option maxseg size set %zu",
+	    chain, ipv6 ? "ip6" : "ip", label_text(&vip), endpoint_port(listener),
+	    script->mtu - overhead(script) - ip_header(ipv6) - sizeof(struct tcphdr));
+}
+
+/* A route's advmss would hold for all traffic, or else need a copy of the routes, which goes stale.
+ */
+static void clamp_mss(struct script *script)
+{
+	struct digest digest;
+	char chain[32];
+	bool tcp = false;
+
+	for_each(listener, script->service->listen)
+		tcp |= endpoint_protocol(&listener->label) == IPPROTO_TCP;
+	if (!tcp)
+		return;
+	digest_begin(&digest, "chain");
+	digest_text(&digest, script->service->name);
+	snprintf(chain, sizeof(chain), "mss_%08" PRIx32, (uint32_t)digest_end(&digest));
+	heading(script, "Have this service's clients leave room for the tunnel.");
+	say(script, "nft -f - <<END");
+	say(script, "add table inet shardlb");
+	say(script, "add chain inet shardlb %s { type filter hook output priority mangle; }",
+	    chain);
+	say(script, "flush chain inet shardlb %s", chain);
+	for_each(listener, script->service->listen)
+		if (endpoint_protocol(&listener->label) == IPPROTO_TCP)
+			clamp_listener(script, chain, &listener->label);
+	say(script, "END");
+}
+
+/* In order, each with the modes that need it. */
+static const struct step {
+	uint32_t modes;
+	void (*write)(struct script *script);
+} steps[] = {
+	{DIRECT_RETURN, hold_vips},
+	{TUNNELS, unwrap},
+	{TUNNELS, clamp_mss},
+};
+
+static void write_script(struct script *script)
+{
+	const char *service = script->service->name;
+	uint32_t modes = all_modes(script);
+
+	say(script, "#!/bin/sh");
+	if (script->backend)
+		say(script, "# Readies the backend \"%s\" of the service \"%s\".",
+		    script->backend->name, service);
+	else
+		say(script, "# Readies any backend of the service \"%s\".", service);
+	if (modes & (modes - 1) || (script->modes[IPV4] & script->modes[IPV6] & TUNNELS))
+		say(script, "# They differ: name one to `backend setup` for only what it needs.");
+	say(script, "# Run it as root, at every boot. Running it again does no harm.");
+	say(script, "set -e");
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (steps[i].modes & modes)
+			steps[i].write(script);
+}
+
+static void survey(struct script *script)
+{
+	const struct service *service = script->service;
+
+	for_each(listener, service->listen)
+		script->listens[label_is_ipv6(&listener->label)] = true;
+	for_each(backend, service->backends)
+		if (script->backend ? backend == script->backend : !backend->vacant)
+			script->modes[label_is_ipv6(&backend->address.label)] |=
+				MODE(backend_forward(service, backend));
+	/* With every seat vacant, the next backend is likely of a family that the service has. */
+	if (!all_modes(script))
+		for (enum family family = 0; family < FAMILIES; family++)
+			script->modes[family] =
+				script->listens[family] ? MODE(service->forward) : 0;
+}
+
+static bool is_plain_interface(const char *name)
+{
+	for (const char *at = name; *at; at++)
+		if (!isalnum((unsigned char)*at) && (at == name || !strchr("._-", *at)))
+			return false;
+	return *name && strlen(name) < IF_NAMESIZE;
+}
+
+static int read_options(struct invocation *invocation, struct script *script)
+{
+	struct report *report = invocation->report;
+	int error = option_count(invocation, "mtu", UINT16_MAX, &script->mtu)
+			    ?: option_senders(invocation, &script->senders);
+
+	script->decapsulator = request_option(invocation->request, "decapsulator");
+	script->generic = request_option(invocation->request, "generic");
+	script->interface = request_text(invocation->request, "interface");
+	if (error)
+		return error;
+	if (script->mtu < LEAST_MTU)
+		return misuse(report, "--mtu must be at least %d", LEAST_MTU);
+	if (!script->decapsulator &&
+	    (script->senders.count || script->interface || script->generic))
+		return misuse(report, "--from, --interface and --generic need --decapsulator");
+	if (script->interface && !is_plain_interface(script->interface))
+		return misuse(report,
+			      "--interface takes up to 15 letters, digits, dots, dashes and "
+			      "underscores, starting with a letter or a digit");
+	return 0;
+}
+
+static int check_senders(const struct script *script, struct report *report)
+{
+	for_each(prefix, script->senders)
+		if (!script->interface && !address_is_unicast(prefix))
+			return misuse(report, "no route leads back to %s, so give --interface",
+				      label_text(prefix));
+	for (enum family outer = 0; script->decapsulator && outer < FAMILIES; outer++)
+		if (script->modes[outer] & TUNNELS && !first_sender(script, outer))
+			return misuse(
+				report,
+				"the tunnel to an IPv%d backend starts from an address of that family; give the balancers' with --from",
+				outer == IPV6 ? 6 : 4);
+	return 0;
+}
+
+static json_t *describe(const struct script *script)
+{
+	json_t *modes = json_array();
+
+	for (uint32_t forward = 0; forward_names[forward]; forward++)
+		if (all_modes(script) & MODE(forward))
+			json_array_append_new(modes, json_string(forward_names[forward]));
+	return json_pack("{ss ss? so si sO}", "service", script->service->name, "backend",
+			 script->backend ? script->backend->name : NULL, "forward", modes,
+			 "overhead", overhead(script), "script", script->lines);
+}
+
+int run_setup(struct invocation *invocation)
+{
+	const char *name = request_argument(invocation->request, 1);
+	struct report *report = invocation->report;
+	CLEANUP(model_release) struct model *model = NULL;
+	json_auto_t *lines = json_array();
+	struct script script = {.mtu = DEFAULT_MTU, .lines = lines};
+	int error = read_options(invocation, &script) ?: load_settings(invocation, &model);
+	CLEANUP(free) UNUSED struct label *senders = script.senders.at;
+
+	if (error)
+		return error;
+	script.service =
+		model_need_service(model, request_argument(invocation->request, 0), report);
+	if (!script.service ||
+	    (name && !(script.backend = service_need_backend(script.service, name, report))))
+		return -EINVAL;
+	survey(&script);
+	if ((error = check_senders(&script, report)))
+		return error;
+	write_script(&script);
+	invocation->result = script.incomplete ? NULL : describe(&script);
+	return invocation->result ? 0 : out_of_memory(report);
+}
+
+void view_setup(json_t *result)
+{
+	view_lines(json_object_get(result, "script"), "", stdout);
+}

@@ -1,0 +1,30 @@
+/* The decapsulator, on a backend. The interface holds the program, so nothing is pinned. */
+#pragma once
+#include "decapsulator.h"
+#include "util/label.h"
+#include "util/report.h"
+
+struct decapsulator {
+	const char *interface;
+	uint32_t ifindex;
+	int program; /* negative if none is attached */
+	bool generic;
+	uint32_t count;
+	struct sender senders[MAX_SENDERS];
+};
+
+/* Reads what the interface has now. Refuses one that has another program. */
+int decapsulator_open(const char *interface, struct decapsulator **decapsulator,
+		      struct report *report);
+void decapsulator_close(struct decapsulator *decapsulator);
+DEFINE_CLEANUP(struct decapsulator, decapsulator_close)
+
+/* These two change only the list. A prefix may send IP-in-IP, and GUE to the port. */
+int decapsulator_allow(struct decapsulator *decapsulator, const struct label *prefix,
+		       uint16_t gue_port, struct report *report);
+void decapsulator_forget(struct decapsulator *decapsulator, const struct label *prefix);
+
+/* Puts this build's program and the list in force in one step. An empty list detaches. */
+int decapsulator_commit(const struct decapsulator *decapsulator, struct report *report);
+
+struct label sender_prefix(const struct sender *sender);
