@@ -75,9 +75,12 @@ INLINE __u32 room_towards(const struct xdp_md *ctx, const struct packet *packet,
 		       : least(room, linear);
 }
 
+/* The kernel takes a change of 0 for growth, which many drivers deny a frame of several buffers. */
 INLINE bool cut_frame(struct xdp_md *ctx, __u32 length)
 {
-	return !bpf_xdp_adjust_tail(ctx, (int)(length - bpf_xdp_get_buff_len(ctx)));
+	int change = (int)(length - bpf_xdp_get_buff_len(ctx));
+
+	return !change || !bpf_xdp_adjust_tail(ctx, change);
 }
 
 /* A trailer goes, since with a tunnel's header it could take the frame over the MTU. */
