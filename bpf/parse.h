@@ -113,10 +113,14 @@ INLINE bool parse_headers(struct cursor *cursor, struct packet *packet, bool ipv
 	return ip_header_size(ipv6) + parse_transport(cursor, packet, protocol) <= packet->length;
 }
 
-/* Whether so many bytes are a packet of this length, with no more than Ethernet's padding. */
+/*
+ * Whether a first buffer of so many bytes is a packet of this length, with no more than Ethernet's
+ * padding. One that is over the standard size may be full, with a trailer in the next.
+ */
 INLINE bool fills_frame(__u64 length, __u64 bytes)
 {
-	return likely(length == bytes) || (length < bytes && bytes <= PADDED_LENGTH);
+	return likely(length == bytes && bytes <= ETH_DATA_LEN) ||
+	       (length < bytes && bytes <= PADDED_LENGTH);
 }
 
 INLINE bool parse_plain(struct cursor *cursor, struct packet *packet, bool ipv6)
