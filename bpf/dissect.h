@@ -145,7 +145,8 @@ GLOBAL int dissect_transport(struct xdp_md *ctx, struct packet *packet)
 
 	const struct udphdr *ports = cursor.at;
 
-	if (packet->transport >= MAX_HEADERS || !cursor_has(&cursor, 4))
+	if (packet->transport >= MAX_HEADERS || packet->transport + 4U > packet_end(packet) ||
+	    !cursor_has(&cursor, 4))
 		return leave_undecided(packet, DROP_MALFORMED);
 	set_ports(packet, protocol, ports->source, ports->dest);
 
