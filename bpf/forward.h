@@ -104,11 +104,8 @@ INLINE enum drop check_size(struct xdp_md *ctx, const struct packet *packet,
 INLINE enum drop rewrite(struct xdp_md *ctx, const struct packet *packet,
 			 const struct backend_entry *backend, bool ipv6)
 {
-	enum drop reason = check_size(ctx, packet, &backend->hop, backend->room);
 	bool done;
 
-	if (unlikely(reason))
-		return reason;
 	if (backend->forward == FORWARD_IPIP)
 		done = backend->ipv6 ? wrap(ctx, packet, backend, ipv6, true, false)
 				     : wrap(ctx, packet, backend, ipv6, false, false);

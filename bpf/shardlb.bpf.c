@@ -25,8 +25,10 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 				   : trail(ctx, &packet, listener);
 	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
 
-	if (unlikely(packet.form == FORM_FIRST_FRAGMENT))
-		remember_fragment(ctx, &packet, reason ? 0 : packet.backend);
+	if (likely(!reason))
+		reason = check_size(ctx, &packet, &backend->hop, backend->room);
+	if (unlikely(packet.form != FORM_WHOLE))
+		note_fate(ctx, &packet, reason);
 	if (likely(!reason))
 		reason = rewrite(ctx, &packet, backend, ipv6);
 	count(&packet, listener->service, reason);

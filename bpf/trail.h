@@ -67,10 +67,14 @@ INLINE enum drop trail(struct xdp_md *ctx, struct packet *packet,
 		return packet->backend ? admit(packet, listener) : DROP_FRAGMENT_ORPHAN;
 	}
 	packet->hash = mix(packet->hash);
+	return trail_error(ctx, packet, listener);
+}
 
-	enum drop reason = trail_error(ctx, packet, listener);
-
-	if (!reason)
+/* Comes once nothing more speaks against forwarding, and before the link header changes. */
+INLINE void note_fate(struct xdp_md *ctx, const struct packet *packet, enum drop reason)
+{
+	if (packet->form == FORM_FIRST_FRAGMENT)
+		remember_fragment(ctx, packet, reason ? 0 : packet->backend);
+	else if (packet->form == FORM_ERROR && !reason)
 		count_event(EVENT_ICMP_ERROR);
-	return reason;
 }
