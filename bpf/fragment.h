@@ -26,7 +26,10 @@ INLINE __u32 fragment_clock(void)
 	return bpf_ktime_get_ns() >> FRAGMENT_CLOCK_SHIFT;
 }
 
-/* The datagram's own entry, or else the oldest; a tenant with half the bucket displaces its own. */
+/*
+ * The datagram's own entry, or one that leads to no backend, or else the oldest. A tenant with half
+ * the bucket displaces its own.
+ */
 INLINE struct fragment *fragment_victim(struct fragment *bucket, __u64 datagram, __u32 tenant,
 					__u32 now)
 {
@@ -40,7 +43,7 @@ INLINE struct fragment *fragment_victim(struct fragment *bucket, __u64 datagram,
 	for (int way = 0; way < FRAGMENT_WAYS; way++) {
 		__u64 age = (__u32)(now - bucket[way].seen);
 		__u64 rank = below((bucket[way].datagram ^ datagram) >> 1, 1) << 34 |
-			     below(FRAGMENT_LIFETIME, age) << 33 |
+			     (below(FRAGMENT_LIFETIME, age) | below(bucket[way].backend, 1)) << 33 |
 			     (crowds & below(bucket[way].tenant ^ tenant, 1)) << 32 | age;
 
 		rank = rank * FRAGMENT_WAYS + way;
@@ -60,6 +63,10 @@ GLOBAL int remember_fragment(struct xdp_md *ctx, const struct packet *packet, __
 	struct fragment *entry =
 		fragment_victim(fragment_bucket(datagram), datagram, packet->tenant, now);
 
+	/* One for another port has no tenant, so it would escape the limit of half a bucket. */
+	if (!backend && entry->backend && entry->datagram != datagram &&
+	    now - entry->seen < FRAGMENT_LIFETIME)
+		return 0;
 	/* A reader checks the hash before and after, so it takes no entry that is half written. */
 	WRITE_ONCE(entry->datagram, 0);
 	*entry = (struct fragment){0,
