@@ -1,4 +1,5 @@
 """A datagram's fragments reach one backend, or are counted as dropped."""
+import collections
 import itertools
 import random
 import time
@@ -39,9 +40,11 @@ def routes(lab, packets, link=ETHER):
 
 def test_later_fragments_follow_the_first_in_any_order(lab):
     start_modes(lab)
-    chance, links = random.Random(1), itertools.cycle(LINKS)
+    chance, links, flows = random.Random(1), itertools.cycle(LINKS), collections.Counter()
     for mode, network in itertools.product(MODES, [V4, OPTIONS, V6, V6 / IPv6ExtHdrHopByHop()]):
         transport = chance.choice([UDP, TCP])(sport=next(numbers), dport=mode.port)
+        # A SYN counts as a flow each time, and this one is sent twice.
+        flows[mode, network.src] += 2 if TCP in transport else 1
         # In IPv6, later fragments then name this header, and not the protocol.
         inner = IPv6ExtHdrDestOpt() / transport if IPv6ExtHdrHopByHop in network else transport
         (first, *later), link = split(network, inner), next(links)
@@ -50,9 +53,9 @@ def test_later_fragments_follow_the_first_in_any_order(lab):
         keyed = assert_forwarded(lab, mode, network / transport, link)
         assert len(later[-1]) % 8 in (1, 5) and entropy(mode, results[0][1]) == keyed
         assert results == [(TX, forwarded(mode, packet, *keyed)) for packet in packets]
-    for mode in MODES:
-        counters = lab.counters(CLIENT, mode.name), lab.counters(CLIENT6, mode.name)
-        assert [(entry["packets"], entry["flows"]) for entry in counters] == 2 * [(12, 2)]
+    for (mode, client), count in flows.items():
+        counters = lab.counters(client, mode.name)
+        assert (counters["packets"], counters["flows"]) == (12, count)
     assert lab.tracked() == 4 * len(MODES)
     assert lab.drops() == lab.events() == {}
 

@@ -91,8 +91,7 @@ def test_too_big_is_not_sent_where_it_is_forbidden_nor_too_often(lab):
                    for flow in (Flow(), Flow(CLIENT6))]
     for frame in unanswered:
         assert_untouched(lab, frame, DROP)
-    assert lab.drops() == {"too_big": len(unanswered)}
-    events = lab.events()
+    assert (lab.drops(), lab.events()) == ({"too_big": len(unanswered)}, {})
 
     def flood(flows, rate, burst):
         frames = [flow._replace(payload=bytes(MTU)).first() for flow in flows]
@@ -111,9 +110,7 @@ def test_too_big_is_not_sent_where_it_is_forbidden_nor_too_often(lab):
     answered += flood(20 * many_tenants(300), 10000, 1000)
     sent = lab.drops()["too_big"] - len(unanswered)
     assert sent >= 7002
-    assert lab.events() == {**events, "too_big_sent": answered + 2,
-                            "too_big_limited": sent - answered - 2}
-    assert events == {}
+    assert lab.events() == {"too_big_sent": answered + 2, "too_big_limited": sent - answered - 2}
 
 
 def test_the_checksum_of_too_big_holds_for_any_sum(lab):
