@@ -85,8 +85,10 @@ INLINE int answer_echo(struct xdp_md *ctx, const struct packet *packet)
 
 	__u8 type = packet_is_ipv6(packet) ? ICMP6_ECHO_REPLY : ICMP_ECHO_REPLY;
 	__u32 body = packet->transport + sizeof(*request);
+	/* Of the two ways to write zero, only this one also suits a message of zeros. */
+	__u16 check = adjusted(request->check, 0xffff - request->type + type) ?: 0xffff;
 	struct answer answer = {
-		{type, 0, adjusted(request->check, 0xffff - request->type + type), request->rest},
+		{type, 0, check, request->rest},
 		body,
 		packet_end(packet) - body,
 		packet->traffic_class & ~ECN_MASK,
