@@ -60,7 +60,7 @@ class Server:
     def serve_udp(self, datagrams: socket.socket) -> None:
         while True:
             request, details, _flags, client = datagrams.recvmsg(65536, 256)
-            destination, traffic_class = details
+            (level, kind, destination), traffic_class = details
             path, _, data = request.partition(b" ")
             answer = self.name
             if path == b"/upload":
@@ -69,9 +69,11 @@ class Server:
                 answer += f" {int.from_bytes(traffic_class[2], sys.byteorder)}"
             self.receive("udp", client[0], path.decode())
             # The answer must come from the address that was asked, not the backend's own.
+            # It must not leave by the device that the request came from, which may be a tunnel.
+            source = level, kind, destination[:16] + bytes(4)
             # A test may have taken that address away meanwhile.
             with contextlib.suppress(OSError):
-                datagrams.sendmsg([answer.encode()], [destination], 0, client)
+                datagrams.sendmsg([answer.encode()], [source], 0, client)
 
     def run(self) -> None:
         datagrams = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
