@@ -79,6 +79,17 @@ nothing_is_left() {
 	same "$(program_on eth0)" "$program"
 }
 
+@test "a program that the verifier refuses is not blamed on the driver" {
+	# Without these two, a program may do no arithmetic on pointers.
+	run -1 lab_in balancer timeout 20 setpriv --bounding-set -sys_admin,-perfmon \
+		"$LAB_BUILD/shardlbd" --config "$LAB/shardlb.yaml" --socket "$LAB/control" \
+		--state-dir "$LAB/state" --pin-dir "$LAB/bpf/shardlb"
+	contains "$output" "END PROG LOAD LOG"
+	contains "${lines[-1]}" "the kernel would not load the program"
+	[[ $output != *xdp_mode* ]]
+	same "$(program_on eth0)" ""
+}
+
 @test "stopping the daemon leaves traffic flowing" {
 	start
 	lab_kill daemon TERM

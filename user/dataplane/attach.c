@@ -138,9 +138,13 @@ static int check_neighbours(const struct dataplane *dataplane, const char *inter
 	return 0;
 }
 
-/* Some drivers give their reason only to the kernel's log. */
-static const char *native_remedy(void)
+static const char *remedy(enum xdp_mode mode)
 {
+	if (kernel_refused_program())
+		return "; the kernel would not load the program, and the daemon's log says why. It takes root, and Linux 6.1 or later";
+	if (mode != XDP_NATIVE)
+		return "";
+	/* Some drivers give their reason only to the kernel's log. */
 	return kernel_gave_reason()
 		       ? "; mend that, or set xdp_mode: generic"
 		       : "; dmesg may say why. Many drivers need an MTU under 3,500 or spare queues (ethtool -L); or set xdp_mode: generic";
@@ -154,8 +158,8 @@ static int attach_best(const struct dataplane *dataplane, const char *interface,
 	char reason[256];
 
 	*mode = error ? XDP_GENERIC : XDP_NATIVE;
-	if (!error)
-		return 0;
+	if (!error || kernel_refused_program())
+		return error;
 	snprintf(reason, sizeof(reason), "%s", program_explain(error));
 	program_listen();
 	error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
@@ -191,7 +195,7 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 	}
 	if (error)
 		report_add(report, NOWHERE, "cannot attach to %s: %s%s", interface,
-			   program_explain(error), *mode == XDP_NATIVE ? native_remedy() : "");
+			   program_explain(error), remedy(*mode));
 	return error;
 }
 

@@ -142,6 +142,7 @@ DEFINE_CLEANUP(struct shardlb_bpf, program_close)
  */
 void program_listen(void);
 bool kernel_gave_reason(void);
+bool kernel_refused_program(void);
 const char *program_explain(int error);
 
 /* egress.c */

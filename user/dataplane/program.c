@@ -10,9 +10,11 @@
 #include "shardlb.skel.h"
 
 #define KERNEL_SAYS "libbpf: Kernel error message: "
+#define LOAD_FAILED "libbpf: prog '" PROGRAM_NAME "': BPF program load failed"
 
 /* The libraries pass on the kernel's reason only by logging it. */
 static char kernel_message[256];
+static bool load_failed;
 
 static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -20,6 +22,7 @@ static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_l
 
 	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
 		return 0;
+	load_failed |= !strncmp(text, LOAD_FAILED, strlen(LOAD_FAILED));
 	if (!strncmp(text, KERNEL_SAYS, strlen(KERNEL_SAYS)))
 		snprintf(kernel_message, sizeof(kernel_message), "%s",
 			 text_trim(text + strlen(KERNEL_SAYS)));
@@ -31,6 +34,7 @@ static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_l
 void program_listen(void)
 {
 	kernel_message[0] = '\0';
+	load_failed = false;
 	libbpf_set_print(on_libbpf_log);
 	libxdp_set_print(NULL);
 }
@@ -38,6 +42,11 @@ void program_listen(void)
 bool kernel_gave_reason(void)
 {
 	return kernel_message[0];
+}
+
+bool kernel_refused_program(void)
+{
+	return load_failed;
 }
 
 const char *program_explain(int error)
