@@ -1,5 +1,4 @@
-/* A backend's end of the tunnels. All but a whole tunnel packet from a balancer passes untouched.
- */
+/* A backend's end of the tunnels. It touches only a whole tunnel packet from a balancer. */
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/in.h>

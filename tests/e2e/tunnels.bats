@@ -137,3 +137,23 @@ with socket.create_connection((sys.argv[1], 80), 10) as connection:
 	contains "$(lab_in w1 ip route get 2001:db8:fffe::1)" "src fd00:3::1:1"
 	same "$(shardlb backend setup web)" "$(offline backend setup web)"
 }
+
+@test "set-up loosens a strict filter only where clients come in off the default route" {
+	lab_add_machines 3 w1 w2
+	lab_add_machines 1 w3
+	lab_plug w1 eth1 1 1 1
+	lab_plug w2 eth1 1 1 2
+	configure eth0
+	service api 1 "shard: {size: 1}"
+	backends 10.1.1. w1 w2 w3
+	lab_in w2 sysctl -q net.ipv4.conf.{all,eth1}.rp_filter=0
+	for host in w1 w2 w3; do
+		lab_set_up $host api
+	done
+	start
+	stays_in_shards api $VIP 40 1
+	same "$(receivers)" "w1 w2 w3"
+	same "$(lab_in w1 sysctl -n net.ipv4.conf.{all,eth0,eth1}.rp_filter | xargs)" "1 1 2"
+	same "$(lab_in w2 sysctl -n net.ipv4.conf.eth1.rp_filter)" 0
+	same "$(lab_in w3 sysctl -n net.ipv4.conf.eth0.rp_filter)" 1
+}

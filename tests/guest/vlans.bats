@@ -37,7 +37,7 @@ answers_echo() {
 
 @test "it takes packets from VLANs and QinQ, delivers to them, and checks along the same way" {
 	plug_virtio eth1
-	lab_add_backends 1 w1 w2 w3
+	lab_add_machines 1 w1 w2 w3
 	add_vlans balancer eth0 0 2
 	add_vlans router bridge1 0 1 02:00:00:aa:00
 	add_vlans w2 eth0 1 2 02:00:00:aa:02
@@ -47,6 +47,9 @@ answers_echo() {
 	backends 10.1.1. w1
 	backends 10.100.1. w2
 	backends 10.200.1. w3
+	for host in w1 w2 w3; do
+		lab_set_up $host api $host
+	done
 	start
 
 	route_vips 100 200

@@ -21,6 +21,7 @@ struct script {
 	const struct service *service;
 	const struct backend *backend; /* NULL: any of the service's */
 	uint32_t modes[FAMILIES];      /* for each family of backend, a bit for each enum forward */
+	struct label span[FAMILIES];   /* the longest prefix with all their addresses, if any */
 	bool listens[FAMILIES];
 	uint32_t mtu;
 	bool decapsulator, generic;
@@ -112,6 +113,26 @@ static void loosen_filter(struct script *script, const char *device)
 {
 	say(script, "sysctl -qw net.ipv4.conf.%s.rp_filter=2", device);
 	add_vips(script, IPV4, device);
+}
+
+/* Without a tunnel device, clients' packets come in by the interface of the backend's address. */
+static void loosen_link(struct script *script)
+{
+	for (enum family family = 0; script->listens[IPV4] && family < FAMILIES; family++) {
+		uint32_t modes = script->decapsulator ? DIRECT_RETURN : MODE(FORWARD_L2);
+
+		if (!(script->modes[family] & modes) || !script->span[family].kind)
+			continue;
+		heading(script, "Off the default route, a strict filter would drop the clients.");
+		say(script, "for link in $(ip -oneline address show to %s | cut -d ' ' -f 2); do",
+		    label_text(&script->span[family]));
+		say(script, "\tip route show default dev \"$link\" | grep -q . && continue");
+		say(script,
+		    "\tsysctl -n net/ipv4/conf/all/rp_filter \"net/ipv4/conf/$link/rp_filter\" |");
+		say(script, "\t\tgrep -qx 1 || continue");
+		say(script, "\tsysctl -qw \"net/ipv4/conf/$link/rp_filter=2\"");
+		say(script, "done");
+	}
 }
 
 static void raise_devices(struct script *script, enum family outer)
@@ -220,8 +241,7 @@ static void clamp_listener(struct script *script, const char *chain, const struc
 	    script->mtu - overhead(script) - ip_header(ipv6) - sizeof(struct tcphdr));
 }
 
-/* A route's advmss would hold for all traffic, or else need a copy of the routes, which goes stale.
- */
+/* A route's advmss would hold for all traffic, or need a copy of the routes, which goes stale. */
 static void clamp_mss(struct script *script)
 {
 	struct digest digest;
@@ -253,6 +273,7 @@ static const struct step {
 	void (*write)(struct script *script);
 } steps[] = {
 	{DIRECT_RETURN, hold_vips},
+	{DIRECT_RETURN, loosen_link},
 	{TUNNELS, unwrap},
 	{TUNNELS, clamp_mss},
 };
@@ -277,6 +298,19 @@ static void write_script(struct script *script)
 			steps[i].write(script);
 }
 
+static void include_backend(struct script *script, const struct backend *backend)
+{
+	const struct label *address = &backend->address.label;
+	enum family family = label_is_ipv6(address);
+	struct label *span = &script->span[family];
+
+	script->modes[family] |= MODE(backend_forward(script->service, backend));
+	if (!span->kind)
+		*span = *address;
+	while (!prefix_covers(span, address))
+		*span = prefix_cut(span, prefix_length(span) - 1);
+}
+
 static void survey(struct script *script)
 {
 	const struct service *service = script->service;
@@ -285,8 +319,7 @@ static void survey(struct script *script)
 		script->listens[label_is_ipv6(&listener->label)] = true;
 	for_each(backend, service->backends)
 		if (script->backend ? backend == script->backend : !backend->vacant)
-			script->modes[label_is_ipv6(&backend->address.label)] |=
-				MODE(backend_forward(service, backend));
+			include_backend(script, backend);
 	/* With every seat vacant, the next backend is likely of a family that the service has. */
 	if (!all_modes(script))
 		for (enum family family = 0; family < FAMILIES; family++)
