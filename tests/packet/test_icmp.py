@@ -54,6 +54,27 @@ def error_about(flow, router=None, kind=3):
 
 def test_every_size_near_the_mtu_is_forwarded_or_answered(lab):
     start_modes(lab)
+    tenants, over = itertools.count(), 0
+    for mode, vlans in itertools.product(MODES, [(), (17,), (5, 17)]):
+        room, link = MTU - mode.overhead, 14 + 4 * len(vlans)
+        for size, (source, header) in itertools.product(
+                range(room - 8, MTU + 5), [("100.{}.{}.1", 20), ("2001:{}:{}::1", 40)]):
+            # Each is another tenant's, since one may have only so many answers.
+            flow = Flow(source.format(*divmod(next(tenants), 256)), port=mode.port, vlans=vlans,
+                        payload=bytes(size - header - 20))
+            verdict, output = lab.inject(flow.first())
+            if size <= room:
+                assert (verdict, len(output)) == (TX, 14 + size + mode.overhead)
+            elif verdict == TX:
+                assert output[link + header + 4:][:4] == room.to_bytes(4, "big")
+            over += size > room
+    events = lab.events()
+    assert lab.drops() == {"too_big": over} and sum(events.values()) == over
+    assert events["too_big_sent"] >= 1000
+
+
+def test_too_big_names_the_room_and_quotes_the_packet(lab):
+    start_modes(lab)
     links = itertools.cycle(LINKS)
     networks = [IP(src=CLIENT, dst=VIP, flags="DF", tos=0xb9, ttl=3), OPTIONS,
                 IPv6(src=CLIENT6, dst=VIP6, tc=0xb9, fl=0xfffff, hlim=3), EXTENSIONS]
@@ -65,14 +86,8 @@ def test_every_size_near_the_mtu_is_forwarded_or_answered(lab):
                 assert_forwarded(lab, mode, sized(headers, size), next(links))
             for size in (room + 1, MTU + 2):
                 assert_too_big(lab, sized(headers, size), room, next(links))
-        for source, vlans in itertools.product([CLIENT, CLIENT6], [(), (17,), (5, 17)]):
-            flow = Flow(source, port=mode.port, vlans=vlans)
-            headers = len(flow.first()) - 14 - 4 * len(vlans)
-            for size in range(room - 8, room + 1):
-                verdict, output = lab.inject(flow._replace(payload=bytes(size - headers)).first())
-                assert (verdict, len(output)) == (TX, 14 + size + mode.overhead)
         assert lab.counters(CLIENT, mode.name)["dropped"] == 4
-        assert lab.backends(mode.name)["w0"]["packets"] == 8 + 6 * 9
+        assert lab.backends(mode.name)["w0"]["packets"] == 8
     assert (lab.drops(), lab.events()) == ({"too_big": 48}, {"too_big_sent": 48})
 
     # On a narrow path, a packet that is too big can be short enough to quote whole.
@@ -116,7 +131,8 @@ def test_too_big_is_not_sent_where_it_is_forbidden_nor_too_often(lab):
 def test_the_checksum_of_too_big_holds_for_any_sum(lab):
     """All ones make the most carries, and the last two bytes of the quote move the sum about."""
     lab.start(service(pool(1)))
-    for number, flow in enumerate(many_tenants(400) + [Flow(f"2001:db8:{n:x}::1") for n in range(400)]):
+    flows = many_tenants(400) + [Flow(f"2001:db8:{number:x}::1") for number in range(400)]
+    for number, flow in enumerate(flows):
         frame = flow._replace(payload=number.to_bytes(2, "big") + b"\xff" * MTU).first()
         verdict, output = lab.inject(frame)
         assert verdict == TX
@@ -131,7 +147,8 @@ def test_a_ping_of_a_vip_is_answered_and_other_icmp_passes(lab):
         request, reply = ((ICMP(**fields), ICMP(type=0, **fields)) if network.version == 4
                           else (ICMPv6EchoRequest(**fields), ICMPv6EchoReply(**fields)))
         packet = bytes(network / request / data)
-        assert lab.inject(framed(packet, link) + trailer) == (TX, answer(packet, reply / data, link))
+        assert lab.inject(framed(packet, link) + trailer) == (
+            TX, answer(packet, reply / data, link))
         answered.append(packet)
 
     set_mtu(lab, 9000)

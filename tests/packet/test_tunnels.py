@@ -27,8 +27,8 @@ def test_the_outer_header_has_the_packets_class_and_its_flows_entropy(lab):
             for bits in (0x01, 0x02, 0x03, 0x54, 0xa8, 0xff):
                 assert assert_forwarded(lab, mode, marked(bits) / segment) == first
     for mode, source in itertools.product([IPIP6, GUE, GUE6], [CLIENT, CLIENT6]):
-        labels, ports = zip(*(entropy(mode, lab.inject(Flow(source, sport, port=mode.port).first())[1])
-                              for sport in range(40)))
+        frames = [Flow(source, sport, port=mode.port).first() for sport in range(40)]
+        labels, ports = zip(*(entropy(mode, lab.inject(frame)[1]) for frame in frames))
         assert ":" not in mode.address or len(set(labels)) > 35
         assert mode.forward != "gue" or len(set(ports)) > 35 and min(ports) >= 49152
 
@@ -43,8 +43,8 @@ def test_a_source_prefix_spreads_flows_over_its_last_16_bits_at_most(lab):
             flow = Flow([CLIENT, CLIENT6][sport % 2], sport, port=mode.port)
             output = lab.inject(flow.first())[1]
             source = fixed_header(output[14:]).src
-            assert lab.inject(flow.next()) == (
-                TX, forwarded(mode._replace(source=source), flow.next()[14:], *entropy(mode, output)))
+            assert lab.inject(flow.next()) == (TX, forwarded(
+                mode._replace(source=source), flow.next()[14:], *entropy(mode, output)))
             varied |= int(ipaddress.ip_address(source)) ^ int(network.network_address)
         assert varied == int(network.hostmask) & 0xffff
 
