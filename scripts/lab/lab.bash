@@ -240,14 +240,15 @@ lab_start_daemon() {
 	lab_spawn daemon balancer "$LAB_BUILD/shardlbd" --config "$LAB/shardlb.yaml" \
 		--socket "$LAB/control" --state-dir "$LAB/state" --pin-dir "$LAB/bpf/shardlb" \
 		"$@" </dev/null
-	lab_wait lab_daemon_answers
+	lab_wait lab_daemon_settled
+	if lab_ended daemon; then
+		cat "$LAB/daemon.log" >&2
+		return 1
+	fi
 }
 
-lab_daemon_answers() {
-	shardlb --json status | grep -q '"generation"' || {
-		cat "$LAB/daemon.log"
-		return 1
-	}
+lab_daemon_settled() {
+	lab_ended daemon || shardlb --json status | grep -q '"generation"'
 }
 
 # lab_health_is SERVICE HEALTH [BACKEND...]: of those named, or else of all.

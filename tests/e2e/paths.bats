@@ -126,7 +126,12 @@ downloads_through_narrow_link() {
 	same "$(lab_in clients nstat -asz --json | jq '.kernel | .IpFragOKs + .Ip6FragOKs')" 0
 }
 
-@test "in generic mode, packets that an offload merged are counted" {
+counts_merged() {
+	lab_ask upload $VIP 1 --timeout 0.2 <<<"$TENANT" || true
+	(($(counter drops.merged) > 0))
+}
+
+@test "in generic mode, packets that an offload merged are counted, and status has the remedy" {
 	prepare_api 1
 	sed -i 's/xdp_mode: native/xdp_mode: generic/' "$LAB/shardlb.yaml"
 	start
@@ -134,22 +139,49 @@ downloads_through_narrow_link() {
 	same "$(counter drops.merged)" 0
 
 	lab_in clients ethtool --offload eth0 tx on tso on
-	lab_ask upload $VIP 1 --timeout 0.5 <<<"$TENANT" || true
-	(($(counter drops.merged) > 0))
+	lab_wait counts_merged
 	same "$(counter drops.too_big)" 0
+	contains "$(shardlb status)" "ethtool -K"
 }
 
-# only_by SEGMENT: the router takes tunnels to the far backends from that bridge alone.
+# only_by SEGMENT4 [SEGMENT6]: the router takes each family's tunnels from that bridge alone.
 only_by() {
 	lab_in router nft -f - <<-EOF
 		flush ruleset
 		table inet lab {
 			chain forward {
 				type filter hook forward priority 0
-				oifname bridge3 iifname != bridge$1 drop
+				meta nfproto ipv4 oifname bridge3 iifname != bridge$1 drop
+				meta nfproto ipv6 oifname bridge3 iifname != bridge${2:-$1} drop
 			}
 		}
 	EOF
+}
+
+has_reason() {
+	contains "$(shardlb backend list api "$1")" "$2"
+}
+
+@test "backends behind different gateways and interfaces are served together" {
+	lab_ip balancer <<<"route add fd00:3::/64 via fd00:2::1"
+	only_by 1 2
+	prepare_mixed
+	sed -i 's/interfaces: .*/interfaces: [eth0, eth1]/' "$LAB/shardlb.yaml"
+	start
+	each_way gets_through upload --size 1000000
+
+	lab_ip balancer <<<"route replace unreachable fd00:3::/64"
+	lab_wait has_reason w3 "no route"
+	lab_health_is api down w3
+	lab_health_is api up w1 w2
+
+	only_by 2 1
+	lab_ip balancer <<-EOF
+		route replace fd00:3::/64 via fd00:1::1
+		route add 10.3.0.0/16 via 10.2.0.1
+	EOF
+	lab_wait lab_health_is api up
+	each_way gets_through upload --size 1000000
 }
 
 both_are_answered() {

@@ -52,6 +52,7 @@ tunnels_to() {
 	lab_in w1 "$LAB_BUILD/shardlb" decapsulate eth0 --off
 	forget
 	lab_tenants 4 16 | lab_ask udp $VIP 1 --timeout 0.2 >/dev/null || true
+	lab_wait has_received 1
 	run ! grep '^w1 ' "$LAB/received"
 }
 

@@ -4,6 +4,7 @@ The router re-marks the outer header on its way to the backend. It goes by the o
 marks nothing unless the balancer copied that: 1 gets ECT(1), and 3 gets CE.
 """
 import argparse
+import os
 import pathlib
 import socket
 import sys
@@ -13,6 +14,7 @@ from client import PORT, Client  # noqa: E402
 
 NOT_ECT, ECT_1, ECT_0, CE = range(4)
 EXPEDITED = 46
+BULK = int(os.environ.get("BULK", 300_000))
 # RFC 6040, figure 4: for each DSCP, and so outer mark, what becomes of each inner one.
 ARRIVES = {EXPEDITED: [NOT_ECT, ECT_1, ECT_0, CE],
            ECT_1: [NOT_ECT, ECT_1, ECT_1, CE],
@@ -36,13 +38,14 @@ def check_marks(vip):
                     assert arrived == (dscp, outcome), f"{vip}: {dscp, inner} became {arrived}"
 
 
-def check_upload(vip):
-    options = argparse.Namespace(kind="upload", address=vip, size=20000, timeout=30, until=None)
+def check_bulk(vip, kind):
+    options = argparse.Namespace(kind=kind, address=vip, size=BULK, timeout=30, until=None)
     answer = Client(options).request("::" if ":" in vip else "0.0.0.0", 0)
-    assert "failed" not in answer, f"{vip}: {answer}"
+    assert "failed" not in answer, f"{vip}: {kind}: {answer}"
 
 
 for address in sys.argv[1:]:
     check_marks(address)
-    check_upload(address)
+    check_bulk(address, "upload")
+    check_bulk(address, "download")
     print(address)

@@ -1,9 +1,7 @@
 #!/usr/bin/env bats
-# The kernel's own tunnel devices, as `backend setup` readies them. The guest is emulated and slow,
-# so one lab serves the whole story.
-# shellcheck source=tests/e2e/helper.bash
-source "$BATS_TEST_DIRNAME/../e2e/helper.bash"
-export LAB_PATIENCE=120
+# The kernel's own tunnel devices, as `backend setup` readies them.
+# shellcheck source=tests/guest/helper.bash
+source "$BATS_TEST_DIRNAME/helper.bash"
 
 SERVICES=(ipip4 ipip6 gue4 gue6)
 VIPS=({192.0.2.,2001:db8:ffff::}{1..4})
@@ -39,10 +37,13 @@ all_pairs_work() {
 	configure eth0
 	for i in "${!SERVICES[@]}"; do
 		name=${SERVICES[i]}
-		service "$name" $((i + 1)) "forward: ${name%?}" "check: {timeout: 20s, rise: 1}"
+		service "$name" $((i + 1)) "forward: ${name%?}" "$CHECK"
 		backends "${prefixes[${name: -1}]}" w1
 		lab_set_up w1 "$name"
 	done
+	# A second run must do no harm.
+	lab_set_up w1 gue4
+	lab_set_up w1 gue6
 	congest
 	lab_start_daemon
 	for name in "${SERVICES[@]}"; do

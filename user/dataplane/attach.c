@@ -74,7 +74,9 @@ static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
 
 	if (error)
 		return error;
-	error = xdp_program__attach(program, (int)ifindex, mode, 0);
+	/* The dispatcher does not go by the section's name. */
+	error = xdp_program__set_xdp_frags_support(program, true)
+			?: xdp_program__attach(program, (int)ifindex, mode, 0);
 	xdp_program__close(program);
 	return error;
 }
