@@ -190,8 +190,8 @@ class Judge:
 
 def assert_counted(lab, judge):
     outcomes, drops, events = judge.outcomes, lab.drops(), lab.events()
-    broken = [drops.pop(reason) for reason in ("malformed", "header_chain", "ttl_expired")]
-    assert sum(broken) == outcomes["broken"]
+    broken = [drops.pop(reason, 0) for reason in ("malformed", "header_chain", "ttl_expired")]
+    assert sum(broken) == outcomes["broken"] and all(broken)
     # From outside, a later fragment that is too big looks like an orphan.
     too_big, orphans = drops.pop("too_big"), drops.pop("fragment_orphan")
     assert orphans <= outcomes["later dropped"]

@@ -128,18 +128,36 @@ def test_too_big_is_not_sent_where_it_is_forbidden_nor_too_often(lab):
     assert lab.events() == {"too_big_sent": answered + 2, "too_big_limited": sent - answered - 2}
 
 
-def test_the_checksum_of_too_big_holds_for_any_sum(lab):
-    """All ones make the most carries, and the last two bytes of the quote move the sum about."""
-    lab.start(service(pool(1)))
-    flows = many_tenants(400) + [Flow(f"2001:db8:{number:x}::1") for number in range(400)]
-    for number, flow in enumerate(flows):
-        frame = flow._replace(payload=number.to_bytes(2, "big") + b"\xff" * MTU).first()
+def test_the_checksum_of_too_big_holds_where_its_sum_carries_last(lab):
+    """The payload's first word moves the sum to both sides of zero, in either byte order."""
+    def answer_check(flow, word):
+        frame = flow._replace(payload=word.to_bytes(2, "big") + b"\xff" * MTU).first()
         verdict, output = lab.inject(frame)
         assert verdict == TX
         if flow.vip == VIP:
             assert checksum(output[14:34]) == checksum(output[34:]) == 0
         else:
             assert checksum(output[22:] + output[18:20] + b"\0\x3a") == 0
+        return int.from_bytes(output[36:38] if flow.vip == VIP else output[56:58], "big")
+
+    lab.start(service(pool(1)))
+    for flow in many_tenants(8) + [Flow(f"2001:db8:{number}:ffff::ffff") for number in range(8)]:
+        start = answer_check(flow, 0)
+        checks = {answer_check(flow, (start + step * unit) % 0xffff)
+                  for step in range(-10, 10) for unit in (1, 256)}
+        assert {1, 0x100, 0xfeff, 0xfffe} < checks
+
+
+def test_the_checksums_of_an_echo_reply_hold_for_every_sum(lab):
+    """The source sweeps the IP header's sum, and the identifier the message's."""
+    lab.start(service(pool(1)))
+    frames = [bytearray(bytes(ETHER / IP(src=source, dst=VIP) / ICMP()))
+              for source in ("10.0.0.0", "100.253.0.0")]
+    for frame, number in itertools.product(frames, range(65536)):
+        frame[28:30] = frame[38:40] = number.to_bytes(2, "big")
+        frame[36:38] = checksum(frame[34:36] + frame[38:]).to_bytes(2, "big")
+        verdict, output = lab.inject(frame)
+        assert (verdict, checksum(output[14:34]), checksum(output[34:])) == (TX, 0, 0), number
 
 
 def test_a_ping_of_a_vip_is_answered_and_other_icmp_passes(lab):
