@@ -129,3 +129,37 @@ INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
 	if (likely(!reason))
 		count_backend(cpu, packet);
 }
+
+GLOBAL int flush_tenant_replies(struct tally *tally, __u32 owner, __u32 root)
+{
+	if (!tally)
+		return 0;
+
+	const struct service_entry *service =
+		service_at(root_at(root), tally->owner >> TENANT_BITS);
+	__u32 index = tenant_totals_index(service->slots, tally->owner & TENANT_MASK);
+	union page *page = extent_page(&service->replies, index / PAGE_TOTALS);
+
+	tally_flush(tally, page ? &page->totals[within(index, PAGE_TOTALS)] : NULL, owner);
+	return 0;
+}
+
+INLINE void count_reply(const struct packet *packet, __u32 service)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (!cpu)
+		return;
+
+	struct tally *tally = ANCHOR(&cpu->tenant_replies[within(
+		tenant_tally_index(service, packet->tenant), REPLY_TALLIES)]);
+
+	if (tally_is_due(tally, tenant_owner(service, packet->tenant)))
+		flush_tenant_replies(tally, tenant_owner(service, packet->tenant), packet->root);
+	tally_add(tally, packet, false);
+	tally = ANCHOR(&cpu->backend_replies[within(packet->backend, BACKEND_TALLIES)]);
+	if (tally_is_due(tally, packet->backend))
+		tally_flush(tally, &state.backend_replies[within(tally->owner, BACKEND_IDS)],
+			    packet->backend);
+	tally_add(tally, packet, false);
+}

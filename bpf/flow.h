@@ -2,17 +2,33 @@
 #pragma once
 #include "count.h"
 
-enum { NO_ENTRY = -1, ALL_WAYS = (1 << FLOW_WAYS) - 1 };
+enum { ALL_WAYS = (1 << FLOW_WAYS) - 1 };
 
 /* No tenant takes a bucket's last entry, so no tenant can fill the table. */
 enum { TENANT_WAYS = FLOW_WAYS - 1 };
 
 /* The page comes from the hash's top bits and the buckets from its low ones. */
-INLINE struct flow_page *flow_page(__u64 hash)
+INLINE struct flow_page *flow_page(const struct store *store, __u64 hash)
 {
-	__u32 index = scale(hash, flow_pages);
+	return (struct flow_page *)segment_page(store->flows, scale(hash, store->pages));
+}
 
-	return bpf_map_lookup_elem(&flows, &index);
+INLINE const struct store *packet_store(const struct packet *packet)
+{
+	return store_at(packet->root, packet->store);
+}
+
+/* The place of the packet's entry in its whole store. */
+INLINE __u32 packet_index(const struct packet *packet)
+{
+	return scale(packet->hash, packet_store(packet)->pages) * FLOW_PAGE_ENTRIES + packet->entry;
+}
+
+INLINE struct flow *flow_at(const struct store *store, __u32 index)
+{
+	union page *page = segment_page(store->flows, index / FLOW_PAGE_ENTRIES);
+
+	return page ? &page->flows.entries[within(index, FLOW_PAGE_ENTRIES)] : NULL;
 }
 
 INLINE __u64 first_bucket(__u64 hash)
@@ -49,6 +65,48 @@ INLINE int flow_find(const struct flow_page *page, __u64 hash)
 				return (int)bucket + way;
 	}
 	return NO_ENTRY;
+}
+
+GLOBAL int find_in_store(struct packet *packet)
+{
+	if (!packet)
+		return false;
+
+	const struct store *store = packet_store(packet);
+	const struct flow_page *page = store->pages ? flow_page(store, packet->hash) : NULL;
+
+	packet->entry = (__s16)(page ? flow_find(page, packet->hash) : NO_ENTRY);
+	return packet->entry != NO_ENTRY;
+}
+
+/* Sets the packet's store and entry. Oldest first, so that an entry on the move is not missed. */
+INLINE bool flow_locate(struct packet *packet)
+{
+#pragma nounroll
+	for (int store = MAX_STORES - 1; store >= 0; store--) {
+		packet->store = store;
+		if (find_in_store(packet))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A client that has sent FIN may wait long for the answer. Its entry soon counts as free, but
+ * serves until someone needs the room.
+ */
+INLINE bool life_holds(__u64 life, const struct packet *packet,
+		       const struct listener_entry *listener)
+{
+	__u32 grace = life_phase(life) == FLOW_CLOSING ? listener->idle : 0;
+
+	return life_phase(life) != FLOW_BUSY && life_expires(life) + grace >= packet->now;
+}
+
+INLINE void flow_end(struct flow *flow)
+{
+	WRITE_ONCE(flow->id, 0);
+	WRITE_ONCE(flow->life, 0);
 }
 
 /* Replaces the entry if it still has the life that the caller saw. */
@@ -133,7 +191,8 @@ GLOBAL int crowded_entry(const struct flow_page *page, const struct packet *pack
 	return (int)((in_first ? first : second) + (ways_first(ways) + turn) % FLOW_WAYS);
 }
 
-INLINE bool flow_insert(struct flow_page *page, const struct packet *packet, __u64 life)
+/* Sets the packet's entry. */
+INLINE bool flow_insert(struct flow_page *page, struct packet *packet, __u64 life)
 {
 	__u64 first = first_bucket(packet->hash);
 	__u64 free = free_ways(&page->entries[first], packet->now);
@@ -153,5 +212,6 @@ INLINE bool flow_insert(struct flow_page *page, const struct packet *packet, __u
 		return false;
 	if (live)
 		count_event(EVENT_EVICTED);
+	packet->entry = (__s16)index;
 	return true;
 }

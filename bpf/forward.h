@@ -109,10 +109,10 @@ INLINE enum drop rewrite(struct xdp_md *ctx, const struct packet *packet,
 	if (backend->forward == FORWARD_IPIP)
 		done = backend->ipv6 ? wrap(ctx, packet, backend, ipv6, true, false)
 				     : wrap(ctx, packet, backend, ipv6, false, false);
-	else if (backend->forward == FORWARD_L2)
-		done = reframe(ctx, packet, &backend->hop, 0, ipv6);
-	else
+	else if (backend->forward == FORWARD_GUE)
 		done = wrap_in_gue(ctx, packet, backend);
+	else
+		done = reframe(ctx, packet, &backend->hop, 0, ipv6);
 	return done && push_tags(ctx, &backend->hop) ? DROP_NONE : DROP_NO_HEADROOM;
 }
 

@@ -7,7 +7,6 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "flows.h"
 #include "tables.h"
 
 #define likely(x) __builtin_expect(!!(x), 1)
@@ -20,17 +19,10 @@
 
 struct state state;
 
-const volatile __u32 flow_pages = 1, jiffy_nanoseconds = 1;
+const volatile __u32 jiffy_nanoseconds = 1;
 const volatile bool generic_mode;
 /* Before Linux 6.3, a redirected frame of several buffers is lost. */
 const volatile bool redirects_buffers;
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct flow_page);
-} flows SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -106,15 +98,19 @@ INLINE const struct service_entry *service_at(const struct root *root, __u32 id)
 	return ANCHOR(&root->services[within(id, SERVICE_IDS)]);
 }
 
-INLINE union page *extent_page(const struct extent *extent, __u32 index)
+INLINE const struct store *store_at(__u32 root, __u32 index)
 {
-	__u32 id = extent->segment;
+	return ANCHOR(&root_at(root)->stores[within(index, MAX_STORES)]);
+}
 
-	if (index >= extent->pages)
-		return NULL;
-
+INLINE union page *segment_page(__u32 id, __u32 index)
+{
 	void *segment = bpf_map_lookup_elem(&segments, &id);
 
-	index += extent->first;
 	return segment ? bpf_map_lookup_elem(segment, &index) : NULL;
+}
+
+INLINE union page *extent_page(const struct extent *extent, __u32 index)
+{
+	return index < extent->pages ? segment_page(extent->segment, extent->first + index) : NULL;
 }

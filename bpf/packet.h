@@ -11,7 +11,7 @@
 
 enum { TCP_FIN = 0x01, TCP_SYN = 0x02, TCP_RST = 0x04, TCP_ACK = 0x10 };
 enum { IP_DF = 0x4000, IP_MF = 0x2000, IP_OFFSET = 0x1fff, IPV6_OFFSET = 0xfff8, IPV6_MF = 1 };
-enum { ECN_MASK = 3 };
+enum { ECN_MASK = 3, NO_ENTRY = -1 };
 
 /* Of the IP headers that the balancer writes. */
 enum { HOP_LIMIT = 64 };
@@ -79,6 +79,9 @@ struct packet {
 	bool irregular; /* the frame may have several buffers, or a long trailer */
 	__u16 quote;	/* the offset of an error's quote */
 	__u32 datagram; /* a fragment's identification */
+	__s16 entry;	/* its flow's, in the flow's page, or NO_ENTRY */
+	__u8 store;	/* that has the page */
+	bool usual;	/* its flow is confirmed, and the entry needed no change */
 };
 
 struct cursor {
@@ -145,9 +148,25 @@ INLINE bool packet_is_ipv6(const struct packet *packet)
 	return (__u8)packet->destination.kind == LABEL_IPV6;
 }
 
+INLINE __be16 label_port(const struct label *endpoint)
+{
+	return endpoint->kind >> 16;
+}
+
 INLINE bool packet_is_syn(const struct packet *packet)
 {
 	return (packet->tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+}
+
+/* The source in the packet's own header. For an error, that is not the flow's. */
+INLINE void load_sender(struct xdp_md *ctx, const struct packet *packet, __u32 *address)
+{
+	if (packet_is_ipv6(packet))
+		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct ipv6hdr, saddr), address,
+				   16);
+	else
+		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct iphdr, saddr), address,
+				   4);
 }
 
 /* How much of the packet one buffer holds. */

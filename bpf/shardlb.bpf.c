@@ -27,6 +27,8 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 
 	if (likely(!reason))
 		reason = check_size(ctx, &packet, &backend->hop, backend->room);
+	if (forward_translates(backend->forward) && !reason)
+		reason = nat_forward(ctx, &packet, listener);
 	if (unlikely(packet.form != FORM_WHOLE))
 		note_fate(ctx, &packet, reason);
 	if (likely(!reason))

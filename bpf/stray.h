@@ -1,9 +1,7 @@
-/* Packets that match no listener. Nearly all are the host's. */
+/* Packets that match no listener. They are NAT's replies, or else nearly all the host's. */
 #pragma once
-#include "answer.h"
-#include "fragment.h"
-#include "listener.h"
 #include "probe.h"
+#include "reply.h"
 
 /* With no ports to go by, it is a service's if it is for a VIP that the host does not hold. */
 INLINE int judge_undecided(const struct packet *packet, __u32 vip)
@@ -34,8 +32,14 @@ GLOBAL int judge_stray(struct xdp_md *ctx, const struct packet *packet)
 	return XDP_PASS;
 }
 
-INLINE int stray(struct xdp_md *ctx, const struct packet *packet)
+INLINE int stray(struct xdp_md *ctx, struct packet *packet)
 {
+	int verdict = store_at(packet->root, 0)->nat && packet->form < FORM_ECHO
+			      ? nat_reply(ctx, packet)
+			      : NO_REPLY;
+
+	if (verdict != NO_REPLY)
+		return verdict;
 	return likely(packet->form == FORM_WHOLE) ? pass_to_host(ctx, packet)
 						  : judge_stray(ctx, packet);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "admit.h"
 #include "choose.h"
-#include "flow.h"
+#include "inherit.h"
 #include "probe.h"
 #include "tenant.h"
 
@@ -26,19 +26,8 @@ INLINE bool follow(const struct flow *flow, struct packet *packet,
 		return false;
 	packet->backend = id;
 	packet->tenant = life_tenant(life);
+	packet->usual = true;
 	return true;
-}
-
-/*
- * A client that has sent FIN may wait long for the answer. Its entry soon counts as free, but
- * serves until someone needs the room.
- */
-INLINE bool life_holds(__u64 life, const struct packet *packet,
-		       const struct listener_entry *listener)
-{
-	__u32 grace = life_phase(life) == FLOW_CLOSING ? listener->idle : 0;
-
-	return life_phase(life) != FLOW_BUSY && life_expires(life) + grace >= packet->now;
 }
 
 /* The entry's life after a packet that is not the flow's first. */
@@ -112,6 +101,9 @@ INLINE enum drop place(struct packet *packet, const struct listener_entry *liste
 	}
 	if (seen->tagged)
 		return DROP_TAG_UNTRACKED;
+	if (forward_translates(state.backends[packet->backend].forward))
+		return DROP_NAT_UNTRACKED;
+	packet->entry = NO_ENTRY;
 	count_event(EVENT_UNTRACKED);
 	if (!packet->opens || !service->watches)
 		return DROP_NONE;
@@ -124,16 +116,16 @@ INLINE enum drop place(struct packet *packet, const struct listener_entry *liste
 
 /* Every other packet. Sets its tenant and backend, or returns why it must be dropped. */
 GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
-		 struct flow_page *page, int index)
+		 struct flow_page *page)
 {
 	if (!packet || !listener || !page)
 		return DROP_INTERNAL;
 
 	const struct root *root = root_at(packet->root);
 	const struct service_entry *service = service_at(root, listener->service);
-	struct sighting seen = {.flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)]};
+	struct sighting seen = {.flow = &page->entries[within(packet->entry, FLOW_PAGE_ENTRIES)]};
 
-	if (index >= 0) {
+	if (packet->entry != NO_ENTRY) {
 		seen.life = READ_ONCE(seen.flow->life);
 
 		__u64 id = READ_ONCE(seen.flow->id);
@@ -200,7 +192,8 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 	packet->hash = mix(packet->hash);
 	packet->now = ticks();
 
-	struct flow_page *page = flow_page(packet->hash);
+	const struct store *store = store_at(packet->root, 0);
+	struct flow_page *page = flow_page(store, packet->hash);
 
 	if (!page)
 		return DROP_INTERNAL;
@@ -210,8 +203,11 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 
 	int index = flow_find(page, packet->hash);
 
+	packet->entry = (__s16)index;
 	if (likely(index >= 0 &&
 		   follow(&page->entries[within(index, FLOW_PAGE_ENTRIES)], packet, listener)))
 		return admit(packet, listener);
-	return track(packet, listener, page, index);
+	if (index < 0 && unlikely(store[1].pages) && inherit(packet))
+		page = flow_page(packet_store(packet), packet->hash);
+	return track(packet, listener, page);
 }

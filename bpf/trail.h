@@ -10,12 +10,7 @@ INLINE enum drop charge_sender(struct xdp_md *ctx, struct packet *packet,
 	struct label client = packet->source;
 	__u32 tag = packet->tag.kind;
 
-	if (packet_is_ipv6(packet))
-		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct ipv6hdr, saddr),
-				   packet->source.words, 16);
-	else
-		bpf_xdp_load_bytes(ctx, packet->network + offsetof(struct iphdr, saddr),
-				   packet->source.words, 4);
+	load_sender(ctx, packet, packet->source.words);
 	packet->tag.kind = 0;
 	name_tenant(packet, service, listener->service);
 	packet->source = client;
@@ -32,20 +27,20 @@ GLOBAL int trail_error(struct xdp_md *ctx, struct packet *packet,
 
 	const struct service_entry *service = service_at(root_at(packet->root), listener->service);
 	enum drop reason = charge_sender(ctx, packet, listener, service);
-	const struct flow_page *page = flow_page(packet->hash);
 
-	if (reason || !page)
-		return reason ?: DROP_INTERNAL;
+	if (reason)
+		return reason;
 
-	int index = flow_find(page, packet->hash);
-	const struct flow *flow = &page->entries[within(index, FLOW_PAGE_ENTRIES)];
-	__u64 id = READ_ONCE(flow->id);
+	const struct flow *flow =
+		flow_locate(packet) ? flow_at(packet_store(packet), packet_index(packet)) : NULL;
+	__u64 id = flow ? READ_ONCE(flow->id) : 0;
 
-	if (flow_matches(id, packet->hash) && life_holds(READ_ONCE(flow->life), packet, listener) &&
-	    backend_keeps(id, packet)) {
+	if (flow && flow_matches(id, packet->hash) &&
+	    life_holds(READ_ONCE(flow->life), packet, listener) && backend_keeps(id, packet)) {
 		packet->backend = id;
 		return DROP_NONE;
 	}
+	packet->entry = NO_ENTRY;
 	if (packet->tag_lost)
 		return DROP_TAG_UNTRACKED;
 

@@ -17,8 +17,10 @@
 	X(BIT_BUDGET, "bit_budget", "the tenant sent more bits than its budget")                   \
 	X(BLOCKED, "blocked", "the tenant is blocked")                                             \
 	X(CHECK_LOOP, "check_loop", "a backend that lacks the VIP routed its check back")          \
+	X(NAT_UNTRACKED, "nat_untracked", "NAT has no entry for the flow, or no room for one")     \
+	X(PORTS_EXHAUSTED, "ports_exhausted", "snat found no free source port for the backend")    \
 	X(NO_NEXT_HOP, "no_next_hop", "the backend's route or MAC address is unknown")             \
-	X(TOO_BIG, "too_big", "larger than the MTU towards the backend")                           \
+	X(TOO_BIG, "too_big", "larger than the MTU on its way out")                                \
 	X(MERGED, "merged", "an offload merged packets into one that is too big to send")          \
 	X(NO_HEADROOM, "no_headroom", "the driver left no room for the tunnel header")             \
 	X(INTERNAL, "internal", "a table is missing, which is a bug")
@@ -74,13 +76,20 @@ enum { METER_SHIFT = 16 };
 
 _Static_assert(sizeof(struct meter) == sizeof(struct totals), "both go by one row number");
 
-enum { TALLY_FLUSH = 1 << 20, TENANT_TALLIES = 65536, BACKEND_TALLIES = 4096, COUNTER_ROOM = 64 };
+enum {
+	TALLY_FLUSH = 1 << 20,
+	TENANT_TALLIES = 65536,
+	BACKEND_TALLIES = 4096,
+	REPLY_TALLIES = 4096
+};
+enum { COUNTER_ROOM = 64 };
 
 struct cpu_counters {
 	__u64 drops[COUNTER_ROOM];
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
+	struct tally backend_replies[BACKEND_TALLIES], tenant_replies[REPLY_TALLIES];
 };
 
 /* A tenant is a slot number, or TENANT_NAMED plus an id. Id 0 stands for a removed tenant. */

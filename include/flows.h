@@ -31,6 +31,15 @@ struct flow_page {
 
 _Static_assert(sizeof(struct flow_page) == 4096, "a flow page is a page");
 
+/* A flow table, with its NAT state if any: ids of segments, or 0. */
+struct store {
+	__u32 flows, nat;
+	__u32 pages; /* of flows; 0: no store */
+};
+
+/* New flows go to the first. The others had an earlier `max_flows`, and are being emptied. */
+enum { MAX_STORES = 4 };
+
 /* The tenant came from a tag that only the SYN carried. */
 #define LIFE_TAGGED (1ULL << 53)
 

@@ -6,6 +6,7 @@
 #pragma once
 #include <linux/types.h>
 
+#include "bindings.h"
 #include "bounds.h"
 #include "counters.h"
 #include "fragments.h"
@@ -35,6 +36,9 @@ struct claim_entry {
 enum { PAGE_BYTES = 4096, PAGE_CELLS = 2048, PAGE_CLAIMS = 128, PAGE_TOTALS = 128 };
 
 union page {
+	struct flow_page flows;
+	struct binding bindings[PAGE_BINDINGS];
+	__u64 lines[PAGE_LINES][SLOT_WAYS];
 	__u16 cells[PAGE_CELLS];
 	struct claim_entry claims[PAGE_CLAIMS];
 	struct totals totals[PAGE_TOTALS];
@@ -72,7 +76,7 @@ struct listener_entry {
 
 struct service_entry {
 	struct rows anonymous, named;
-	struct extent totals, meters;
+	struct extent totals, meters, replies;
 	struct extent budgets; /* a cell for each tenant id: the index of its budget */
 	__u16 budget;	       /* of anonymous tenants */
 	__u8 balance, retry_syn;
@@ -147,6 +151,7 @@ struct root {
 	struct shape_entry shapes[MAX_SHAPES];
 	struct trusted_entry trusted[MAX_TRUSTED];
 	struct budget_entry budgets[MAX_BUDGETS];
+	struct store stores[MAX_STORES];
 	struct label_key slot_key;
 	struct flow_key choice_key;
 	struct extent claims;
@@ -204,12 +209,23 @@ struct hop_entry {
 struct backend_entry {
 	struct hop_entry hop;
 	__u32 state;
-	__u32 address[4], source[4];
+	__u32 address[4];
+	union {
+		__u32 source[4]; /* of tunnels */
+		__u32 source_id; /* of snat */
+	};
 	__u16 source_spread; /* the bits of the source's last two bytes that vary by flow */
-	__u16 port;	     /* of GUE, in network order */
+	__u16 port;	     /* of GUE or NAT, in network order; 0: the VIP's */
 	__u16 room;	     /* the longest packet that gets through; 0 without a next hop */
 	__u8 forward, ipv6;
 } CACHE_ALIGNED;
+
+/* An interface that has the program, as NAT's replies need it. */
+struct link_entry {
+	__u32 ifindex;
+	__u16 mac[3];
+	__u16 mtus[2]; /* without and with a VLAN tag */
+};
 
 /* Tenants share these by hash, so that none can use up the others' ICMP answers. */
 enum { ANSWER_METERS = 1024 };
@@ -233,12 +249,18 @@ struct state {
 	__u64 macs[MAX_MACS]; /* that this host answers to; 0 ends the list */
 	__u32 masks[256][4];  /* by prefix length */
 	struct backend_entry backends[BACKEND_IDS];
-	struct totals backend_totals[BACKEND_IDS];
+	struct totals backend_totals[BACKEND_IDS], backend_replies[BACKEND_IDS];
 	struct pressure pressures[BACKEND_IDS];
 	struct probe_entry probes[BACKEND_IDS];
 	__u16 probe_ports[2]
 			 [65536]; /* TCP, UDP: the backend checked from a port, in network order */
 	__u64 answers_due[ANSWER_METERS], all_answers_due; /* in nanoseconds */
+	struct link_entry links[MAX_INTERFACES];
+	struct port_range port_range;
+	struct backend_ports backend_ports[BACKEND_IDS];
+	__u32 refusals[REFUSAL_NOTES]; /* who has found no port in this tick, by hash */
+	__u32 last_source;
+	struct source_entry sources[SOURCE_IDS];
 	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS] CACHE_ALIGNED;
 	struct root roots[2];
 };

@@ -1,7 +1,19 @@
 /* Terms that the model, placement and the data path share. */
 #pragma once
 
-enum forward { FORWARD_L2, FORWARD_IPIP, FORWARD_GUE };
+enum forward { FORWARD_L2, FORWARD_IPIP, FORWARD_GUE, FORWARD_NAT, FORWARD_SNAT };
+
+/* Whether the balancer rewrites addresses, and so has to see the replies. */
+static inline int forward_translates(enum forward forward)
+{
+	return forward >= FORWARD_NAT;
+}
+
+/* Whether packets leave from an address of the balancer's. */
+static inline int forward_has_source(enum forward forward)
+{
+	return forward != FORWARD_L2 && forward != FORWARD_NAT;
+}
 
 /* UDP's header and GUE's own. */
 enum { GUE_BYTES = 12 };

@@ -28,8 +28,7 @@ static void match_seats(const struct service *old, const struct service *new, ui
 		const struct backend *next = service_seat(new, backend->seat);
 
 		for (uint32_t i = 0; !next && !backend->vacant && i < new->backends.count; i++)
-			if (label_equal(&new->backends.at[i].address.label,
-					&backend->address.label) &&
+			if (same_socket(&new->backends.at[i], backend) &&
 			    !service_seat(old, new->backends.at[i].seat))
 				next = &new->backends.at[i];
 		successors[backend - old->backends.at] = next ? next - new->backends.at : NO_SEAT;

@@ -81,6 +81,8 @@ void view_counters(json_t *result)
 {
 	view_table(result, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("FLOWS", "flows"),
 				   COLUMN("PACKETS", "packets"), COLUMN("BYTES", "bytes"),
+				   COLUMN("REPLIES", "reply_packets", .dull = "0"),
+				   COLUMN("REPLY BYTES", "reply_bytes", .dull = "0"),
 				   COLUMN("DROPPED", "dropped"),
 				   COLUMN("OVER BUDGET", "over_budget", .dull = "0")));
 }

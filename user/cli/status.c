@@ -90,19 +90,21 @@ void view_backends(json_t *result)
 		if (!text_compare(text_at(row, "address"), text_at(row, "name")))
 			json_object_del(row, "address");
 	}
-	view_table(rows, COLUMNS(COLUMN("NAME", "name"), COLUMN("ADDRESS", "address", .dull = ""),
-				 COLUMN("SEAT", "seat", .dull = ""),
-				 COLUMN("CELL", "cell", .dull = DEFAULT_CELL),
-				 COLUMN("ZONE", "zone", .dull = ""),
-				 COLUMN("WEIGHT", "weight", .dull = "1"),
-				 COLUMN("BACKUP", "backup", .dull = "no"),
-				 COLUMN("FORWARD", "forward",
-					.dull = text_at(json_array_get(rows, 0), "forward")),
-				 COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin"),
-				 COLUMN("AGENT", "agent", .dull = ""),
-				 COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
-				 COLUMN("ACTIVE", "active"), COLUMN("PACKETS", "packets"),
-				 COLUMN("REASON", "reason")));
+	view_table(rows,
+		   COLUMNS(COLUMN("NAME", "name"), COLUMN("ADDRESS", "address", .dull = ""),
+			   COLUMN("PORT", "port", .dull = ""), COLUMN("SEAT", "seat", .dull = ""),
+			   COLUMN("CELL", "cell", .dull = DEFAULT_CELL),
+			   COLUMN("ZONE", "zone", .dull = ""),
+			   COLUMN("WEIGHT", "weight", .dull = "1"),
+			   COLUMN("BACKUP", "backup", .dull = "no"),
+			   COLUMN("FORWARD", "forward",
+				  .dull = text_at(json_array_get(rows, 0), "forward")),
+			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin"),
+			   COLUMN("AGENT", "agent", .dull = ""),
+			   COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
+			   COLUMN("ACTIVE", "active"), COLUMN("PACKETS", "packets"),
+			   COLUMN("REPLIES", "reply_packets", .dull = "0"),
+			   COLUMN("REASON", "reason")));
 }
 
 void view_tenants(json_t *result)
@@ -110,6 +112,7 @@ void view_tenants(json_t *result)
 	view_table(result,
 		   COLUMNS(COLUMN("NAME", "name"), COLUMN("CLASS", "class", .dull = ""),
 			   COLUMN("FLOWS", "flows"), COLUMN("PACKETS", "packets"),
+			   COLUMN("REPLIES", "reply_packets", .dull = "0"),
 			   COLUMN("DROPPED", "dropped"),
 			   COLUMN("OVER BUDGET", "over_budget", .dull = "0"),
 			   COLUMN("SALTS", "salts", .dull = ""), COLUMN("TAGS", "tags", .dull = ""),

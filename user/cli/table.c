@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 
 #define CHANGE "dry-run force"
-#define BACKEND "address seat weight zone cell backup max-connections-per-second forward"
+#define BACKEND "address seat weight zone cell backup max-connections-per-second forward port"
 #define WAIT "zone wait timeout "
 #define TENANT "prefix tag class "
 #define MANY UINT32_MAX
@@ -89,6 +89,7 @@ const struct cli_option cli_options[] = {
 	{"max-connections-per-second", "N",
 	 "skip it above this rate, while another member has room", NULL},
 	{"forward", "MODE", "how packets get to it, where that differs from its service", NULL},
+	{"port", "N", "under NAT, the port that it listens on, if not the service's", NULL},
 	{"wait", NULL, "return once the flows have ended, or the backends are up", NULL},
 	{"timeout", "DURATION", "fail if the wait takes longer", NULL},
 	{"drain", NULL, "add it drained", NULL},

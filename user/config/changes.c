@@ -315,6 +315,7 @@ static void follow_addresses(json_t *patches, const struct service *service)
 			continue;
 		for_each(backend, service->backends) {
 			if (!label_equal(&backend->address.label, &address) ||
+			    backend->port != integer_at(patch, "port") ||
 			    json_object_get(patches, backend->name))
 				continue;
 			json_object_set_new(patch, "seat",

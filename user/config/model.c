@@ -99,9 +99,20 @@ const struct backend *service_need_backend(const struct service *service, const 
 	if (found)
 		return found;
 	if (!address_parse(name, &address)) {
-		for_each(backend, service->backends)
-			if (!backend->vacant && label_equal(&backend->address.label, &address))
-				return backend;
+		for_each(backend, service->backends) {
+			if (backend->vacant || !label_equal(&backend->address.label, &address))
+				continue;
+			if (found) {
+				report_add(
+					report, NOWHERE,
+					"service %s has several backends at %s; name one, such as %s",
+					service->name, name, found->name);
+				return NULL;
+			}
+			found = backend;
+		}
+		if (found)
+			return found;
 	} else {
 		for_each(backend, service->by_name)
 			guess_consider(&guess, (*backend)->name);
@@ -232,4 +243,29 @@ const struct claim *model_claim(const struct model *model, const struct label *l
 	while (claim && !prefix_covers(&claim->source->label, label))
 		claim = claim->parent;
 	return claim;
+}
+
+struct label backend_socket(const struct backend *backend)
+{
+	struct label socket = backend->address.label;
+
+	socket.kind |= socket.kind ? (uint32_t)htons(backend->port) << 16 : 0;
+	return socket;
+}
+
+bool same_socket(const struct backend *a, const struct backend *b)
+{
+	return label_equal(&a->address.label, &b->address.label) && a->port == b->port;
+}
+
+struct label_string socket_format(const struct label *socket)
+{
+	struct label address = endpoint_address(socket);
+	struct label_string out = label_format(&address);
+
+	if (endpoint_port(socket))
+		snprintf(out.text, sizeof(out.text),
+			 label_is_ipv6(socket) ? "[%.45s]:%u" : "%.45s:%u", label_text(&address),
+			 endpoint_port(socket));
+	return out;
 }

@@ -46,6 +46,7 @@ struct backend {
 	struct located address;
 	uint32_t weight, max_connections_per_second; /* 0: no ceiling */
 	uint32_t forward;			     /* or UNSET: the service's */
+	uint32_t port;				     /* under NAT; 0: that of the listener */
 	bool backup, drain, vacant;
 };
 
@@ -174,6 +175,7 @@ struct service {
 	LIST(struct backend) backends; /* by cell, primaries first, then by seat */
 
 	/* Derived. */
+	uint32_t modes; /* a bit for its own way to forward, and for each backend's */
 	LIST(struct cell) cells;
 	LIST(struct policy) policies;	      /* the service's own, then one for each class */
 	LIST(struct shape) shapes;	      /* for each policy, one for each cell */
@@ -187,12 +189,18 @@ struct claim {
 	const struct claim *parent; /* the longest other prefix that covers it */
 };
 
+struct announce {
+	const struct node *node;
+	uint32_t table; /* 0: the VIPs are not announced */
+};
+
 /* Lists of records with names are sorted by name. */
 struct model {
 	const struct node *node;
 	uint32_t version, xdp_mode, max_flows;
 	LIST(struct named) interfaces;
 	const char *key_text, *key_file;
+	struct announce announce;
 	LIST(struct tenant) tenants;
 	LIST(struct service) services;
 
@@ -258,6 +266,19 @@ static inline enum forward backend_forward(const struct service *service,
 {
 	return backend->forward == UNSET ? service->forward : backend->forward;
 }
+
+enum { TRANSLATING_MODES = 1 << FORWARD_NAT | 1 << FORWARD_SNAT };
+
+static inline bool service_translates(const struct service *service)
+{
+	return service->modes & TRANSLATING_MODES;
+}
+
+/* What tells a backend from the others of its service: its address, and its port if it has one. */
+struct label backend_socket(const struct backend *backend);
+bool same_socket(const struct backend *a, const struct backend *b);
+/* The name of a backend that is given none. */
+struct label_string socket_format(const struct label *socket);
 
 static inline const struct seat_group *shape_group(const struct shape *shape, enum tier tier)
 {

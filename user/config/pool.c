@@ -25,7 +25,9 @@ static int name_backend(struct model *model, struct backend *backend, struct rep
 			"%s cannot be a backend; it must be a unicast address, neither loopback nor IPv6 link-local",
 			label_text(&backend->address.label));
 	if (addressed && !backend->name) {
-		backend->name = arena_text(&model->arena, label_text(&backend->address.label));
+		struct label socket = backend_socket(backend);
+
+		backend->name = arena_text(&model->arena, socket_format(&socket).text);
 		if (!backend->name)
 			return out_of_memory(report);
 	}
@@ -45,7 +47,7 @@ static int check_unique(const struct service *service, struct report *report)
 	for (uint32_t i = 0; i < count; i++) {
 		const struct backend *backend = &service->backends.at[i];
 
-		addresses[i] = (struct mention){NULL, backend->address.label,
+		addresses[i] = (struct mention){NULL, backend_socket(backend),
 						backend->address.place, backend->name};
 		names[i] = (struct mention){.text = backend->vacant ? NULL : backend->name,
 					    .place = node_place(backend->node, "name")};
@@ -53,7 +55,7 @@ static int check_unique(const struct service *service, struct report *report)
 					    .place = node_place(backend->node, "seat"),
 					    .owner = backend->name};
 	}
-	refuse_repeats(addresses, count, "the address", label_format, report);
+	refuse_repeats(addresses, count, "the address", socket_format, report);
 	if (report->count == before)
 		refuse_repeats(names, count, "the backend name", label_format, report);
 	if (report->count == before)

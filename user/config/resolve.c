@@ -200,7 +200,7 @@ static int resolve_services(struct model *model, struct report *report)
 		check_total(service, &shapes, service->shapes.count, MAX_SHAPES,
 			    "cells times classes", report);
 	}
-	return check_listeners(model, listeners, report);
+	return check_listeners(model, listeners, report) ?: nat_resolve(model, report);
 }
 
 static int by_claim(const void *a, const void *b)

@@ -15,7 +15,10 @@ int pool_resolve(struct model *model, struct service *service, struct report *re
 void check_resolve(const struct service *service, struct report *report);
 
 /* The part that concerns how its packets get to its backends. */
-void forward_resolve(const struct service *service, struct report *report);
+void forward_resolve(struct service *service, struct report *report);
+
+/* What NAT asks of the services together. It comes after forward_resolve(). */
+int nat_resolve(const struct model *model, struct report *report);
 
 bool service_listens_on(const struct service *service, uint8_t protocol);
 

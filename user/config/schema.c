@@ -40,7 +40,7 @@ enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR 
 #define IDLE_DEFAULTS .tcp = 15 * MINUTE, .udp = 30 * SECOND
 
 const char *const xdp_mode_names[] = {"auto", "native", "generic", NULL};
-const char *const forward_names[] = {"l2", "ipip", "gue", NULL};
+const char *const forward_names[] = {"l2", "ipip", "gue", "nat", "snat", NULL};
 const char *const tier_names[] = {"shard", "spill", "backups", NULL};
 static const char *const balance_names[] = {"flow-hash", "source-hash", "primary", "least-loaded",
 					    NULL};
@@ -62,6 +62,7 @@ const struct type backend_type = {
 	       FIELD(backend, seat, NAME), FIELD(backend, weight, COUNT(1, MAX_WEIGHT)),
 	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME),
 	       FIELD(backend, forward, CHOICE(forward_names)),
+	       FIELD(backend, port, COUNT(1, 65535)),
 	       FIELD(backend, max_connections_per_second, COUNT(1, MAX_CEILING)),
 	       FIELD(backend, backup, FLAG), FIELD(backend, drain, FLAG),
 	       FIELD(backend, vacant, FLAG)),
@@ -194,12 +195,19 @@ static const struct type interface_type = {
 	.shorthand = "name",
 };
 
+static const struct type announce_type = {
+	RECORD(announce),
+	FIELDS(REQUIRED(announce, table, COUNT(1, UNSET - 1))),
+	DEFAULTS(announce, .node = NULL),
+};
+
 const struct type model_type = {
 	RECORD(model),
 	FIELDS(FIELD(model, version, COUNT(1, 1)),
 	       REQUIRED(model, interfaces, LIST_OF(&interface_type, 1, MAX_INTERFACES)),
 	       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)), KEYED("key", model, key_text, TEXT),
 	       FIELD(model, key_file, TEXT), FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),
+	       FIELD(model, announce, &announce_type),
 	       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),
 	       REQUIRED(model, services, LIST_OF(&service_type, 1, MAX_SERVICES))),
 	DEFAULTS(model, .version = 1, .max_flows = 2000000),

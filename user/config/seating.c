@@ -36,7 +36,10 @@ int backend_from_json(struct arena *arena, json_t *settings, struct backend *bac
 	if (!backend->address.label.kind)
 		return refuse(report, "backend %s needs an address",
 			      backend->name ?: "without a name");
-	backend->name = backend->name ?: arena_text(arena, label_text(&backend->address.label));
+
+	struct label socket = backend_socket(backend);
+
+	backend->name = backend->name ?: arena_text(arena, socket_format(&socket).text);
 	return backend->name ? 0 : out_of_memory(report);
 }
 
@@ -118,8 +121,7 @@ static int suitability(const struct backend *newcomer, const struct open_seat *s
 	    old->backup != newcomer->backup)
 		return 0;
 	return FITS | (old->weight == newcomer->weight ? SAME_WEIGHT : 0) |
-	       (seat->keep ? STAYS : 0) |
-	       (label_equal(&old->address.label, &newcomer->address.label) ? SAME_ADDRESS : 0);
+	       (seat->keep ? STAYS : 0) | (same_socket(old, newcomer) ? SAME_ADDRESS : 0);
 }
 
 static bool seat_is_used(const struct seater *seater, const char *name)
@@ -221,6 +223,7 @@ static int close_seat(struct seater *seater, struct open_seat *seat)
 				      (struct target){old.service, CHANGED_VACANT, vacancy.seat});
 	vacancy.name = vacancy.seat;
 	vacancy.address = (struct located){0};
+	vacancy.port = 0;
 	vacancy.drain = false;
 	vacancy.vacant = true;
 	return define(seater, CHANGED_VACANT, &vacancy);

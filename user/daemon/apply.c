@@ -60,11 +60,6 @@ static bool draft_differs(const struct daemon *daemon, const struct draft *draft
 static int draft_model(const struct daemon *daemon, const struct proposal *proposal,
 		       struct draft *draft, struct report *report)
 {
-	if (daemon->file && proposal->file->max_flows != daemon->file->max_flows)
-		return refuse_at(
-			report, node_place(proposal->file->node, "max_flows"),
-			"max_flows cannot change while the program is attached; run `shardlb detach` first, which forgets all flows");
-
 	int error = changes_apply(draft->file, proposal->changes, &draft->model, &draft->changes,
 				  report);
 

@@ -7,7 +7,7 @@
 static const char *const backend_options[] = {
 	"address", "seat",   "weight", "zone",
 	"cell",	   "backup", "drain",  "max-connections-per-second",
-	"forward", NULL};
+	"forward", "port",   NULL};
 
 static json_t *describe_backend(const struct call *call, const struct backend *backend,
 				const struct census *census)
@@ -25,6 +25,8 @@ static json_t *describe_backend(const struct call *call, const struct backend *b
 
 	json_object_set_new(entry, "forward",
 			    json_string(forward_names[backend_forward(call->service, backend)]));
+	json_object_set_new(entry, "port",
+			    backend->port ? json_integer(backend->port) : json_null());
 	json_object_set_new(entry, "share", json_real((double)share / SHARE_NORMAL));
 	json_object_set_new(entry, "max_connections_per_second",
 			    backend->max_connections_per_second
@@ -41,8 +43,9 @@ static json_t *describe_backend(const struct call *call, const struct backend *b
 						agent->max_connections
 							? json_integer(agent->max_connections)
 							: NULL));
-	totals_describe(entry, dataplane_backend_totals(call->daemon->dataplane, member->id));
+	counts_describe(entry, dataplane_backend_counts(call->daemon->dataplane, member->id));
 	json_object_del(entry, "dropped");
+	json_object_del(entry, "over_budget");
 	return entry;
 }
 

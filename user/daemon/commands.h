@@ -29,8 +29,7 @@ void call_note(struct call *call, json_t *note);
  * null. */
 json_t *call_settings(const struct call *call, const char *const *names);
 
-void totals_describe(json_t *object, struct totals totals);
-void counts_describe(json_t *object, struct tenant_counts counts);
+void counts_describe(json_t *object, struct counts counts);
 bool limit_has_ended(const struct limit *limit);
 json_t *limit_describe(const struct service *service, const struct limit *limit);
 

@@ -60,6 +60,7 @@ struct daemon {
 	struct placement *placement;
 	struct release *release;
 	uint64_t fingerprint;
+	struct port_range ports;
 
 	struct member *members[BACKEND_IDS];
 	struct attachment attachments[MAX_INTERFACES];
@@ -121,6 +122,9 @@ enum reachability { REACH_PENDING, REACH_READY, REACH_SILENT, REACH_BROKEN };
 /* Leaves a reason unless it is ready. A silent hop still has a delivery, with its last MAC. */
 enum reachability delivery_find(const struct member *member, struct delivery *delivery,
 				char *reason, size_t size);
+
+/* Tells the data path which ports snat may take. True if they changed. */
+bool ports_update(struct daemon *daemon);
 
 /* Tells the data path which VIPs the host holds too. */
 void vips_update(struct daemon *daemon);

@@ -1,7 +1,8 @@
 /* Works out how frames get to a backend, or says why they cannot. */
 #include "daemon/daemon.h"
+#include "net/ports.h"
 
-static struct label tunnel_source(const struct member *member)
+static struct label source_towards(const struct member *member)
 {
 	for_each(source, member->service->source)
 		if (label_kind(&source->label) == label_kind(&member->path->destination))
@@ -28,7 +29,7 @@ static bool find_fault(const struct member *member, const struct link *link,
 {
 	const struct path *path = member->path;
 	enum forward forward = backend_forward(member->service, member->backend);
-	struct label source = tunnel_source(member);
+	struct label source = source_towards(member);
 
 	if (path->error)
 		return snprintf(reason, size, "no route: %s", strerror(-path->error));
@@ -45,10 +46,14 @@ static bool find_fault(const struct member *member, const struct link *link,
 		return snprintf(reason, size,
 				"it is behind the gateway %s, and forward: l2 needs it on the link",
 				label_text(&path->route.gateway));
-	if (forward != FORWARD_L2 && (!source.kind || !address_is_unicast(&source)))
+	if (forward_has_source(forward) && (!source.kind || !address_is_unicast(&source)))
 		return snprintf(reason, size,
-				"%s has no address for the tunnel to start from; set \"source\"",
-				link->name);
+				"%s has no address for %s to start from; set \"source\"",
+				link->name, forward == FORWARD_SNAT ? "snat" : "the tunnel");
+	if (forward == FORWARD_SNAT && !member->daemon->ports.count)
+		return snprintf(
+			reason, size,
+			"the host's own connections may take any port, which leaves snat none; narrow net.ipv4.ip_local_port_range");
 	if (path_mtu(path, link) <
 	    ETH_MIN_MTU + forward_overhead(forward, label_is_ipv6(&path->destination)))
 		return snprintf(reason, size, "an MTU of %u leaves no room inside the tunnel",
@@ -64,15 +69,16 @@ enum reachability delivery_find(const struct member *member, struct delivery *de
 	const struct hop *hop = path->hop;
 
 	*delivery = (struct delivery){.forward = backend_forward(member->service, member->backend),
-				      .address = path->destination,
-				      .port = member->service->gue_port};
+				      .address = path->destination};
+	delivery->port = delivery->forward == FORWARD_GUE ? member->service->gue_port
+							  : member->backend->port;
 
 	const struct link *port = find_port(member->daemon, link, delivery->vlans);
 
 	if (find_fault(member, link, port, reason, size) || !hop || !link || !port)
 		return REACH_BROKEN;
 	if (hop->neighbour.has_mac) {
-		delivery->source = tunnel_source(member);
+		delivery->source = source_towards(member);
 		delivery->ifindex = port->ifindex;
 		delivery->mtu = path_mtu(path, link);
 		memcpy(delivery->macs, hop->neighbour.mac, ETH_ALEN);
@@ -92,6 +98,15 @@ enum reachability delivery_find(const struct member *member, struct delivery *de
 			 hop->status == HOP_SILENT ? "no answer to" : "waiting on", protocol,
 			 label_text(&hop->neighbour.address), link->name);
 	return hop->status == HOP_SILENT ? REACH_SILENT : REACH_PENDING;
+}
+
+bool ports_update(struct daemon *daemon)
+{
+	struct port_range old = daemon->ports;
+
+	ports_spare(&daemon->ports.first, &daemon->ports.count);
+	dataplane_set_ports(daemon->dataplane, daemon->ports);
+	return memcmp(&old, &daemon->ports, sizeof(old));
 }
 
 void vips_update(struct daemon *daemon)

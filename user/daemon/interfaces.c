@@ -36,7 +36,8 @@ static int attach(struct daemon *daemon, struct attachment *attachment, enum xdp
 static bool checks_via_vip(const struct model *model)
 {
 	for_each(service, model->services)
-		if (service->check.via == VIA_VIP && service_check(service).type != CHECK_NONE)
+		if (service->check.via == VIA_VIP && service_check(service).type != CHECK_NONE &&
+		    service->modes & ~TRANSLATING_MODES)
 			return true;
 	return false;
 }
@@ -86,6 +87,29 @@ static void publish_macs(struct daemon *daemon)
 	dataplane_set_macs(daemon->dataplane, macs, count);
 }
 
+/* A tagged reply is held to the smallest MTU of the VLAN devices on its interface. */
+static void publish_links(struct daemon *daemon)
+{
+	const link_list *links = network_links(daemon->network);
+	struct link_entry entries[MAX_INTERFACES];
+	uint32_t count = 0;
+
+	for_each(link, *links) {
+		if (!interfaces_include(daemon, link->ifindex))
+			continue;
+
+		uint16_t mtu = MIN(link->mtu, UINT16_MAX);
+		struct link_entry *entry = &entries[count++];
+
+		*entry = (struct link_entry){link->ifindex, {0}, {mtu, mtu}};
+		memcpy(entry->mac, link->mac, ETH_ALEN);
+		for_each(vlan, *links)
+			if (vlan->vlan_protocol && vlan->parent == link->ifindex)
+				entry->mtus[1] = MIN(entry->mtus[1], vlan->mtu);
+	}
+	dataplane_set_links(daemon->dataplane, entries, count);
+}
+
 int interfaces_attach(struct daemon *daemon, const struct model *model, struct report *report)
 {
 	struct attachment next[MAX_INTERFACES] = {0};
@@ -120,6 +144,7 @@ int interfaces_attach(struct daemon *daemon, const struct model *model, struct r
 	memcpy(daemon->attachments, next, sizeof(next));
 	daemon->attachment_count = count;
 	publish_macs(daemon);
+	publish_links(daemon);
 	return steer_checks(daemon, model, report)
 		       ?: same ? 0
 			       : dataplane_detach(daemon->dataplane, model, report);
@@ -154,4 +179,5 @@ void interfaces_update(struct daemon *daemon)
 		mend(daemon, &daemon->attachments[i], &report);
 	report_print(&report, "warning: ", stderr);
 	publish_macs(daemon);
+	publish_links(daemon);
 }

@@ -95,9 +95,7 @@ static int start(struct daemon *daemon, struct report *report)
 	error = error
 			?: network_open(daemon->base, on_network_change, daemon, &daemon->network,
 					report);
-	error = error
-			?: dataplane_open(daemon->settings.pin_dir, file->max_flows,
-					  &daemon->dataplane, report);
+	error = error ?: dataplane_open(daemon->settings.pin_dir, &daemon->dataplane, report);
 	if (error)
 		return error;
 
@@ -106,6 +104,7 @@ static int start(struct daemon *daemon, struct report *report)
 	if (!changes)
 		return out_of_memory(report);
 	changes_follow(changes, NULL, file);
+	ports_update(daemon);
 	error = store_key(daemon, file, report)
 			?: daemon_apply(daemon,
 					&(struct proposal){file, changes, false, true, NULL},

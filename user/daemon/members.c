@@ -24,17 +24,21 @@ static void on_steer(void *context, uint8_t protocol, uint16_t port, bool on)
 }
 
 /* True if its check starts anew. */
-static bool member_configure(struct member *member, const struct check *check,
-			     const struct label *vip, uint32_t delay)
+static bool member_configure(struct member *member, struct check check, const struct label *vip,
+			     uint32_t delay)
 {
-	if (vip) {
+	/* NAT's forwarding path ends at the backend's own address and port. */
+	if (forward_translates(backend_forward(member->service, member->backend))) {
+		check.via = VIA_ADDRESS;
+		check.port = member->service->check.port ?: member->backend->port ?: check.port;
+	} else if (vip) {
 		member->vip = *vip;
 		member->vip.kind = endpoint_kind(
-			label_is_ipv6(vip), check->type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
-			htons(check->port));
+			label_is_ipv6(vip), check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
+			htons(check.port));
 	}
 	agent_configure(member->agent, &member->service->agent, delay);
-	return probe_configure(member->probe, check, vip, delay);
+	return probe_configure(member->probe, &check, check.via == VIA_VIP ? vip : NULL, delay);
 }
 
 void members_configure(struct daemon *daemon)
@@ -54,7 +58,7 @@ void members_configure(struct daemon *daemon)
 				continue;
 			member->service = service;
 			member->backend = backend;
-			started += member_configure(member, &check,
+			started += member_configure(member, check,
 						    vips[label_is_ipv6(&backend->address.label)],
 						    started / CHECKS_PER_MILLISECOND);
 		}

@@ -3,17 +3,15 @@
 #include "daemon/commands.h"
 #include "placement/identity.h"
 
-void totals_describe(json_t *object, struct totals totals)
+void counts_describe(json_t *object, struct counts counts)
 {
-	json_object_update_new(object, json_pack("{sI sI sI sI}", "packets", totals.packets,
-						 "bytes", totals.bytes, "flows", totals.flows,
-						 "dropped", totals.dropped));
-}
+	struct totals totals = counts.totals;
 
-void counts_describe(json_t *object, struct tenant_counts counts)
-{
-	totals_describe(object, counts.totals);
-	json_object_set_new(object, "over_budget", json_integer((json_int_t)counts.over_budget));
+	json_object_update_new(
+		object, json_pack("{sI sI sI sI sI sI sI}", "packets", totals.packets, "bytes",
+				  totals.bytes, "flows", totals.flows, "dropped", totals.dropped,
+				  "over_budget", counts.over_budget, "reply_packets",
+				  counts.replies.packets, "reply_bytes", counts.replies.bytes));
 }
 
 static json_t *describe_limits(const struct model *model)
@@ -89,6 +87,25 @@ static void find_problems(const struct daemon *daemon, const struct service *ser
 	}
 }
 
+static void find_exhaustion(const struct daemon *daemon, const struct service *service,
+			    json_t *problems)
+{
+	const struct backend *first = NULL;
+	uint32_t count = 0;
+
+	for_each(backend, service->by_name)
+		if (dataplane_lacks_ports(daemon->dataplane,
+					  member_of(daemon, service, *backend)->id) &&
+		    !count++)
+			first = *backend;
+	if (first)
+		json_array_append_new(
+			problems,
+			json_sprintf(
+				"%s: within the last minute, snat's source ports were exhausted for %s%s; set a wider \"source\" prefix or a shorter \"idle\", or limit the tenant that holds them",
+				service->name, first->name, count > 1 ? " and others" : ""));
+}
+
 static json_t *describe_service(const struct daemon *daemon, const struct service *service,
 				const struct census *census)
 {
@@ -149,6 +166,7 @@ int serve_status(struct call *call)
 	for_each(service, model->services) {
 		json_array_append_new(services, describe_service(daemon, service, census));
 		find_problems(daemon, service, problems);
+		find_exhaustion(daemon, service, problems);
 	}
 
 	if (dataplane_drops(daemon->dataplane, DROP_MERGED))
@@ -157,14 +175,14 @@ int serve_status(struct call *call)
 			json_string(
 				"offloads have merged packets into ones too big to send; run `ethtool -K DEVICE gro off lro off` on each device below the interface, and `ethtool -K PEER tso off gso off` on the peer of a veth"));
 
-	json_t *status =
-		json_pack("{so sb so sI so so so si s{sI si} so}", "warnings", warnings, "healthy",
-			  !json_array_size(problems), "problems", problems, "generation",
-			  dataplane_generation(daemon->dataplane), "fingerprint",
-			  json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
-			  "interfaces", interfaces, "services", services, "tenants",
-			  model->tenants.count, "flows", "tracked", census->total, "max",
-			  model->max_flows, "overrides", changes_list(daemon->changes));
+	json_t *status = json_pack(
+		"{so sb so sI so so so si s{sI si si} so}", "warnings", warnings, "healthy",
+		!json_array_size(problems), "problems", problems, "generation",
+		dataplane_generation(daemon->dataplane), "fingerprint",
+		json_sprintf("%016llx", (unsigned long long)daemon->fingerprint), "interfaces",
+		interfaces, "services", services, "tenants", model->tenants.count, "flows",
+		"tracked", census->total, "max", model->max_flows, "tables", census->tables,
+		"overrides", changes_list(daemon->changes));
 
 	if (json_object_update_new(call->result, status) ||
 	    json_object_set_new(call->result, "limits", describe_limits(model)) ||
@@ -181,7 +199,7 @@ int serve_counters(struct call *call)
 	json_decref(call->result);
 	call->result = json_array();
 	for (size_t i = 1; (text = request_argument(call->request, i)); i++) {
-		struct tenant_counts counts = {0};
+		struct counts counts = {0};
 		struct identity identity;
 
 		if (identify(daemon_model(call->daemon), call->service, text, &identity,

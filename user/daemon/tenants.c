@@ -19,7 +19,7 @@ static json_t *describe_labels(const label_list *labels)
 static json_t *describe_tenant(const struct daemon *daemon, const struct tenant *tenant)
 {
 	json_t *salts = json_object();
-	struct tenant_counts sum = {0};
+	struct counts sum = {0};
 
 	for_each(service, daemon_model(daemon)->services) {
 		release_tenant_counts(daemon->release, service, &(struct identity){.named = tenant},

@@ -63,8 +63,13 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	if (daemon->detached)
 		return;
 	members_ramp(daemon);
-	if (++daemon->ticks % recount_ticks == 0)
+	if (++daemon->ticks % recount_ticks == 0) {
 		recount_flows(daemon);
+		dataplane_shed_stores(daemon->dataplane);
+	}
+	/* No event tells of a change to the sysctl. */
+	if (daemon->ticks % TICKS_PER_SECOND == 0 && ports_update(daemon))
+		members_update(daemon);
 	if (daemon->ticks % TICKS_PER_SECOND == 0 && daemon->ticks >= daemon->tidy_after)
 		drop_ended_limits(daemon);
 }

@@ -3,6 +3,8 @@
 
 #include "dataplane/internal.h"
 
+enum { EXHAUSTION_SHOWN = 60000 };
+
 #define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
@@ -10,7 +12,6 @@ void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
 {
 	struct backend_entry *entry = &dataplane->state->backends[id];
 	const struct label *source = &delivery->source;
-	uint32_t spread = source->kind ? MIN(label_bits(source) - prefix_length(source), 16) : 0;
 	bool ipv6 = label_is_ipv6(&delivery->address);
 	uint32_t room = MIN(delivery->mtu, UINT16_MAX) - forward_overhead(delivery->forward, ipv6);
 	uint64_t first_word;
@@ -20,9 +21,12 @@ void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
 		return;
 	}
 	memcpy(entry->address, delivery->address.words, sizeof(entry->address));
-	memcpy(entry->source, source->words, sizeof(entry->source));
+	if (delivery->forward == FORWARD_SNAT)
+		PUBLISH(entry->source_id, source_id(dataplane->state, source, entry->source_id));
+	else
+		memcpy(entry->source, source->words, sizeof(entry->source));
 	memcpy(entry->hop.vlans, delivery->vlans, sizeof(entry->hop.vlans));
-	entry->source_spread = htons((1U << spread) - 1);
+	entry->source_spread = htons((1U << source_host_bits(source)) - 1);
 	entry->port = htons(delivery->port);
 	entry->ipv6 = ipv6;
 	/* The destination's MAC changes in one write, and the mode after all that it needs. */
@@ -62,6 +66,41 @@ void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint3
 {
 	for (uint32_t i = 0; i < MAX_MACS; i++)
 		PUBLISH(dataplane->state->macs[i], i < count ? macs[i] : 0);
+}
+
+/* An entry keeps its place, so that no reply misses it on the way. */
+void dataplane_set_links(struct dataplane *dataplane, const struct link_entry *links,
+			 uint32_t count)
+{
+	struct link_entry *entries = dataplane->state->links, *end = entries + MAX_INTERFACES;
+	uint32_t placed = 0;
+
+	for (struct link_entry *entry = entries; entry < end; entry++) {
+		uint32_t i = 0;
+
+		while (i < count && links[i].ifindex != entry->ifindex)
+			i++;
+		placed |= 1U << i;
+		*entry = i < count ? links[i] : (struct link_entry){0};
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		while (entries < end && entries->ifindex)
+			entries++;
+		if (entries < end && !(placed & 1U << i))
+			*entries = links[i];
+	}
+}
+
+void dataplane_set_ports(struct dataplane *dataplane, struct port_range range)
+{
+	dataplane->state->port_range = range;
+}
+
+bool dataplane_lacks_ports(const struct dataplane *dataplane, uint16_t id)
+{
+	uint32_t tick = dataplane->state->backend_ports[id].exhausted;
+
+	return tick && tick + milliseconds_to_ticks(EXHAUSTION_SHOWN) >= ticks_now();
 }
 
 void dataplane_set_allowance(struct dataplane *dataplane, uint16_t id, struct allowance allowance)

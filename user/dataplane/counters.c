@@ -24,7 +24,8 @@ uint64_t dataplane_drops(const struct dataplane *dataplane, enum drop reason)
 {
 	uint64_t sum = 0;
 
-	for_each_cpu(cpu, dataplane) sum += cpu->drops[reason];
+	for_each_cpu(cpu, dataplane)
+		sum += cpu->drops[reason];
 	return sum;
 }
 
@@ -32,52 +33,59 @@ uint64_t dataplane_events(const struct dataplane *dataplane, enum event_counter 
 {
 	uint64_t sum = 0;
 
-	for_each_cpu(cpu, dataplane) sum += cpu->events[event];
+	for_each_cpu(cpu, dataplane)
+		sum += cpu->events[event];
 	return sum;
 }
 
-struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16_t id)
+struct counts dataplane_backend_counts(const struct dataplane *dataplane, uint16_t id)
 {
-	struct totals sum = dataplane->state->backend_totals[id];
+	struct counts counts = {dataplane->state->backend_totals[id],
+				dataplane->state->backend_replies[id], 0};
 
-	for_each_cpu(cpu, dataplane) add_tally(&sum, cpu->backends[id % BACKEND_TALLIES], id);
-	return sum;
+	for_each_cpu(cpu, dataplane) {
+		add_tally(&counts.totals, cpu->backends[id % BACKEND_TALLIES], id);
+		add_tally(&counts.replies, cpu->backend_replies[id % BACKEND_TALLIES], id);
+	}
+	return counts;
 }
 
-/* The tenant's totals or meter; NULL if the service has no such row. */
-static void *tenant_row(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
-			bool meter)
+/* The tenant's totals or meter in one of its service's extents; NULL if that has no such row. */
+static void *tenant_row(const struct dataplane *dataplane, const struct service_entry *service,
+			struct extent extent, uint32_t tenant)
 {
-	const struct service_entry *entry = &live_root(dataplane)->services[service];
-	struct extent extent = meter ? entry->meters : entry->totals;
-	uint32_t index = tenant_totals_index(entry->slots, tenant);
+	uint32_t index = tenant_totals_index(service->slots, tenant);
 
 	return index / PAGE_TOTALS < extent.pages
 		       ? (struct totals *)extent_memory(dataplane, extent) + index
 		       : NULL;
 }
 
-static void add_counts(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
-		       struct tenant_counts *counts)
+static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t tenant,
+		       struct counts *counts)
 {
-	const struct totals *totals = tenant_row(dataplane, service, tenant, false);
-	const struct meter *meter = tenant_row(dataplane, service, tenant, true);
+	const struct service_entry *service = &live_root(dataplane)->services[id];
+	const struct totals *totals = tenant_row(dataplane, service, service->totals, tenant);
+	const struct totals *replies = tenant_row(dataplane, service, service->replies, tenant);
+	const struct meter *meter = tenant_row(dataplane, service, service->meters, tenant);
+	uint32_t index = tenant_tally_index(id, tenant), owner = tenant_owner(id, tenant);
 
 	if (totals)
 		totals_add(&counts->totals, totals);
+	if (replies)
+		totals_add(&counts->replies, replies);
 	counts->over_budget += meter ? meter->over : 0;
-	for_each_cpu(cpu, dataplane)
-	{
-		struct tally tally = cpu->tenants[tenant_tally_index(service, tenant)];
+	for_each_cpu(cpu, dataplane) {
+		struct tally tally = cpu->tenants[index];
 
-		add_tally(&counts->totals, tally, tenant_owner(service, tenant));
-		counts->over_budget +=
-			tally.owner == tenant_owner(service, tenant) ? tally.over : 0;
+		add_tally(&counts->totals, tally, owner);
+		add_tally(&counts->replies, cpu->tenant_replies[index % REPLY_TALLIES], owner);
+		counts->over_budget += tally.owner == owner ? tally.over : 0;
 	}
 }
 
 void release_tenant_counts(const struct release *release, const struct service *service,
-			   const struct identity *tenant, struct tenant_counts *counts)
+			   const struct identity *tenant, struct counts *counts)
 {
 	const struct model *model = release->placement->model;
 	const struct limit *limit =
@@ -95,16 +103,19 @@ void release_tenant_counts(const struct release *release, const struct service *
 }
 
 /* The data path may be giving a tally to a new owner at this very moment, hence the swaps. */
-static void disown_tallies(struct cpu_counters *cpu, const struct rosters *rosters)
+static void disown_backends(struct tally *tallies, const struct rosters *rosters)
 {
-	for (struct tally *tally = cpu->backends; tally < cpu->backends + BACKEND_TALLIES;
-	     tally++) {
+	for (struct tally *tally = tallies; tally < tallies + BACKEND_TALLIES; tally++) {
 		uint32_t owner = tally->owner;
 
 		if (rosters->backends[owner] == ID_RETIRED)
 			__sync_bool_compare_and_swap(&tally->owner, owner, 0);
 	}
-	for (struct tally *tally = cpu->tenants; tally < cpu->tenants + TENANT_TALLIES; tally++) {
+}
+
+static void disown_tenants(struct tally *tallies, uint32_t count, const struct rosters *rosters)
+{
+	for (struct tally *tally = tallies; tally < tallies + count; tally++) {
 		uint32_t owner = tally->owner;
 
 		if (rosters->services[owner >> TENANT_BITS] == ID_RETIRED ||
@@ -113,24 +124,39 @@ static void disown_tallies(struct cpu_counters *cpu, const struct rosters *roste
 	}
 }
 
+static void clear_rows(const struct dataplane *dataplane, const struct service_entry *service,
+		       uint32_t tenant)
+{
+	const struct extent extents[] = {service->totals, service->meters, service->replies};
+
+	for (size_t i = 0; i < ARRAY_SIZE(extents); i++) {
+		void *row = tenant_row(dataplane, service, extents[i], tenant);
+
+		if (row)
+			memset(row, 0, sizeof(struct totals));
+	}
+}
+
 void counters_forget_retired(struct dataplane *dataplane)
 {
 	const struct rosters *rosters = dataplane->rosters;
+	struct state *state = dataplane->state;
 
-	for_each_cpu(cpu, dataplane) disown_tallies(cpu, rosters);
-	for (uint32_t id = 1; id < BACKEND_IDS; id++)
-		if (rosters->backends[id] == ID_RETIRED)
-			dataplane->state->backend_totals[id] = (struct totals){0};
-	for (uint32_t id = 1; id < TENANT_IDS; id++) {
-		for (uint32_t service = 1;
-		     rosters->tenants[id] == ID_RETIRED && service < SERVICE_IDS; service++) {
-			for (int meter = 0; meter < 2; meter++) {
-				void *row =
-					tenant_row(dataplane, service, TENANT_NAMED | id, meter);
-
-				if (row)
-					memset(row, 0, sizeof(struct totals));
-			}
-		}
+	for_each_cpu(cpu, dataplane) {
+		disown_backends(cpu->backends, rosters);
+		disown_backends(cpu->backend_replies, rosters);
+		disown_tenants(cpu->tenants, TENANT_TALLIES, rosters);
+		disown_tenants(cpu->tenant_replies, REPLY_TALLIES, rosters);
 	}
+	for (uint32_t id = 1; id < BACKEND_IDS; id++) {
+		if (rosters->backends[id] != ID_RETIRED)
+			continue;
+		state->backend_totals[id] = state->backend_replies[id] = (struct totals){0};
+		state->backend_ports[id].exhausted = 0;
+	}
+	for (uint32_t id = 1; id < TENANT_IDS; id++)
+		for (uint32_t service = 1;
+		     rosters->tenants[id] == ID_RETIRED && service < SERVICE_IDS; service++)
+			clear_rows(dataplane, &live_root(dataplane)->services[service],
+				   TENANT_NAMED | id);
 }

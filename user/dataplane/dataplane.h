@@ -6,8 +6,7 @@
 struct dataplane;
 
 /* Adopts the maps that are pinned in the directory, or creates them, and locks it. */
-int dataplane_open(const char *pin_dir, uint32_t max_flows, struct dataplane **dataplane,
-		   struct report *report);
+int dataplane_open(const char *pin_dir, struct dataplane **dataplane, struct report *report);
 void dataplane_close(struct dataplane *dataplane);
 
 /* 0 until a model has been published in these maps. */
@@ -26,14 +25,15 @@ void dataplane_commit(struct release *release);
 void release_free(struct release *release);
 DEFINE_CLEANUP(struct release, release_free)
 
-/* A backend keeps its id for as long as its address stays in its service. 0: a vacant seat. */
+/* A backend keeps its id for as long as its address and port stay in its service. 0: a vacant seat.
+ */
 uint16_t release_backend_id(const struct release *release, const struct service *service,
 			    const struct backend *backend);
 
 /* How to reach a backend. */
 struct delivery {
 	enum forward forward;
-	struct label address, source; /* source: a prefix, for tunnels */
+	struct label address, source; /* source: a prefix, for tunnels and snat */
 	uint32_t ifindex, mtu;
 	uint16_t port, vlans[MAX_VLANS];
 	uint8_t macs[12];
@@ -69,27 +69,37 @@ void dataplane_set_held(struct dataplane *dataplane, const struct label *listen,
 /* Frames for any other MAC address pass. */
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);
 
+/* For NAT: the interfaces by which replies may go back, and the source ports that snat may take. */
+void dataplane_set_links(struct dataplane *dataplane, const struct link_entry *links,
+			 uint32_t count);
+void dataplane_set_ports(struct dataplane *dataplane, struct port_range range);
+/* Whether a flow has found no port for this backend within the last minute. */
+bool dataplane_lacks_ports(const struct dataplane *dataplane, uint16_t id);
+
 /* Counters, summed over the CPUs. */
 uint64_t dataplane_drops(const struct dataplane *dataplane, enum drop reason);
 uint64_t dataplane_events(const struct dataplane *dataplane, enum event_counter event);
-struct totals dataplane_backend_totals(const struct dataplane *dataplane, uint16_t id);
 
-struct tenant_counts {
-	struct totals totals;
-	uint64_t over_budget; /* packets, dropped or only observed */
+struct counts {
+	struct totals totals, replies;
+	uint64_t over_budget; /* a tenant's packets, dropped or only observed */
 };
+
+struct counts dataplane_backend_counts(const struct dataplane *dataplane, uint16_t id);
 
 /* Adds to `counts`. */
 void release_tenant_counts(const struct release *release, const struct service *service,
-			   const struct identity *tenant, struct tenant_counts *counts);
+			   const struct identity *tenant, struct counts *counts);
 
 /* Counts the live entries, and each backend id's open flows, by reading the whole table. */
 struct census {
 	uint64_t total;
-	uint32_t flows[BACKEND_IDS];
+	uint32_t tables, flows[BACKEND_IDS];
 };
 
 void dataplane_census(const struct dataplane *dataplane, struct census *census);
+/* Frees the tables of an earlier max_flows that have no flows left. */
+void dataplane_shed_stores(struct dataplane *dataplane);
 
 /*
  * Puts this build's program on the interface, in place of any earlier one that uses these maps,

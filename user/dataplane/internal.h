@@ -1,13 +1,12 @@
 /* What the files of this part share. */
 #pragma once
 #include "dataplane/dataplane.h"
-#include "flows.h"
 
 #define PROGRAM_NAME "shardlb"
 #define STATE_MAP_NAME "shardlb_state"
 
 /* The state comes last: once it is pinned, all are. */
-enum map { MAP_FLOWS, MAP_COUNTERS, MAP_ROSTERS, MAP_SEGMENTS, MAP_STATE, MAPS };
+enum map { MAP_COUNTERS, MAP_ROSTERS, MAP_SEGMENTS, MAP_STATE, MAPS };
 
 struct mapping {
 	void *memory;
@@ -19,9 +18,8 @@ struct dataplane {
 	struct mapping mappings[MAPS], segments[SEGMENT_IDS];
 	struct state *state;
 	struct rosters *rosters;
-	struct flow_page *flows;
 	struct cpu_counters *cpus;
-	uint32_t flow_pages, cpu_count, state_id;
+	uint32_t cpu_count, state_id;
 };
 
 /* Lists run parallel to the model's; `backends` holds those of all services in turn. */
@@ -36,7 +34,7 @@ struct release {
 	uint64_t *lineages;
 	uint32_t *first_backend;
 	uint32_t *first_limit; /* in `tenants`, where each service's limits follow the named ones */
-	uint32_t new_segment;  /* 0 once committed, or if there is none */
+	bool committed;
 };
 
 static inline struct root *live_root(const struct dataplane *dataplane)
@@ -84,7 +82,10 @@ int segments_place(struct release *release, const struct content *contents, uint
 		   struct report *report);
 /* Waits out the packets that saw the old root, then frees what only that root used. */
 void segments_settle(struct dataplane *dataplane);
-void segment_remove(struct dataplane *dataplane, uint32_t id);
+/* Frees all that the live root does not use. */
+void segments_sweep(struct dataplane *dataplane);
+/* Of zeros. Returns its id. */
+int segment_add(struct dataplane *dataplane, uint32_t pages);
 /* An extent without pages if the root has no such content. */
 struct extent catalog_find(const struct root *root, uint64_t digest);
 void *extent_memory(const struct dataplane *dataplane, struct extent extent);
@@ -148,7 +149,26 @@ const char *program_explain(int error);
 /* egress.c */
 void egress_detach(uint32_t ifindex);
 
+/* stores.c */
+/* Writes the idle root's stores, with a first one that suits the model. */
+int stores_place(struct release *release, struct report *report);
+
+#define for_each_store(store, root)                \
+	for (struct store *store = (root)->stores; \
+	     store < (root)->stores + MAX_STORES && store->pages; store++)
+
+/* sources.c */
+/* How many bits of the prefix's addresses vary by flow. */
+static inline uint32_t source_host_bits(const struct label *prefix)
+{
+	return prefix->kind ? MIN(label_bits(prefix) - prefix_length(prefix), 16) : 0;
+}
+
+/* Finds or adds the prefix. `last` is a guess. */
+uint32_t source_id(struct state *state, const struct label *prefix, uint32_t last);
+
 /* flows.c */
+bool store_is_empty(const struct dataplane *dataplane, const struct store *store);
 void flows_forget_retired(struct dataplane *dataplane);
 
 /* counters.c */

@@ -10,7 +10,7 @@
 #include "dataplane/internal.h"
 #include "util/file.h"
 
-static const char *const pin_names[MAPS] = {"flows", "counters", "rosters", "segments", "state"};
+static const char *const pin_names[MAPS] = {"counters", "rosters", "segments", "state"};
 
 struct pin_path {
 	char text[PATH_MAX];
@@ -78,9 +78,6 @@ static int create_array(const char *name, uint32_t value_size, uint32_t count)
 static int create_map(const struct dataplane *dataplane, enum map map)
 {
 	switch (map) {
-	case MAP_FLOWS:
-		return create_array("shardlb_flows", sizeof(struct flow_page),
-				    dataplane->flow_pages);
 	case MAP_COUNTERS:
 		return create_array("shardlb_counts", sizeof(struct cpu_counters),
 				    dataplane->cpu_count);
@@ -122,7 +119,6 @@ static int open_maps(struct dataplane *dataplane, const char *pin_dir, bool adop
 	}
 	dataplane->state = dataplane->mappings[MAP_STATE].memory;
 	dataplane->rosters = dataplane->mappings[MAP_ROSTERS].memory;
-	dataplane->flows = dataplane->mappings[MAP_FLOWS].memory;
 	dataplane->cpus = dataplane->mappings[MAP_COUNTERS].memory;
 	dataplane->state_id = map_id(dataplane->fds[MAP_STATE]);
 	return 0;
@@ -139,12 +135,6 @@ static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct r
 		return refuse(
 			report,
 			"the maps in %s have a layout that this release cannot read; `shardlb detach` removes them",
-			pin_dir);
-	if (dataplane->mappings[MAP_FLOWS].bytes !=
-	    dataplane->flow_pages * sizeof(struct flow_page))
-		return refuse(
-			report,
-			"max_flows differs from that of the flow table in %s; set it back, or run `shardlb detach` first, which forgets all flows",
 			pin_dir);
 	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
 	error = segments_adopt(dataplane);
@@ -188,8 +178,7 @@ static int make_pin_dir(const char *pin_dir, char *resolved, struct report *repo
 
 DEFINE_CLEANUP(struct dataplane, dataplane_close)
 
-int dataplane_open(const char *pin_dir, uint32_t max_flows, struct dataplane **out,
-		   struct report *report)
+int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *report)
 {
 	char resolved[PATH_MAX];
 	int cpus = libbpf_num_possible_cpus();
@@ -205,9 +194,6 @@ int dataplane_open(const char *pin_dir, uint32_t max_flows, struct dataplane **o
 		return out_of_memory(report);
 	memset(dataplane->fds, -1, sizeof(dataplane->fds));
 	dataplane->cpu_count = cpus;
-	/* At 2.2 entries a flow, a table that holds max_flows still has room for nearly any other.
-	 */
-	dataplane->flow_pages = howmany(max_flows * 11ULL / 5, FLOW_PAGE_ENTRIES);
 	dataplane->lock = directory_lock(resolved, report);
 	if (dataplane->lock < 0)
 		return dataplane->lock;

@@ -71,13 +71,11 @@ struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program
 	CLEANUP(program_close) struct shardlb_bpf *skeleton = shardlb_bpf__open();
 
 	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
-	    bpf_map__reuse_fd(skeleton->maps.flows, dataplane->fds[MAP_FLOWS]) ||
 	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
 	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
 		return NULL;
 	bpf_program__set_autoload(skeleton->progs.shardlb, program != PROGRAM_CHECKS);
 	bpf_program__set_autoload(skeleton->progs.shardlb_probe, program == PROGRAM_CHECKS);
-	skeleton->rodata->flow_pages = dataplane->flow_pages;
 	skeleton->rodata->jiffy_nanoseconds = jiffy_nanoseconds();
 	skeleton->rodata->generic_mode = program == PROGRAM_GENERIC;
 	skeleton->rodata->redirects_buffers = redirects_buffers();

@@ -91,6 +91,14 @@ static struct content meters_content(const struct writer *writer, const struct s
 				budgets_of(writer, service)->by_id ? totals.bytes : 0, NULL, NULL};
 }
 
+static struct content replies_content(const struct writer *writer, const struct service *service)
+{
+	struct content totals = totals_content(writer, service);
+
+	return (struct content){combine("replies", totals.digest, 0),
+				service_translates(service) ? totals.bytes : 0, NULL, NULL};
+}
+
 static size_t budgets_bytes(const struct release *release)
 {
 	return (release->tenants.highest + 1) * sizeof(uint16_t);
@@ -137,7 +145,7 @@ static int store_tables(const struct writer *writer, struct report *report)
 	size_t most = 1, count = 0;
 
 	for_each(service, writer->model->services)
-		most += 5 + 2 * service->cells.count;
+		most += 6 + 2 * service->cells.count;
 
 	CLEANUP(free) struct content *contents = zeroed(most, sizeof(*contents));
 
@@ -152,6 +160,7 @@ static int store_tables(const struct writer *writer, struct report *report)
 		contents[count++] = named_content(writer, tables->named);
 		contents[count++] = totals_content(writer, service);
 		contents[count++] = meters_content(writer, service);
+		contents[count++] = replies_content(writer, service);
 		contents[count++] = budgets_content(writer, service);
 		for (uint32_t i = 0; i < 2 * service->cells.count; i++)
 			contents[count++] = table_content(tables->ranks[i / 2][i % 2]);
@@ -223,6 +232,7 @@ static void write_service(struct writer *writer, const struct service *service, 
 			  tables->named->shift},
 		.totals = catalog_find(root, totals_content(writer, service).digest),
 		.meters = catalog_find(root, meters_content(writer, service).digest),
+		.replies = catalog_find(root, replies_content(writer, service).digest),
 		.budgets = catalog_find(root, budgets_content(writer, service).digest),
 		.budget = budgets_of(writer, service)->anonymous,
 		.limits_anonymous = budgets_of(writer, service)->limits_anonymous,
@@ -390,7 +400,8 @@ int dataplane_prepare(struct dataplane *dataplane, const struct placement *place
 									       digest_end(&digest)};
 
 	writer.claims = claims_identity(&writer);
-	error = write_budgets(&writer, report) ?: store_tables(&writer, report) ?: write_root(&writer, report);
+	error = write_budgets(&writer, report) ?: store_tables(&writer, report);
+	error = error ?: stores_place(release, report) ?: write_root(&writer, report);
 	if (!error)
 		*out = TAKE(release);
 	return error;
@@ -403,7 +414,7 @@ void dataplane_commit(struct release *release)
 
 	rosters_claim(release);
 	__atomic_store_n(&state->live, !state->live, __ATOMIC_SEQ_CST);
-	release->new_segment = 0;
+	release->committed = true;
 	segments_settle(release->dataplane);
 	rosters_retire(release);
 }
@@ -412,8 +423,8 @@ void release_free(struct release *release)
 {
 	if (!release)
 		return;
-	if (release->new_segment)
-		segment_remove(release->dataplane, release->new_segment);
+	if (!release->committed)
+		segments_sweep(release->dataplane);
 	enrolment_free(&release->services);
 	enrolment_free(&release->backends);
 	enrolment_free(&release->tenants);

@@ -127,13 +127,16 @@ static int list_identities(struct release *release)
 		services->identities[services->count++] =
 			identity_of(release->lineages[service - model->services.at],
 				    &service->identify.slots, sizeof(uint32_t));
-		for_each(backend, service->backends)
+		for_each(backend, service->backends) {
+			struct label socket = backend_socket(backend);
+
 			backends->identities[backends->count++] =
 				backend->vacant
 					? ID_FREE
 					: identity_of(
 						  release->lineages[service - model->services.at],
-						  &backend->address.label, sizeof(struct label));
+						  &socket, sizeof(socket));
+		}
 	}
 	for_each(tenant, model->tenants)
 		release->tenants.identities[release->tenants.count++] = name_digest(tenant->name);

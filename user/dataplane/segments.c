@@ -56,7 +56,7 @@ int segments_adopt(struct dataplane *dataplane)
 	return 0;
 }
 
-void segment_remove(struct dataplane *dataplane, uint32_t id)
+static void segment_remove(struct dataplane *dataplane, uint32_t id)
 {
 	bpf_map_delete_elem(dataplane->fds[MAP_SEGMENTS], &id);
 	dataplane->rosters->segments[id] = 0;
@@ -109,40 +109,45 @@ static int list_contents(struct dataplane *dataplane, const struct content *cont
 	return 0;
 }
 
-static int add_segment(struct release *release, const struct content **listed)
+int segment_add(struct dataplane *dataplane, uint32_t pages)
 {
-	struct dataplane *dataplane = release->dataplane;
-	struct root *root = idle_root(dataplane);
-	uint32_t id = BARRIER_SEGMENT + 1, pages = 0;
+	uint32_t id = BARRIER_SEGMENT + 1;
 
 	while (id < SEGMENT_IDS - 1 && dataplane->segments[id].memory)
 		id++;
-	for (uint32_t i = 0; i < root->extents; i++) {
-		struct extent *extent = &root->catalog[i].extent;
-
-		if (!extent->segment) {
-			*extent = (struct extent){id, pages, extent->pages};
-			pages += extent->pages;
-		}
-	}
-	if (!pages)
-		return 0;
 
 	CLEANUP(close) int fd = create_segment(pages);
 	int error = fd < 0 ? fd : map_memory(fd, &dataplane->segments[id]);
 
 	if (error)
 		return error;
-	release->new_segment = id;
 	dataplane->rosters->segments[id] = map_id(fd);
-	for (uint32_t i = 0; i < root->extents; i++) {
-		struct extent extent = root->catalog[i].extent;
+	return bpf_map_update_elem(dataplane->fds[MAP_SEGMENTS], &id, &fd, 0) ?: (int)id;
+}
 
-		if (extent.segment == id && listed[i]->fill)
+static int place_new(struct release *release, const struct content **listed)
+{
+	struct dataplane *dataplane = release->dataplane;
+	struct root *root = idle_root(dataplane);
+	uint32_t pages = 0;
+
+	for (uint32_t i = 0; i < root->extents; i++)
+		pages += root->catalog[i].extent.segment ? 0 : root->catalog[i].extent.pages;
+
+	int id = pages ? segment_add(dataplane, pages) : 0;
+
+	for (uint32_t i = 0, first = 0; id > 0 && i < root->extents; i++) {
+		struct extent *extent = &root->catalog[i].extent;
+
+		if (extent->segment)
+			continue;
+		*extent = (struct extent){id, first, extent->pages};
+		first += extent->pages;
+		if (listed[i]->fill)
 			listed[i]->fill(release, listed[i]->source,
-					extent_memory(dataplane, extent), extent.pages);
+					extent_memory(dataplane, *extent), extent->pages);
 	}
-	return bpf_map_update_elem(dataplane->fds[MAP_SEGMENTS], &id, &fd, 0);
+	return MIN(id, 0);
 }
 
 int segments_place(struct release *release, const struct content *contents, uint32_t count,
@@ -151,7 +156,7 @@ int segments_place(struct release *release, const struct content *contents, uint
 	CLEANUP(free) const struct content **listed = zeroed(count, sizeof(void *));
 	int error = !listed ? -ENOMEM
 			    : list_contents(release->dataplane, contents, count, listed)
-				      ?: add_segment(release, listed);
+				      ?: place_new(release, listed);
 
 	return error ? fail(report, error, "cannot store the shard tables") : 0;
 }
@@ -174,21 +179,31 @@ static void carry_counters(const struct dataplane *dataplane, struct extent from
 			__sync_fetch_and_add(&new[i], old[i]);
 }
 
+void segments_sweep(struct dataplane *dataplane)
+{
+	struct root *root = live_root(dataplane);
+	bool used[SEGMENT_IDS] = {0};
+
+	for (uint32_t i = 0; i < root->extents; i++)
+		used[root->catalog[i].extent.segment] = true;
+	for_each_store(store, root)
+		used[store->flows] = used[store->nat] = true;
+	for (uint32_t id = 0; id < SEGMENT_IDS; id++)
+		if (dataplane->segments[id].memory && !used[id])
+			segment_remove(dataplane, id);
+}
+
 void segments_settle(struct dataplane *dataplane)
 {
 	const struct root *root = live_root(dataplane);
-	bool used[SEGMENT_IDS] = {0};
 
 	wait_for_packets(dataplane);
 	for (uint32_t i = 0; i < root->extents; i++) {
 		const struct catalog_entry *entry = &root->catalog[i];
 		struct extent old = catalog_find(idle_root(dataplane), entry->digest);
 
-		used[entry->extent.segment] = true;
 		if (entry->counters && old.pages && old.segment != entry->extent.segment)
 			carry_counters(dataplane, old, entry->extent);
 	}
-	for (uint32_t id = 0; id < SEGMENT_IDS; id++)
-		if (dataplane->segments[id].memory && !used[id])
-			segment_remove(dataplane, id);
+	segments_sweep(dataplane);
 }

@@ -331,8 +331,11 @@ uint64_t placement_fingerprint(const struct placement *placement)
 		digest_number(&digest, identify_digest(model, service));
 		digest_number(&digest, placement_of(placement, service)->anonymous->digest);
 		digest_number(&digest, placement_of(placement, service)->named->digest);
-		for_each(backend, service->backends)
-			digest_bytes(&digest, &backend->address.label, sizeof(struct label));
+		for_each(backend, service->backends) {
+			struct label socket = backend_socket(backend);
+
+			digest_bytes(&digest, &socket, sizeof(socket));
+		}
 	}
 	return digest_end(&digest);
 }

@@ -1,0 +1,173 @@
+/* NAT's tables: a flow's binding, and the slot by which its replies find it. */
+#pragma once
+#include "flow.h"
+
+/* The ends of a packet. */
+struct tuple {
+	struct label source, destination;
+};
+
+INLINE struct binding *binding_at(const struct store *store, __u32 index)
+{
+	union page *page = store->nat ? segment_page(store->nat, index / PAGE_BINDINGS) : NULL;
+
+	return page ? &page->bindings[within(index, PAGE_BINDINGS)] : NULL;
+}
+
+/* Whether the binding was made for the flow with this id, and for its present backend. */
+INLINE bool binding_serves(const struct binding *binding, __u64 id)
+{
+	return binding->mark == id >> 32 && binding->backend == (__u16)id && binding->backend;
+}
+
+INLINE __u32 binding_kind(const struct binding *binding, bool ipv6, __be16 port)
+{
+	return endpoint_kind(ipv6, binding->udp ? IPPROTO_UDP : IPPROTO_TCP, port);
+}
+
+INLINE const struct source_entry *source_of(const struct binding *binding)
+{
+	return ANCHOR(&state.sources[within(binding->source, SOURCE_IDS)]);
+}
+
+/* The ends of a reply as the backend sends it. */
+INLINE void backend_tuple(const struct binding *binding, struct tuple *tuple)
+{
+	const struct backend_entry *backend = ANCHOR(&state.backends[binding->backend]);
+	bool ipv6 = backend->ipv6;
+
+	copy_address(tuple->source.words, backend->address);
+	tuple->source.kind = binding_kind(binding, ipv6, backend->port ?: binding->vip_port);
+	if (!binding->source) {
+		copy_address(tuple->destination.words, binding->client);
+		tuple->destination.kind = binding_kind(binding, ipv6, binding->client_port);
+		return;
+	}
+	copy_address(tuple->destination.words, source_of(binding)->words);
+	if (ipv6)
+		tuple->destination.words[3] |= (__u32)binding->host << 16;
+	else
+		tuple->destination.words[0] |= (__u32)binding->host << 16;
+	tuple->destination.kind = binding_kind(binding, ipv6, binding->port);
+}
+
+/* The hash that a packet with the ends of backend_tuple() has, without room for those. */
+GLOBAL __u64 reply_hash(const struct binding *binding)
+{
+	if (!binding)
+		return 0;
+
+	const struct backend_entry *backend = ANCHOR(&state.backends[binding->backend]);
+	const struct source_entry *source = source_of(binding);
+	const struct label_key *key = ANCHOR(&state.flow_key.source);
+	bool ipv6 = backend->ipv6;
+	__u64 sum = key->kind * binding_kind(binding, ipv6, backend->port ?: binding->vip_port);
+
+	for (int i = 0; i < 4; i++)
+		sum = opaque(sum + key->words[i] * backend->address[i]);
+	key = ANCHOR(&state.flow_key.destination);
+	if (!binding->source) {
+		for (int i = 0; i < 4; i++)
+			sum = opaque(sum + key->words[i] * binding->client[i]);
+		return mix(sum + key->kind * binding_kind(binding, ipv6, binding->client_port));
+	}
+	for (int i = 0; i < 4; i++)
+		sum = opaque(sum + key->words[i] * source->words[i]);
+	sum += (ipv6 ? key->words[3] : key->words[0]) * ((__u32)binding->host << 16);
+	return mix(sum + key->kind * binding_kind(binding, ipv6, binding->port));
+}
+
+INLINE __u32 slot_fingerprint(__u64 hash)
+{
+	return (__u32)(hash >> 8) | 1;
+}
+
+INLINE __u64 *slot_line(const struct store *store, __u64 hash)
+{
+	union page *page = store->nat ? segment_page(store->nat, store->pages * BINDING_PAGES +
+									 scale(hash, store->pages))
+				      : NULL;
+
+	return page ? page->lines[within(hash, PAGE_LINES)] : NULL;
+}
+
+/* The ways with the hash's fingerprint, a bit each. */
+INLINE __u64 slot_ways(const __u64 *line, __u64 hash)
+{
+	__u64 ways = 0;
+
+#pragma unroll
+	for (int way = 0; way < SLOT_WAYS; way++)
+		ways |= below(READ_ONCE(line[way]) >> 32 ^ slot_fingerprint(hash), 1) << way;
+	return ways;
+}
+
+INLINE __u64 *first_slot(__u64 *line, __u64 ways)
+{
+	__u64 high = below(ways & 15, 1) * 4;
+
+	return &line[within(high + ways_first(ways >> high & 15), SLOT_WAYS)];
+}
+
+/* 0 if there is none for the hash. */
+INLINE __u64 slot_find(const struct store *store, __u64 hash)
+{
+	__u64 *line = slot_line(store, hash), ways = line ? slot_ways(line, hash) : 0;
+
+	return line && ways ? READ_ONCE(*first_slot(line, ways)) : 0;
+}
+
+/* Whether the slot leads to a live flow whose replies still need it. */
+GLOBAL int slot_is_held(const struct store *store, __u64 slot, __u32 now)
+{
+	const struct binding *binding = store && slot ? binding_at(store, slot) : NULL;
+
+	if (!store || !binding || slot_fingerprint(reply_hash(binding)) != slot >> 32)
+		return false;
+
+	const struct flow *flow = flow_at(store, slot);
+
+	return flow && binding_serves(binding, READ_ONCE(flow->id)) &&
+	       life_expires(READ_ONCE(flow->life)) >= now;
+}
+
+/*
+ * Leads replies with this hash to the packet's flow, whose binding must already give that hash.
+ * False if they belong to another live flow, unless `evict`, or if the line is full.
+ */
+GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
+{
+	if (!packet)
+		return false;
+
+	__u64 *line = slot_line(packet_store(packet), hash);
+	__u64 wanted = (__u64)slot_fingerprint(hash) << 32 | packet_index(packet);
+
+	if (!line)
+		return false;
+
+	__u64 ways = slot_ways(line, hash);
+
+	if (ways) {
+		__u64 *slot = first_slot(line, ways), seen = READ_ONCE(*slot);
+
+		return seen == wanted ||
+		       ((evict || !slot_is_held(packet_store(packet), seen, packet->now)) &&
+			__sync_val_compare_and_swap(slot, seen, wanted) == seen);
+	}
+#pragma nounroll
+	for (int i = 0; i < SLOT_WAYS; i++) {
+		__u64 *slot = &line[within((hash >> 6) + i, SLOT_WAYS)], seen = READ_ONCE(*slot);
+
+		if (slot_is_held(packet_store(packet), seen, packet->now) ||
+		    __sync_val_compare_and_swap(slot, seen, wanted) != seen)
+			continue;
+		/* Of two CPUs that claim one tuple in different ways, at least one sees both. */
+		ways = slot_ways(line, hash);
+		if (!(ways & (ways - 1)))
+			return true;
+		__sync_val_compare_and_swap(slot, wanted, 0);
+		break;
+	}
+	return false;
+}
