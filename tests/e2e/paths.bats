@@ -11,12 +11,12 @@ setup() {
 	lab_up
 }
 
-# prepare_mixed [SETTING...]: each mode, and each family of tunnel.
+# Each mode, and each family of tunnel.
 prepare_mixed() {
 	lab_add_machines 1 w1
 	lab_add_machines 3 w2 w3
 	configure eth0
-	service api 1 "shard: {size: 1}" "$@"
+	service api 1 "shard: {size: 1}"
 	backends 10.1.1. w1
 	SETTINGS="forward: ipip" backends 10.3.1. w2
 	SETTINGS="forward: gue" backends fd00:3::1: w3

@@ -12,7 +12,7 @@ carries_bulk() {
 	local kind
 
 	for kind in upload download; do
-		lab_tenants "$1" 1 | ask $kind "$2" 1 --size $BULK
+		lab_tenants "$1" 1 | ask $kind "$2" 1 --size "$BULK"
 	done
 }
 

@@ -1,4 +1,4 @@
-"""`backend setup` from a file with no key. tests/e2e and tests/guest send traffic to its results."""
+"""`backend setup` from a file with no key. The e2e and guest tests send traffic to its results."""
 import json
 import subprocess
 
