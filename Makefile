@@ -3,7 +3,8 @@ BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium gmp openssl
+PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium gmp openssl \
+	libcap-ng
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

@@ -144,7 +144,7 @@ INLINE __u32 weigh(const struct ballot *ballot, const union page *page, __u32 fi
 		   bool whole)
 {
 	/* Opaque, or the verifier would follow the loop anew for each value that it can foresee. */
-	__u64 none = state.version | ~0ULL << 32;
+	__u64 none = state.layout.version | ~0ULL << 32;
 	struct weighing weighing = {ballot, page, first, whole, {0, 0}, {0, 0}, {none, none}};
 
 	bpf_loop(count, weigh_step, &weighing, 0);

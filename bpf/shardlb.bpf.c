@@ -6,7 +6,7 @@
 /* Compiled once for each family, so that IPv4 does not pay for long addresses. */
 INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 {
-	struct packet packet = {.root = READ_ONCE(state.live)};
+	struct packet packet = {.root = READ_ONCE(state.layout.live)};
 
 	if (unlikely(!parse_plain(cursor, &packet, ipv6)) && !dissect(ctx, &packet, ipv6))
 		return XDP_PASS;

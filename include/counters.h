@@ -1,4 +1,7 @@
-/* What the data path counts. Each list yields the enum, the JSON key and the CLI's text. */
+/*
+ * What the data path counts. Each list yields the enum, the JSON key and the CLI's text. Pinned
+ * counters go by position, so a list grows only at its end.
+ */
 #pragma once
 #include <linux/types.h>
 

@@ -11,9 +11,9 @@
 #include "counters.h"
 #include "fragments.h"
 #include "hash.h"
+#include "layout.h"
 #include "terms.h"
 
-#define LAYOUT_VERSION 1
 #define CACHE_ALIGNED __attribute__((aligned(64)))
 
 /* Ids outlive a change, and 0 means none. Twice the limit lets one change replace them all. */
@@ -239,10 +239,7 @@ struct rosters {
 
 /* The program's one global variable, so that no part of it needs a map lookup. */
 struct state {
-	/* These two stay put in every layout, so that any release can detach any other. */
-	__u32 version;
-	char pin_dir[252];
-	__u32 live;
+	struct layout layout;
 	/* Random and local, so a new placement key leaves flows where they are. */
 	struct flow_key flow_key;
 	struct label_key tag_key;

@@ -1,5 +1,6 @@
 /* Talks to the daemon, or stands in for it. */
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "cli/cli.h"
 #include "dataplane/dataplane.h"
@@ -110,15 +111,21 @@ int load_settings(struct invocation *invocation, struct model **model)
 		       ?: config_from_json(config, model, invocation->report);
 }
 
+static void remove_dead_socket(const char *path)
+{
+	struct stat status;
+
+	if (!lstat(path, &status) && S_ISSOCK(status.st_mode))
+		unlink(path);
+}
+
 int run_detach(struct invocation *invocation)
 {
 	bool dry_run = request_option(invocation->request, "dry-run");
 	const char *pin_dir = request_text(invocation->request, "pin-dir");
-	/* A pin directory names a program of its own, which the default daemon may not be running.
-	 */
-	int error = pin_dir && !request_option(invocation->request, "socket")
-			    ? NO_DAEMON
-			    : ask_daemon(invocation);
+	const char *socket = request_text(invocation->request, "socket");
+	/* A pin directory names a program of its own, which need not be the default daemon's. */
+	int error = pin_dir && !socket ? NO_DAEMON : ask_daemon(invocation);
 
 	if (error != NO_DAEMON)
 		return error;
@@ -127,6 +134,11 @@ int run_detach(struct invocation *invocation)
 	json_auto_t *detached = json_array();
 
 	error = dataplane_remove(pin_dir, dry_run, detached, invocation->report);
+	/* Pins whose interface has gone lead back from no program. */
+	if (!error && !pin_dir && !socket)
+		error = dataplane_remove(DEFAULT_PIN_DIR, dry_run, NULL, invocation->report);
+	if (!error && !dry_run && (socket || !pin_dir))
+		remove_dead_socket(socket ?: DEFAULT_SOCKET);
 	if (!error)
 		invocation->result =
 			json_pack("{sb sb sO}", "changed", json_array_size(detached) > 0, "dry_run",

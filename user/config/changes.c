@@ -374,3 +374,42 @@ json_t *changes_list(json_t *changes)
 	}
 	return list;
 }
+
+static bool holds_patches(json_t *section)
+{
+	const char *name;
+	json_t *patch;
+
+	json_object_foreach(section, name, patch)
+		if (!json_is_object(patch) && !json_is_null(patch))
+			return false;
+	return json_is_object(section);
+}
+
+static const char *service_flaw(json_t *own)
+{
+	const char *key;
+	json_t *section;
+
+	json_object_foreach(own, key, section)
+		if (!holds_patches(section) ||
+		    (strcmp(key, CHANGED_BACKENDS) != 0 && strcmp(key, CHANGED_VACANT) != 0 &&
+		     strcmp(key, CHANGED_SALTS) != 0 && strcmp(key, CHANGED_LIMITS) != 0))
+			return key;
+	return NULL;
+}
+
+const char *changes_flaw(json_t *changes)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(changes, key, value)
+		if (!holds_patches(value) ||
+		    (strcmp(key, CHANGED_TENANTS) != 0 && strcmp(key, "services") != 0))
+			return key;
+	json_object_foreach(json_object_get(changes, "services"), key, value)
+		if (!json_is_object(value) || service_flaw(value))
+			return service_flaw(value) ?: key;
+	return NULL;
+}

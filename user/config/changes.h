@@ -42,3 +42,6 @@ void changes_follow(json_t *changes, const struct model *old, const struct model
 
 /* A new array: {"service", "kind", "name", "change"} for each patch. */
 json_t *changes_list(json_t *changes);
+
+/* The key under which stored changes do not have the form above; NULL if they all do. */
+const char *changes_flaw(json_t *changes);

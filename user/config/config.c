@@ -47,18 +47,24 @@ int key_read(const char *path, uint8_t key[KEY_BYTES], struct report *report)
 	return error;
 }
 
-int config_read_key(struct model *model, const char *path, struct report *report)
+struct path_string config_key_path(const struct model *model, const char *path)
 {
 	const char *slash = strrchr(path, '/');
-	char resolved[PATH_MAX];
+	struct path_string resolved;
+
+	snprintf(resolved.text, sizeof(resolved.text), "%.*s%s",
+		 slash && model->key_file[0] != '/' ? (int)(slash + 1 - path) : 0, path,
+		 model->key_file);
+	return resolved;
+}
+
+int config_read_key(struct model *model, const char *path, struct report *report)
+{
 	REPORT(cause);
 
 	if (!model->key_file)
 		return 0;
-	snprintf(resolved, sizeof(resolved), "%.*s%s",
-		 slash && model->key_file[0] != '/' ? (int)(slash + 1 - path) : 0, path,
-		 model->key_file);
-	if (key_read(resolved, model->key, &cause))
+	if (key_read(config_key_path(model, path).text, model->key, &cause))
 		return refuse_at(report, node_place(model->node, "key_file"), "key_file: %s",
 				 report_first(&cause));
 	model->has_key = true;

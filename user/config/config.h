@@ -1,6 +1,7 @@
 /* From a file to a model, and back. The caller releases the model. */
 #pragma once
 #include "config/model.h"
+#include "util/file.h"
 
 enum { MAX_CONFIG_BYTES = 256 * 1024 * 1024 };
 
@@ -22,3 +23,6 @@ struct key_string key_generate(void);
 
 /* A new JSON value that loads as the same model. Settings at their defaults are left out. */
 json_t *config_json(const struct model *model, bool with_key);
+
+/* Of the model's key_file, where `path` is that of the configuration. */
+struct path_string config_key_path(const struct model *model, const char *path);

@@ -1,5 +1,6 @@
-/* A reload and every command that changes something come here. A change applies whole or not at
- * all. */
+/* Every reload and every command that edits comes here. A change applies whole or not at all. */
+#include <sys/stat.h>
+
 #include "analysis/warnings.h"
 #include "config/changes.h"
 #include "daemon/daemon.h"
@@ -31,15 +32,48 @@ static void draft_clear(struct draft *draft)
 		(b) = first;           \
 	} while (0)
 
+static bool json_fell_short;
+
+static void *json_allocate(size_t size)
+{
+	void *memory = malloc(size);
+
+	json_fell_short |= !memory;
+	return memory;
+}
+
+void daemon_begin_change(void)
+{
+	json_set_alloc_funcs(json_allocate, free);
+	json_fell_short = false;
+}
+
+int daemon_check_memory(struct report *report)
+{
+	return json_fell_short ? out_of_memory(report) : 0;
+}
+
+static void warn_of_open_key(const char *path)
+{
+	struct stat status;
+
+	if (!stat(path, &status) && S_ISREG(status.st_mode) && status.st_mode & S_IROTH)
+		log_warning("%s holds the key, and anyone can read it; run `chmod o-r` on it",
+			    path);
+}
+
 int daemon_read_file(const struct daemon *daemon, struct model **out, struct report *report)
 {
 	CLEANUP(model_release) struct model *file = NULL;
 	const char *path = daemon->settings.config;
 	int error = config_read(path, &file, report) ?: config_read_key(file, path, report);
 
-	if (!error)
-		*out = TAKE(file);
-	return error;
+	if (error)
+		return error;
+	if (file->has_key)
+		warn_of_open_key(file->key_file ? config_key_path(file, path).text : path);
+	*out = TAKE(file);
+	return 0;
 }
 
 static bool same_model(const struct model *a, const struct model *b)
@@ -138,6 +172,7 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 
 	if (changed)
 		error = draft_placement(daemon, proposal, &draft, report);
+	error = error ?: daemon_check_memory(report);
 	if (!error && !proposal->dry_run)
 		error = changed ? stage(daemon, &draft, report)
 				: store_save(daemon, draft.changes, report);

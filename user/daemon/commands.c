@@ -65,12 +65,6 @@ static int serve_reload(struct call *call)
 	return propose(call, file);
 }
 
-static int serve_reset(struct call *call)
-{
-	json_object_clear(call->changes);
-	return call_apply(call);
-}
-
 static int serve_config(struct call *call)
 {
 	json_decref(call->result);
@@ -167,6 +161,8 @@ static int serve(struct call *call, const struct command *command)
 
 json_t *command_run(struct daemon *daemon, json_t *request)
 {
+	daemon_begin_change();
+
 	const char *name = text_at(request, "command") ?: "";
 	const struct command *command = commands;
 	REPORT(report);

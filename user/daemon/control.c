@@ -9,7 +9,13 @@
 #include "daemon/commands.h"
 #include "util/file.h"
 
-enum { CLIENT_SECONDS = 30, BACKLOG = 128 };
+/* Over a limit the oldest client goes, so that idle ones can never lock a new one out. */
+enum {
+	CLIENT_SECONDS = 30,
+	BACKLOG = 128,
+	MAX_CLIENTS = 256,
+	MAX_BUFFERED = 4 * MAX_REQUEST_BYTES
+};
 
 struct client {
 	struct control *control;
@@ -48,6 +54,22 @@ static void on_trouble(struct bufferevent *stream, short what UNUSED, void *data
 	on_written(stream, data);
 }
 
+static void make_room(struct control *control, const struct client *spared)
+{
+	size_t count = 0, bytes = 0;
+
+	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
+		size_t own = evbuffer_get_length(bufferevent_get_input(client->stream)) +
+			     evbuffer_get_length(bufferevent_get_output(client->stream));
+
+		next = LIST_NEXT(client, all);
+		bytes += own;
+		if ((++count > MAX_CLIENTS || (own && bytes > MAX_BUFFERED)) && client != spared &&
+		    !client->stops_daemon)
+			client_free(client);
+	}
+}
+
 static json_t *answer(struct daemon *daemon, struct evbuffer *input, ssize_t length)
 {
 	json_error_t problem;
@@ -74,6 +96,7 @@ static void on_readable(struct bufferevent *stream, void *data)
 	struct evbuffer *input = bufferevent_get_input(stream);
 	struct evbuffer_ptr from;
 
+	make_room(client->control, client);
 	evbuffer_ptr_set(input, &from, client->searched, EVBUFFER_PTR_SET);
 	client->searched = evbuffer_get_length(input);
 
@@ -113,6 +136,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
 	bufferevent_setcb(client->stream, on_readable, on_written, on_trouble, client);
 	bufferevent_set_timeouts(client->stream, &patience, &patience);
 	bufferevent_enable(client->stream, EV_READ);
+	make_room(control, client);
 }
 
 static int clear_path(const struct sockaddr_un *address, struct report *report)

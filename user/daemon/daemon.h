@@ -75,6 +75,13 @@ struct proposal {
 	const struct service *pool; /* of the model in force, if its backends change */
 };
 
+/*
+ * A failed step in building JSON leaves a value out, and the rest looks whole. So a change is
+ * refused if any such step has run out of memory since it began.
+ */
+void daemon_begin_change(void);
+int daemon_check_memory(struct report *report);
+
 /* store_key() supplies the key, if the file has none. */
 int daemon_read_file(const struct daemon *daemon, struct model **file, struct report *report);
 /* Adds "changed", "generation" and the like to `result`. */
@@ -112,6 +119,9 @@ void member_update(void *member);
 void members_update(struct daemon *daemon);
 void members_ramp(struct daemon *daemon);
 const char *member_reason(const struct member *member);
+
+/* privileges.c */
+int privileges_drop(const struct daemon *daemon, struct report *report);
 
 /* upkeep.c */
 int upkeep_start(struct daemon *daemon, struct report *report);

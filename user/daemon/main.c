@@ -17,7 +17,7 @@ static const char usage[] =
 	"  --socket PATH    the control socket (" DEFAULT_SOCKET ")\n"
 	"  --group NAME     a group that may use the control socket, beside root\n"
 	"  --state-dir DIR  keeps the changes made by command (/var/lib/shardlb)\n"
-	"  --pin-dir DIR    keeps the maps, on a BPF file system (/sys/fs/bpf/shardlb)\n";
+	"  --pin-dir DIR    keeps the maps, on a BPF file system (" DEFAULT_PIN_DIR ")\n";
 
 /* Returns an exit status, or -1 to go on. */
 static int parse_options(int argc, char **argv, struct settings *settings)
@@ -35,8 +35,8 @@ static int parse_options(int argc, char **argv, struct settings *settings)
 				 &settings->pin_dir, &settings->group};
 	int index, option;
 
-	*settings = (struct settings){NULL, DEFAULT_SOCKET, "/var/lib/shardlb",
-				      "/sys/fs/bpf/shardlb", NULL};
+	*settings =
+		(struct settings){NULL, DEFAULT_SOCKET, "/var/lib/shardlb", DEFAULT_PIN_DIR, NULL};
 	while (!(option = getopt_long(argc, argv, "h", options, &index)))
 		*values[index] = optarg;
 	if (option == -1 && optind == argc && settings->config)
@@ -85,6 +85,8 @@ static int lock_state(struct daemon *daemon, struct report *report)
 
 static int start(struct daemon *daemon, struct report *report)
 {
+	daemon_begin_change();
+
 	CLEANUP(model_release) struct model *file = NULL;
 	json_auto_t *result = json_object();
 	int error = lock_state(daemon, report) ?: daemon_read_file(daemon, &file, report);
@@ -96,14 +98,20 @@ static int start(struct daemon *daemon, struct report *report)
 			?: network_open(daemon->base, on_network_change, daemon, &daemon->network,
 					report);
 	error = error ?: dataplane_open(daemon->settings.pin_dir, &daemon->dataplane, report);
+	error = error ?: privileges_drop(daemon, report);
 	if (error)
 		return error;
 
 	json_auto_t *changes = json_deep_copy(daemon->changes);
+	const char *name;
+	json_t *own;
 
 	if (!changes)
 		return out_of_memory(report);
 	changes_follow(changes, NULL, file);
+	json_object_foreach(json_object_get(changes, "services"), name, own)
+		if (!list_find(file->services, name))
+			log_warning("the changes made by command to %s go with that service", name);
 	ports_update(daemon);
 	error = store_key(daemon, file, report)
 			?: daemon_apply(daemon,

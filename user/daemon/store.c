@@ -1,23 +1,12 @@
 /* The state directory: the key of a daemon that was given none, and the changes made by command. */
-#include <limits.h>
-
+#include "config/changes.h"
 #include "daemon/daemon.h"
 #include "util/file.h"
 #include "util/log.h"
 
+#define STATE_REMEDY "mend it, or remove it to drop the changes made by command"
+
 enum { CHANGES_VERSION = 1 };
-
-struct store_path {
-	char text[PATH_MAX];
-};
-
-static struct store_path store_path(const struct daemon *daemon, const char *name)
-{
-	struct store_path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/%s", daemon->settings.state_dir, name);
-	return path;
-}
 
 static bool is_absent(const char *path)
 {
@@ -26,7 +15,7 @@ static bool is_absent(const char *path)
 
 int store_key(const struct daemon *daemon, struct model *file, struct report *report)
 {
-	struct store_path path = store_path(daemon, "key");
+	struct path_string path = path_join(daemon->settings.state_dir, "key");
 
 	if (file->has_key)
 		return 0;
@@ -46,7 +35,7 @@ int store_key(const struct daemon *daemon, struct model *file, struct report *re
 
 int store_load(const struct daemon *daemon, json_t **changes, struct report *report)
 {
-	struct store_path path = store_path(daemon, "changes.json");
+	struct path_string path = path_join(daemon->settings.state_dir, "changes.json");
 	json_error_t problem;
 	int version = 0;
 
@@ -59,13 +48,16 @@ int store_load(const struct daemon *daemon, json_t **changes, struct report *rep
 
 	if (!stored || json_unpack_ex(stored, &problem, 0, "{si}", "version", &version) ||
 	    (version == CHANGES_VERSION && json_unpack_ex(stored, &problem, 0, "{s{}}", "changes")))
-		return refuse(
-			report,
-			"%s is damaged (%s); mend it, or remove it to drop the changes made by command",
-			path.text, problem.text);
+		return refuse(report, "%s is damaged (%s); " STATE_REMEDY, path.text, problem.text);
 	if (version != CHANGES_VERSION)
 		return refuse(report, "%s has format %d, which this release cannot read", path.text,
 			      version);
+
+	const char *flaw = changes_flaw(json_object_get(stored, "changes"));
+
+	if (flaw)
+		return refuse(report, "%s is damaged (under \"%.80s\"); " STATE_REMEDY, path.text,
+			      flaw);
 	*changes = json_incref(json_object_get(stored, "changes"));
 	return 0;
 }
@@ -78,6 +70,9 @@ int store_save(const struct daemon *daemon, json_t *changes, struct report *repo
 	json_auto_t *stored = json_pack("{sisO}", "version", CHANGES_VERSION, "changes", changes);
 	CLEANUP(free) char *text = json_dumps(stored, JSON_INDENT(1) | JSON_SORT_KEYS);
 
-	return text ? file_replace(store_path(daemon, "changes.json").text, text, report)
-		    : out_of_memory(report);
+	if (!text)
+		return out_of_memory(report);
+	return daemon_check_memory(report)
+		       ?: file_replace(path_join(daemon->settings.state_dir, "changes.json").text,
+				       text, report);
 }

@@ -33,6 +33,7 @@ static void drop_ended_limits(struct daemon *daemon)
 	json_auto_t *changes = NULL, *result = NULL;
 	REPORT(report);
 
+	daemon_begin_change();
 	for_each(service, daemon_model(daemon)->services) {
 		for_each(limit, service->limits) {
 			struct target target = {service->name, CHANGED_LIMITS, limit->name};

@@ -13,6 +13,14 @@ static void totals_add(struct totals *sum, const struct totals *part)
 	sum->dropped += part->dropped;
 }
 
+void *add_words(void *to, const void *from, size_t size)
+{
+	for (size_t i = 0; i < size / sizeof(uint64_t); i++)
+		if (((const uint64_t *)from)[i])
+			__sync_fetch_and_add((uint64_t *)to + i, ((const uint64_t *)from)[i]);
+	return to;
+}
+
 static void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
 {
 	if (tally.owner == owner)

@@ -4,6 +4,7 @@
 #include <net/if.h>
 
 #include "dataplane/internal.h"
+#include "net/netlink.h"
 
 #include "shardlb.skel.h"
 
@@ -46,7 +47,9 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 	/* An `ingress` qdisc holds the place of clsact, and takes filters for either side as its
 	 * own. */
 	if (!error && has_filter(hook.ifindex, BPF_TC_INGRESS)) {
-		egress_detach(hook.ifindex);
+		LIBBPF_OPTS(bpf_tc_opts, stray, .priority = PRIORITY, .handle = HANDLE);
+
+		bpf_tc_detach(&hook, &stray);
 		return refuse(
 			report,
 			"%s has an ingress qdisc, which leaves no room for the egress filter of checks via the VIP; replace it with clsact, or set check: {via: address}",
@@ -58,13 +61,17 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 		     : 0;
 }
 
-/* The clsact qdisc stays, since other filters may have come to rely on it. */
+/* The clsact qdisc goes too, unless it has others' filters. */
 void egress_detach(uint32_t ifindex)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = BPF_TC_EGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .priority = PRIORITY, .handle = HANDLE);
+	CLEANUP(mnl_socket_close) struct mnl_socket *socket = netlink_open(false);
 
-	bpf_tc_detach(&hook, &filter);
+	if (bpf_tc_detach(&hook, &filter) || !socket || netlink_has_filters(socket, ifindex))
+		return;
+	hook.attach_point |= BPF_TC_INGRESS;
+	bpf_tc_hook_destroy(&hook);
 }
 
 void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,

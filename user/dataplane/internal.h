@@ -4,6 +4,7 @@
 
 #define PROGRAM_NAME "shardlb"
 #define STATE_MAP_NAME "shardlb_state"
+#define SEGMENTS_MAP_NAME "shardlb_tables"
 
 /* The state comes last: once it is pinned, all are. */
 enum map { MAP_COUNTERS, MAP_ROSTERS, MAP_SEGMENTS, MAP_STATE, MAPS };
@@ -20,6 +21,10 @@ struct dataplane {
 	struct rosters *rosters;
 	struct cpu_counters *cpus;
 	uint32_t cpu_count, state_id;
+	uint32_t owner; /* the id of the segments map, which every program on these pins uses */
+	/* Of another layout, until its programs are replaced. */
+	struct mapping former;
+	bool pinned; /* the maps in use are the pinned ones */
 };
 
 /* Lists run parallel to the model's; `backends` holds those of all services in turn. */
@@ -34,17 +39,17 @@ struct release {
 	uint64_t *lineages;
 	uint32_t *first_backend;
 	uint32_t *first_limit; /* in `tenants`, where each service's limits follow the named ones */
-	bool committed;
+	uint32_t new_segments[3], new_count; /* for tables, flows and NAT; none once committed */
 };
 
 static inline struct root *live_root(const struct dataplane *dataplane)
 {
-	return &dataplane->state->roots[dataplane->state->live];
+	return &dataplane->state->roots[dataplane->state->layout.live];
 }
 
 static inline struct root *idle_root(const struct dataplane *dataplane)
 {
-	return &dataplane->state->roots[!dataplane->state->live];
+	return &dataplane->state->roots[!dataplane->state->layout.live];
 }
 
 /* The id under which an anonymous tenant with a limit is counted and metered. */
@@ -60,9 +65,22 @@ static inline uint32_t limit_id(const struct release *release, const struct serv
 uint32_t map_id(int fd);
 int map_memory(int fd, struct mapping *mapping);
 void unmap_memory(struct mapping *mapping);
-void remove_pins(const char *pin_dir);
-/* 0 if nothing is pinned there. */
-uint32_t pinned_state_id(const char *pin_dir);
+
+/* pins.c */
+/* Makes the maps in use the ones that the next daemon finds. */
+int pins_store(struct dataplane *dataplane);
+int pin_open(const char *pin_dir, enum map map);
+int pin_program(const struct dataplane *dataplane, uint32_t ifindex, int fd);
+void unpin_program(const char *pin_dir, uint32_t ifindex);
+void pins_remove(const char *pin_dir);
+extern const char *const pin_names[MAPS];
+
+/* layout.c */
+void layout_describe(struct layout *layout);
+bool layout_is_current(const struct mapping *state);
+/* Before a takeover, copies what lasts; after it, adds what the former programs have counted. */
+void layout_inherit(struct state *state, const struct mapping *former);
+void layout_add_counts(struct state *state, const struct mapping *former);
 
 /* segments.c */
 
@@ -85,7 +103,8 @@ void segments_settle(struct dataplane *dataplane);
 /* Frees all that the live root does not use. */
 void segments_sweep(struct dataplane *dataplane);
 /* Of zeros. Returns its id. */
-int segment_add(struct dataplane *dataplane, uint32_t pages);
+int segment_add(struct release *release, uint32_t pages);
+void segment_remove(struct dataplane *dataplane, uint32_t id);
 /* An extent without pages if the root has no such content. */
 struct extent catalog_find(const struct root *root, uint64_t digest);
 void *extent_memory(const struct dataplane *dataplane, struct extent extent);
@@ -172,4 +191,6 @@ bool store_is_empty(const struct dataplane *dataplane, const struct store *store
 void flows_forget_retired(struct dataplane *dataplane);
 
 /* counters.c */
+/* Like memcpy(), but adds 64-bit counts, while the data path may be adding too. */
+void *add_words(void *to, const void *from, size_t size);
 void counters_forget_retired(struct dataplane *dataplane);

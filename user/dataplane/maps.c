@@ -9,39 +9,13 @@
 
 #include "dataplane/internal.h"
 #include "util/file.h"
-
-static const char *const pin_names[MAPS] = {"counters", "rosters", "segments", "state"};
-
-struct pin_path {
-	char text[PATH_MAX];
-};
-
-static struct pin_path pin_path(const char *pin_dir, enum map map)
-{
-	struct pin_path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/%s", pin_dir, pin_names[map]);
-	return path;
-}
-
-void remove_pins(const char *pin_dir)
-{
-	for (int map = MAPS - 1; map >= 0; map--)
-		unlink(pin_path(pin_dir, map).text);
-}
+#include "util/log.h"
 
 uint32_t map_id(int fd)
 {
 	struct bpf_map_info info = {0};
 
 	return bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) ? 0 : info.id;
-}
-
-uint32_t pinned_state_id(const char *pin_dir)
-{
-	CLEANUP(close) int fd = bpf_obj_get(pin_path(pin_dir, MAP_STATE).text);
-
-	return map_id(fd);
 }
 
 int map_memory(int fd, struct mapping *mapping)
@@ -90,70 +64,116 @@ static int create_map(const struct dataplane *dataplane, enum map map)
 	}
 }
 
-static void initialise(struct state *state)
+static size_t counters_bytes(const struct dataplane *dataplane)
+{
+	return dataplane->cpu_count * sizeof(struct cpu_counters);
+}
+
+/* Takes over the descriptor, which may be an error instead. */
+static int use_map(struct dataplane *dataplane, enum map map, int fd, const char *verb,
+		   struct report *report)
+{
+	int error = fd < 0 || map == MAP_SEGMENTS ? MIN(fd, 0)
+						  : map_memory(fd, &dataplane->mappings[map]);
+
+	close_at(&dataplane->fds[map]);
+	dataplane->fds[map] = fd;
+	dataplane->state = dataplane->mappings[MAP_STATE].memory;
+	dataplane->rosters = dataplane->mappings[MAP_ROSTERS].memory;
+	dataplane->cpus = dataplane->mappings[MAP_COUNTERS].memory;
+	return error ? fail(report, error, "cannot %s the BPF map \"%s\"%s", verb, pin_names[map],
+			    error == -EPERM ? ", which takes root" : "")
+		     : 0;
+}
+
+static int make_map(struct dataplane *dataplane, enum map map, struct report *report)
+{
+	unmap_memory(&dataplane->mappings[map]);
+	return use_map(dataplane, map, create_map(dataplane, map), "create", report);
+}
+
+static int make_state(struct dataplane *dataplane, struct report *report)
 {
 	const struct label ones = {{~0U, ~0U, ~0U, ~0U}, LABEL_IPV6};
+	int error = make_map(dataplane, MAP_STATE, report);
+	struct state *state = dataplane->state;
 
-	state->version = LAYOUT_VERSION;
+	if (error)
+		return error;
+	layout_describe(&state->layout);
 	randombytes_buf(&state->flow_key, sizeof(state->flow_key));
 	randombytes_buf(&state->tag_key, sizeof(state->tag_key));
 	for (uint32_t length = 0; length <= 128; length++)
 		memcpy(state->masks[length], prefix_cut(&ones, length).words, sizeof(ones.words));
+	return 0;
 }
 
-static int open_maps(struct dataplane *dataplane, const char *pin_dir, bool adopt,
-		     struct report *report)
+/* The pins stay as they are until a program runs on the new state, so a refusal loses nothing. */
+static int migrate(struct dataplane *dataplane, struct report *report)
 {
-	for (enum map map = 0; map < MAPS; map++) {
-		int fd = adopt ? bpf_obj_get(pin_path(pin_dir, map).text)
-			       : create_map(dataplane, map);
-		int error = fd < 0 || map == MAP_SEGMENTS
-				    ? MIN(fd, 0)
-				    : map_memory(fd, &dataplane->mappings[map]);
+	dataplane->former = dataplane->mappings[MAP_STATE];
+	dataplane->mappings[MAP_STATE] = (struct mapping){0};
+	log_line("taking over from maps of layout %u",
+		 ((const struct layout *)dataplane->former.memory)->version);
 
-		dataplane->fds[map] = fd;
-		if (error)
-			return fail(report, error, "cannot %s the BPF map \"%s\"%s",
-				    adopt ? "open" : "create", pin_names[map],
-				    error == -EPERM ? ", which takes root" : "");
-	}
-	dataplane->state = dataplane->mappings[MAP_STATE].memory;
-	dataplane->rosters = dataplane->mappings[MAP_ROSTERS].memory;
-	dataplane->cpus = dataplane->mappings[MAP_COUNTERS].memory;
-	dataplane->state_id = map_id(dataplane->fds[MAP_STATE]);
-	return 0;
+	int error = make_state(dataplane, report);
+
+	if (error)
+		return error;
+	layout_inherit(dataplane->state, &dataplane->former);
+	if (dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane))
+		return 0;
+	log_warning("each CPU's counters start anew in this layout");
+	return make_map(dataplane, MAP_COUNTERS, report);
 }
 
 static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct report *report)
 {
-	int error = open_maps(dataplane, pin_dir, true, report);
+	int error = 0;
 
+	for (enum map map = 0; map < MAPS && !error; map++)
+		error = use_map(dataplane, map, pin_open(pin_dir, map), "open", report);
 	if (error)
 		return error;
-	if (dataplane->state->version != LAYOUT_VERSION ||
-	    dataplane->mappings[MAP_STATE].bytes != sizeof(struct state))
+	if (dataplane->mappings[MAP_STATE].bytes < sizeof(struct layout) ||
+	    dataplane->state->layout.shared_version != SHARED_VERSION)
 		return refuse(
 			report,
 			"the maps in %s have a layout that this release cannot read; `shardlb detach` removes them",
 			pin_dir);
-	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
 	error = segments_adopt(dataplane);
-	return error ? fail(report, error, "cannot open the tables in %s", pin_dir) : 0;
+	if (error)
+		return fail(report, error, "cannot open the tables in %s", pin_dir);
+	dataplane->pinned = layout_is_current(&dataplane->mappings[MAP_STATE]) &&
+			    dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane);
+	if (!dataplane->pinned)
+		return migrate(dataplane, report);
+	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
+	return 0;
 }
 
-static int create_maps(struct dataplane *dataplane, const char *pin_dir, struct report *report)
+static int create_maps(struct dataplane *dataplane, struct report *report)
 {
-	int error = open_maps(dataplane, pin_dir, false, report);
+	int error = 0;
+
+	for (enum map map = 0; map < MAP_STATE && !error; map++)
+		error = make_map(dataplane, map, report);
+	return error ?: make_state(dataplane, report);
+}
+
+static int open_maps(struct dataplane *dataplane, const char *pin_dir, struct report *report)
+{
+	CLEANUP(close) int pinned = pin_open(pin_dir, MAP_STATE);
+	int error = pinned == -ENOENT ? create_maps(dataplane, report)
+				      : adopt_maps(dataplane, pin_dir, report);
 
 	if (error)
 		return error;
-	initialise(dataplane->state);
-	memcpy(dataplane->state->pin_dir, pin_dir, strlen(pin_dir) + 1);
-	remove_pins(pin_dir);
-	for (enum map map = 0; map < MAPS; map++)
-		if (bpf_obj_pin(dataplane->fds[map], pin_path(pin_dir, map).text))
-			return fail(report, -errno, "cannot pin %s", pin_path(pin_dir, map).text);
-	return 0;
+	memcpy(dataplane->state->layout.pin_dir, pin_dir, strlen(pin_dir) + 1);
+	dataplane->state_id = map_id(dataplane->fds[MAP_STATE]);
+	dataplane->owner = map_id(dataplane->fds[MAP_SEGMENTS]);
+	error = pinned == -ENOENT ? pins_store(dataplane) : 0;
+	return error ? fail(report, error, "cannot pin the maps in %s", pin_dir) : 0;
 }
 
 /* Leaves the directory's absolute path in `resolved`. */
@@ -171,7 +191,7 @@ static int make_pin_dir(const char *pin_dir, char *resolved, struct report *repo
 			pin_dir);
 	if (!realpath(pin_dir, resolved))
 		return fail(report, -errno, "cannot resolve %s", pin_dir);
-	if (strlen(resolved) >= sizeof(((struct state *)NULL)->pin_dir))
+	if (strlen(resolved) >= sizeof(((struct layout *)NULL)->pin_dir))
 		return refuse(report, "the path %s is too long for --pin-dir", resolved);
 	return 0;
 }
@@ -197,9 +217,7 @@ int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *r
 	dataplane->lock = directory_lock(resolved, report);
 	if (dataplane->lock < 0)
 		return dataplane->lock;
-	error = access(pin_path(resolved, MAP_STATE).text, F_OK)
-			? create_maps(dataplane, resolved, report)
-			: adopt_maps(dataplane, resolved, report);
+	error = open_maps(dataplane, resolved, report);
 	if (!error)
 		*out = TAKE(dataplane);
 	return error;
@@ -215,14 +233,9 @@ void dataplane_close(struct dataplane *dataplane)
 		unmap_memory(&dataplane->mappings[map]);
 		close_at(&dataplane->fds[map]);
 	}
+	unmap_memory(&dataplane->former);
 	close_at(&dataplane->lock);
 	free(dataplane);
-}
-
-void dataplane_unpin(struct dataplane *dataplane)
-{
-	remove_pins(dataplane->state->pin_dir);
-	rmdir(dataplane->state->pin_dir);
 }
 
 uint64_t dataplane_generation(const struct dataplane *dataplane)

@@ -375,6 +375,14 @@ static uint64_t claims_identity(const struct writer *writer)
 	return digest_end(&digest);
 }
 
+static void activate(const struct release *release)
+{
+	struct layout *layout = &release->dataplane->state->layout;
+
+	rosters_claim(release);
+	__atomic_store_n(&layout->live, !layout->live, __ATOMIC_SEQ_CST);
+}
+
 int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
 		      struct release **out, struct report *report)
 {
@@ -402,29 +410,44 @@ int dataplane_prepare(struct dataplane *dataplane, const struct placement *place
 	writer.claims = claims_identity(&writer);
 	error = write_budgets(&writer, report) ?: store_tables(&writer, report);
 	error = error ?: stores_place(release, report) ?: write_root(&writer, report);
-	if (!error)
-		*out = TAKE(release);
-	return error;
+	if (error)
+		return error;
+	/* No packet sees this state yet, and it has no other root to start on. */
+	if (dataplane->former.memory)
+		activate(release);
+	*out = TAKE(release);
+	return 0;
 }
 
 /* In this order, a crash at any point leaves ids that the next daemon can sort out. */
 void dataplane_commit(struct release *release)
 {
-	struct state *state = release->dataplane->state;
+	struct dataplane *dataplane = release->dataplane;
 
-	rosters_claim(release);
-	__atomic_store_n(&state->live, !state->live, __ATOMIC_SEQ_CST);
-	release->committed = true;
-	segments_settle(release->dataplane);
+	if (!dataplane->former.memory)
+		activate(release);
+	/* Only a takeover with every interface gone has not pinned its maps by now. */
+	pins_store(dataplane);
+	release->new_count = 0;
+	segments_settle(dataplane);
 	rosters_retire(release);
+	if (dataplane->former.memory)
+		layout_add_counts(dataplane->state, &dataplane->former);
+	unmap_memory(&dataplane->former);
 }
 
 void release_free(struct release *release)
 {
 	if (!release)
 		return;
-	if (!release->committed)
-		segments_sweep(release->dataplane);
+
+	const struct dataplane *dataplane = release->dataplane;
+	/* A takeover that failed on a later interface has left this release running on the first.
+	 */
+	bool running = dataplane->former.memory && dataplane->pinned;
+
+	for (uint32_t i = 0; i < release->new_count && !running; i++)
+		segment_remove(release->dataplane, release->new_segments[i]);
 	enrolment_free(&release->services);
 	enrolment_free(&release->backends);
 	enrolment_free(&release->tenants);

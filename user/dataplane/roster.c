@@ -231,6 +231,11 @@ int rosters_enrol(struct release *release, struct report *report)
 		if (error)
 			return out_of_memory(report);
 	}
+	/* A daemon that died before its claim may have left another backend's entry there. */
+	for (uint32_t i = 0; i < release->backends.count; i++)
+		if (release->dataplane->rosters->backends[release->backends.ids[i]] == ID_FREE)
+			release->dataplane->state->backends[release->backends.ids[i]] =
+				(struct backend_entry){0};
 	return 0;
 }
 

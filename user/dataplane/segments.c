@@ -26,7 +26,7 @@ int segments_create_map(struct rosters *rosters)
 	if (barrier < 0)
 		return barrier;
 
-	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "shardlb_tables", sizeof(uint32_t),
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, SEGMENTS_MAP_NAME, sizeof(uint32_t),
 				sizeof(uint32_t), SEGMENT_IDS, &options);
 	int error =
 		fd < 0 ? fd : bpf_map_update_elem(fd, &(uint32_t){BARRIER_SEGMENT}, &barrier, 0);
@@ -56,7 +56,7 @@ int segments_adopt(struct dataplane *dataplane)
 	return 0;
 }
 
-static void segment_remove(struct dataplane *dataplane, uint32_t id)
+void segment_remove(struct dataplane *dataplane, uint32_t id)
 {
 	bpf_map_delete_elem(dataplane->fds[MAP_SEGMENTS], &id);
 	dataplane->rosters->segments[id] = 0;
@@ -109,8 +109,9 @@ static int list_contents(struct dataplane *dataplane, const struct content *cont
 	return 0;
 }
 
-int segment_add(struct dataplane *dataplane, uint32_t pages)
+int segment_add(struct release *release, uint32_t pages)
 {
+	struct dataplane *dataplane = release->dataplane;
 	uint32_t id = BARRIER_SEGMENT + 1;
 
 	while (id < SEGMENT_IDS - 1 && dataplane->segments[id].memory)
@@ -121,6 +122,7 @@ int segment_add(struct dataplane *dataplane, uint32_t pages)
 
 	if (error)
 		return error;
+	release->new_segments[release->new_count++] = id;
 	dataplane->rosters->segments[id] = map_id(fd);
 	return bpf_map_update_elem(dataplane->fds[MAP_SEGMENTS], &id, &fd, 0) ?: (int)id;
 }
@@ -134,7 +136,7 @@ static int place_new(struct release *release, const struct content **listed)
 	for (uint32_t i = 0; i < root->extents; i++)
 		pages += root->catalog[i].extent.segment ? 0 : root->catalog[i].extent.pages;
 
-	int id = pages ? segment_add(dataplane, pages) : 0;
+	int id = pages ? segment_add(release, pages) : 0;
 
 	for (uint32_t i = 0, first = 0; id > 0 && i < root->extents; i++) {
 		struct extent *extent = &root->catalog[i].extent;
@@ -169,16 +171,6 @@ static void wait_for_packets(const struct dataplane *dataplane)
 			    0);
 }
 
-static void carry_counters(const struct dataplane *dataplane, struct extent from, struct extent to)
-{
-	const uint64_t *old = extent_memory(dataplane, from);
-	uint64_t *new = extent_memory(dataplane, to);
-
-	for (size_t i = 0; i < (size_t)from.pages * PAGE_BYTES / sizeof(*old); i++)
-		if (old[i])
-			__sync_fetch_and_add(&new[i], old[i]);
-}
-
 void segments_sweep(struct dataplane *dataplane)
 {
 	struct root *root = live_root(dataplane);
@@ -203,7 +195,8 @@ void segments_settle(struct dataplane *dataplane)
 		struct extent old = catalog_find(idle_root(dataplane), entry->digest);
 
 		if (entry->counters && old.pages && old.segment != entry->extent.segment)
-			carry_counters(dataplane, old, entry->extent);
+			add_words(extent_memory(dataplane, entry->extent),
+				  extent_memory(dataplane, old), (size_t)old.pages * PAGE_BYTES);
 	}
 	segments_sweep(dataplane);
 }

@@ -32,10 +32,10 @@ static bool list_stores(const struct dataplane *dataplane, uint32_t pages, struc
 	return count <= MAX_STORES;
 }
 
-static int need_segment(struct dataplane *dataplane, uint32_t *id, uint32_t pages, const char *what,
+static int need_segment(struct release *release, uint32_t *id, uint32_t pages, const char *what,
 			struct report *report)
 {
-	int added = *id ? (int)*id : segment_add(dataplane, pages);
+	int added = *id ? (int)*id : segment_add(release, pages);
 
 	if (added < 0)
 		return fail(report, added,
@@ -59,11 +59,11 @@ int stores_place(struct release *release, struct report *report)
 			MAX_STORES - 1);
 	stores->pages = pages;
 
-	int error = need_segment(dataplane, &stores->flows, pages, "the flow table", report);
+	int error = need_segment(release, &stores->flows, pages, "the flow table", report);
 
 	if (error || model_translates(model))
 		return error
-			       ?: need_segment(dataplane, &stores->nat, pages * NAT_PAGES,
+			       ?: need_segment(release, &stores->nat, pages * NAT_PAGES,
 					       "NAT's state", report);
 	for (int i = 0; i < MAX_STORES; i++)
 		stores[i].nat = 0;

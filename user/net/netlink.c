@@ -1,6 +1,7 @@
 #include "net/netlink.h"
 
 #include <arpa/inet.h>
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 #include <net/if_arp.h>
 
@@ -176,6 +177,30 @@ int netlink_route(struct mnl_socket *socket, const struct label *destination, st
 	mnl_attr_put(request, RTA_DST, label_bits(destination) / 8, destination->words);
 	*route = (struct route){0};
 	return ask(socket, request, on_route, route);
+}
+
+static int on_filter(const struct nlmsghdr *message UNUSED, void *found)
+{
+	*(bool *)found = true;
+	return MNL_CB_OK;
+}
+
+bool netlink_has_filters(struct mnl_socket *socket, uint32_t ifindex)
+{
+	bool found = false;
+
+	for (uint32_t side = TC_H_MIN_INGRESS; side <= TC_H_MIN_EGRESS; side++) {
+		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
+		struct nlmsghdr *request =
+			request_open(buffer, RTM_GETTFILTER, NLM_F_DUMP, sizeof(struct tcmsg));
+		struct tcmsg *header = mnl_nlmsg_get_payload(request);
+
+		header->tcm_ifindex = (int)ifindex;
+		header->tcm_parent = TC_H_MAKE(TC_H_CLSACT, side);
+		if (ask(socket, request, on_filter, &found))
+			return true;
+	}
+	return found;
 }
 
 bool neighbour_parse(const struct nlmsghdr *message, struct neighbour *neighbour)

@@ -32,12 +32,17 @@ struct neighbour {
 	bool has_mac;
 };
 
+DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
+
 /* With `subscribe`, it does not block and hears of every change that can affect forwarding. */
 struct mnl_socket *netlink_open(bool subscribe);
 
 /* The caller frees the list, also after an error. */
 int netlink_links(struct mnl_socket *socket, link_list *links);
 int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route);
+
+/* On either side of its clsact qdisc. True if that cannot be told. */
+bool netlink_has_filters(struct mnl_socket *socket, uint32_t ifindex);
 
 /* Fills in the rest from `ifindex` and `address`. An absent entry has no state. */
 void netlink_neighbour(struct mnl_socket *socket, struct neighbour *neighbour);

@@ -16,7 +16,6 @@ enum { VERIFY_SECONDS = 5, SETTLE_MICROSECONDS = 50000, EVENT_BYTES = 32768, EVE
 enum { NARROWEST_BELIEVED = 1280 + 40 + GUE_BYTES, NARROW_SECONDS = 600 };
 
 DEFINE_CLEANUP(struct event, event_free)
-DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
 
 struct network {
 	struct mnl_socket *requests, *events;

@@ -12,6 +12,7 @@
 #include "util/text.h"
 
 #define DEFAULT_SOCKET "/run/shardlb/control"
+#define DEFAULT_PIN_DIR "/sys/fs/bpf/shardlb"
 
 enum { MAX_REQUEST_BYTES = 64 * 1024 * 1024 };
 

@@ -6,6 +6,14 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+struct path_string path_join(const char *folder, const char *name)
+{
+	struct path_string path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
+	return path;
+}
+
 int stream_read(FILE *file, const char *path, size_t limit, char **text, size_t *size,
 		struct report *report)
 {

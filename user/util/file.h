@@ -1,6 +1,14 @@
 /* Whole files. */
 #pragma once
+#include <limits.h>
+
 #include "util/report.h"
+
+struct path_string {
+	char text[PATH_MAX];
+};
+
+struct path_string path_join(const char *folder, const char *name);
 
 DEFINE_CLEANUP(FILE, fclose)
 

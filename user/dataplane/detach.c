@@ -1,0 +1,140 @@
+/* Takes the program off interfaces, with a daemon or without. */
+#include <bpf/bpf.h>
+#include <limits.h>
+#include <net/if.h>
+
+#include "dataplane/hook.h"
+#include "util/file.h"
+#include "util/text.h"
+
+DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
+
+/* Returns 1 to have the shardlb program detached, 0 to leave it, or an error. */
+typedef int selector(const void *context, const struct if_nameindex *link,
+		     const struct xdp_program *program, struct report *report);
+
+static int detach_from(const struct if_nameindex *link, selector *select, const void *context,
+		       json_t *detached, struct report *report)
+{
+	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(link->if_index);
+
+	for_each_program(program, programs) {
+		int chosen = program_owner(program) ? select(context, link, program, report) : 0;
+
+		if (chosen < 0)
+			return chosen;
+		if (!chosen)
+			continue;
+
+		int error = xdp_program__detach(program, (int)link->if_index,
+						xdp_multiprog__attach_mode(programs), 0);
+
+		if (error)
+			return refuse(report, "cannot detach from %s: %s", link->if_name,
+				      program_explain(error));
+		egress_detach(link->if_index);
+		json_array_append_new(detached, text_json(link->if_name));
+	}
+	return 0;
+}
+
+static int detach_selected(selector *select, const void *context, json_t *detached,
+			   struct report *report)
+{
+	CLEANUP(if_freenameindex) struct if_nameindex *links = if_nameindex();
+	int error = 0;
+
+	if (!links)
+		return fail(report, -errno, "cannot list the interfaces");
+	program_listen();
+	for (const struct if_nameindex *link = links; link->if_index; link++)
+		error = detach_from(link, select, context, detached, report) ?: error;
+	return error;
+}
+
+struct keep {
+	const struct dataplane *dataplane;
+	const struct model *model;
+};
+
+static int select_unlisted(const void *context, const struct if_nameindex *link,
+			   const struct xdp_program *program, struct report *report UNUSED)
+{
+	const struct keep *keep = context;
+
+	/* By index, since an interface can have several names. */
+	if (keep->model)
+		for_each(listed, keep->model->interfaces)
+			if (if_nametoindex(listed->name) == link->if_index)
+				return false;
+	if (program_owner(program) != keep->dataplane->owner)
+		return false;
+	unpin_program(keep->dataplane->state->layout.pin_dir, link->if_index);
+	return true;
+}
+
+int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report)
+{
+	return detach_selected(select_unlisted, &(struct keep){dataplane, model}, NULL, report);
+}
+
+/* Pins that a daemon holds stay, and so do those of another owner than the one given, if any. */
+static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
+			      struct report *report)
+{
+	CLEANUP(close) int segments = pin_open(pin_dir, MAP_SEGMENTS);
+
+	if (segments < 0 || (owner && map_id(segments) != owner))
+		return 0;
+
+	CLEANUP(close) int lock = directory_lock(pin_dir, report);
+
+	if (lock >= 0 && !dry_run)
+		pins_remove(pin_dir);
+	return MIN(lock, 0);
+}
+
+struct removal {
+	const char *pin_dir;
+	bool dry_run;
+	json_t *detached;
+};
+
+/* The state map records where it is pinned. */
+static int select_abandoned(const void *context, const struct if_nameindex *link,
+			    const struct xdp_program *program, struct report *report)
+{
+	const struct removal *removal = context;
+	const char *interface = link->if_name;
+	CLEANUP(close) int fd = bpf_map_get_fd_by_id(program_map(program, STATE_MAP_NAME));
+	struct mapping mapping = {0};
+	int error = fd < 0 ? fd : map_memory(fd, &mapping);
+
+	if (!mapping.memory)
+		return fail(report, error, "cannot read the maps of the program on %s", interface);
+
+	const char *pin_dir = ((const struct layout *)mapping.memory)->pin_dir;
+	bool chosen = !removal->pin_dir || !strcmp(removal->pin_dir, pin_dir);
+
+	error = chosen ? remove_unused_pins(pin_dir, program_owner(program), removal->dry_run,
+					    report)
+		       : 0;
+	unmap_memory(&mapping);
+	if (!error && chosen && removal->dry_run)
+		json_array_append_new(removal->detached, text_json(interface));
+	return error ?: chosen && !removal->dry_run;
+}
+
+int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report)
+{
+	char resolved[PATH_MAX];
+	struct removal removal = {pin_dir && realpath(pin_dir, resolved) ? resolved : pin_dir,
+				  dry_run, detached};
+	uint32_t id;
+
+	if (bpf_prog_get_next_id(0, &id) == -EPERM)
+		return fail(report, -EPERM, "without a daemon, detach takes root");
+	return detach_selected(select_abandoned, &removal, detached, report)
+		       ?: pin_dir ? remove_unused_pins(pin_dir, 0, dry_run, report)
+				  : 0;
+}
