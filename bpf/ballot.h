@@ -143,9 +143,15 @@ enum { ALL_FULL = 1 << 16 };
 INLINE __u32 weigh(const struct ballot *ballot, const union page *page, __u32 first, __u32 count,
 		   bool whole)
 {
-	/* Opaque, or the verifier would follow the loop anew for each value that it can foresee. */
-	__u64 none = state.layout.version | ~0ULL << 32;
-	struct weighing weighing = {ballot, page, first, whole, {0, 0}, {0, 0}, {none, none}};
+	/*
+	 * The verifier must know no bit of what the loop changes. That of Linux 6.1 follows one
+	 * step only, and cuts out the code that it does not reach; a later one would follow the
+	 * loop anew for each value that it can foresee.
+	 */
+	__u64 none = opaque(-(__u64)state.layout.version);
+	__u16 zero = ~(none >> 32);
+	struct weighing weighing = {ballot,	  page,		first,	     whole,
+				    {zero, zero}, {zero, zero}, {none, none}};
 
 	bpf_loop(count, weigh_step, &weighing, 0);
 	if (!weighing.backends[0])
