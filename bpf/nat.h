@@ -127,7 +127,9 @@ GLOBAL int bind(struct xdp_md *ctx, const struct packet *packet, struct binding 
 	if (binding_serves(binding, flow_id(packet->hash, packet->backend)) &&
 	    !is_outdated(binding, packet)) {
 		backend_tuple(binding, tuple);
-		if (reserve(packet, binding))
+		/* The host may have taken the port since the last connection on this tuple. */
+		if (!(packet->opens && binding->source && host_has_port(ctx, packet, tuple)) &&
+		    reserve(packet, binding))
 			return DROP_NONE;
 	}
 	if (packet->form >= FORM_LATER_FRAGMENT)
