@@ -79,10 +79,10 @@ GLOBAL int send_reply(struct xdp_md *ctx, const struct packet *packet,
 	return transmit(ctx, &hop);
 }
 
-/* Under nat, a client may use its port again to reach the backend directly. */
+/* Once a flow has closed, its client or the host may use the port to reach the backend directly. */
 INLINE bool starts_direct_connection(const struct packet *packet, const struct binding *binding)
 {
-	return unlikely(packet->tcp_flags & TCP_SYN) && !binding->source && is_closed(binding);
+	return unlikely(packet->tcp_flags & TCP_SYN) && is_closed(binding);
 }
 
 /* Returns the verdict, or NO_REPLY if the flow has ended. */
