@@ -12,54 +12,6 @@
 #define LISTEN(entries) HEAD "services:\n- name: api\n  listen: [" entries "]\n" ONE_BACKEND
 #define TAG(settings) SETTING("identify: {tag: " settings "}")
 
-static json_t *problems_of(const char *text, size_t size)
-{
-	struct model *model = NULL;
-	REPORT(report);
-
-	report.file = "test.yaml";
-	if (config_parse(text, size, &model, &report) != -EINVAL)
-		fail_msg("this file was not refused:\n%.2000s", text);
-	assert_null(model);
-	return report_json(&report);
-}
-
-/* The file must have a problem at each ^, and no other. Each reason must hold its own part. */
-static void check_refused(const char *marked, const char *const *parts)
-{
-	struct place at = {1, 1};
-	TEXT_BUFFER(text);
-	TEXT_BUFFER(expected);
-	TEXT_BUFFER(found);
-	const json_t *problem;
-	size_t i;
-
-	text_add(&text, "%s", "");
-	for (const char *c = marked; *c; c++) {
-		if (*c == '^') {
-			text_add(&expected, "%u:%u ", at.line, at.column);
-			continue;
-		}
-		text_add(&text, "%c", *c);
-		at = *c == '\n' ? (struct place){at.line + 1, 1}
-				: (struct place){at.line, at.column + 1};
-	}
-
-	json_auto_t *problems = problems_of(text.bytes, text.size);
-
-	json_array_foreach(problems, i, problem)
-		text_add(&found, "%lld:%lld ", integer_at(problem, "line"),
-			 integer_at(problem, "column"));
-	if (text_compare(found.bytes, expected.bytes) != 0) {
-		problems_print(problems, "", stderr);
-		fail_msg("expected problems at %sin:\n%s", expected.bytes, marked);
-	}
-	json_array_foreach(problems, i, problem)
-		assert_contains(text_at(problem, "reason"), parts[i]);
-}
-
-#define refused(marked, ...) check_refused(marked, (const char *const[]){__VA_ARGS__})
-
 TEST(bad_yaml)
 {
 	refused("^", "the file is empty");

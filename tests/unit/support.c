@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "util/text.h"
+
 static uint64_t random_state;
 
 void random_seed(uint64_t seed)
@@ -121,4 +123,49 @@ void assert_contains(const char *text, const char *part)
 {
 	if (!text || !strstr(text, part))
 		fail_msg("\"%s\" lacks \"%s\"", text ?: "", part);
+}
+
+json_t *problems_of(const char *text, size_t size)
+{
+	struct model *model = NULL;
+	REPORT(report);
+
+	report.file = "test.yaml";
+	if (config_parse(text, size, &model, &report) != -EINVAL)
+		fail_msg("this file was not refused:\n%.2000s", text);
+	assert_null(model);
+	return report_json(&report);
+}
+
+void check_refused(const char *marked, const char *const *parts)
+{
+	struct place at = {1, 1};
+	TEXT_BUFFER(text);
+	TEXT_BUFFER(expected);
+	TEXT_BUFFER(found);
+	const json_t *problem;
+	size_t i;
+
+	text_add(&text, "%s", "");
+	for (const char *c = marked; *c; c++) {
+		if (*c == '^') {
+			text_add(&expected, "%u:%u ", at.line, at.column);
+			continue;
+		}
+		text_add(&text, "%c", *c);
+		at = *c == '\n' ? (struct place){at.line + 1, 1}
+				: (struct place){at.line, at.column + 1};
+	}
+
+	json_auto_t *problems = problems_of(text.bytes, text.size);
+
+	json_array_foreach(problems, i, problem)
+		text_add(&found, "%lld:%lld ", integer_at(problem, "line"),
+			 integer_at(problem, "column"));
+	if (text_compare(found.bytes, expected.bytes) != 0) {
+		problems_print(problems, "", stderr);
+		fail_msg("expected problems at %sin:\n%s", expected.bytes, marked);
+	}
+	json_array_foreach(problems, i, problem)
+		assert_contains(text_at(problem, "reason"), parts[i]);
 }

@@ -40,6 +40,14 @@ void text_open_backend(struct text *text, uint32_t number);
 /* Fails the test, and prints why, if the text is refused. */
 struct model *load(const char *text);
 
+/* Fails the test unless the text is refused. */
+json_t *problems_of(const char *text, size_t size);
+
+/* The file must have a problem at each ^, and no other. Each reason must hold its own part. */
+void check_refused(const char *marked, const char *const *parts);
+
+#define refused(marked, ...) check_refused(marked, (const char *const[]){__VA_ARGS__})
+
 /* A service of `count` backends, w0 and on, whose weights go round from 1 to `heaviest`. */
 struct model *load_pool(const char *settings, uint32_t count, uint32_t heaviest);
 
