@@ -1,11 +1,14 @@
 """`backend setup` from a file with no key. The e2e and guest tests send traffic to its results."""
 import json
+import socket
 import subprocess
 
 import pytest
+from scapy.layers.inet6 import Ether
 
-from lab import BUILD, VIP, VIP6, run, service
+from lab import BUILD, VIP, VIP6, ip, run, service
 
+BALANCER_MAC, ETH_P_ALL = "02:00:00:00:00:09", 3
 POOL = [{"name": "near", "address": "10.0.1.1", "forward": "l2"},
         {"name": "far", "address": "10.2.1.1"},
         {"name": "wide", "address": "fd02::1", "forward": "gue"}]
@@ -54,7 +57,8 @@ def test_names_cannot_inject_commands(lab, ask, tmp_path):
     (["fat"], 1, 'did you mean "far"'),
     (["--mtu", "1279"], 2, "at least 1280"),
     (["--mtu", "big"], 2, '--mtu "big"'),
-    (["--from", "10.0.0.1"], 2, "need --decapsulator"),
+    (["--from", "10.0.0.1"], 2, "needs --decapsulator"),
+    (["--generic"], 2, "need --decapsulator"),
     (["far", "--decapsulator"], 2, "IPv4 backend"),
     (["--decapsulator", "--from", "10.0.0.1"], 2, "IPv6 backend"),
     (["far", "--decapsulator", "--from", "$(id)"], 2, "not an IP address"),
@@ -64,3 +68,54 @@ def test_names_cannot_inject_commands(lab, ask, tmp_path):
 def test_bad_input_prints_no_script(ask, arguments, status, message):
     done = ask(*arguments)
     assert (done.returncode, done.stdout) == (status, "") and message in done.stderr, done.stderr
+
+
+def translating(forward, vip, *backends):
+    return {"forward": forward, "backends": list(backends),
+            "listen": [f"tcp://{vip}:80", f"udp://{vip}:53"]}
+
+
+@pytest.mark.parametrize("forward, hint", [("snat", "needs nothing"), ("nat", "--from")])
+def test_a_script_with_nothing_to_do_says_why(ask, forward, hint):
+    script = ask(**translating(forward, VIP, "10.0.1.1")).stdout
+    assert [line for line in script.splitlines() if line[:1] not in "#"] == ["set -e"]
+    assert hint in script
+
+
+@pytest.mark.parametrize("vip, client, address, balancer", [
+    (VIP, "10.2.9.9", "10.0.0.2", "10.0.0.9"), (f"[{VIP6}]", "fd02::9", "fd00::2", "fd00::9")])
+def test_under_nat_only_the_services_replies_go_through_the_balancer(lab, ask, vip, client, address,
+                                                                     balancer):
+    ip(f"neighbour add {balancer} lladdr {BALANCER_MAC} dev lb0")
+    family = socket.AF_INET6 if ":" in client else socket.AF_INET
+
+    def next_hop(kind, port):
+        """The MAC address that the first packet from this port goes to."""
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL)) as wire, \
+                socket.socket(family, kind | socket.SOCK_NONBLOCK) as sender:
+            wire.settimeout(60)
+            sender.bind((address, port))
+            sender.connect_ex((client, 9))
+            if kind == socket.SOCK_DGRAM:
+                sender.send(b"")
+            frames = iter(lambda: Ether(wire.recv(2048)), None)
+            return next(frame.dst for frame in frames if getattr(frame, "sport", 0) == port)
+
+    def rerouted(*arguments):
+        script = ask(*arguments, "--from", balancer, **translating(
+            "nat", vip, address, {"name": "own", "address": address, "port": 8080})).stdout
+        states = {run("sh", stdin=script + "ip -4 rule; ip -6 rule; nft list ruleset")
+                  for _ in range(2)}
+        assert len(states) == 1
+        return {(name, port) for name, kind in (("tcp", socket.SOCK_STREAM), ("udp", socket.SOCK_DGRAM))
+                for port in (22, 53, 80, 8080) if next_hop(kind, port) == BALANCER_MAC}
+
+    assert rerouted() == {("tcp", 8080), ("udp", 8080), ("tcp", 80), ("udp", 53)}
+    assert rerouted("own") == {("tcp", 8080), ("udp", 8080)}
+
+
+@pytest.mark.parametrize("senders", [["10.0.0.0/24"], ["fd00::9"], ["10.0.0.8", "10.0.0.9"],
+                                     ["224.0.0.1"]])
+def test_under_nat_the_balancer_is_one_address(ask, senders):
+    done = ask(*(f"--from={sender}" for sender in senders), **translating("nat", VIP, "10.0.1.1"))
+    assert (done.returncode, done.stdout) == (2, "") and "one IPv4 address" in done.stderr

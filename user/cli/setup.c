@@ -11,6 +11,7 @@
 
 #include "cli/cli.h"
 #include "cli/view.h"
+#include "config/resolve.h"
 #include "config/schema.h"
 #include "util/digest.h"
 
@@ -241,10 +242,29 @@ static void clamp_listener(struct script *script, const char *chain, const struc
 	    script->mtu - overhead(script) - ip_header(ipv6) - sizeof(struct tcphdr));
 }
 
+/* For names that must differ between the services of a machine. */
+static uint32_t service_number(const struct script *script)
+{
+	struct digest digest;
+
+	digest_begin(&digest, "chain");
+	digest_text(&digest, script->service->name);
+	return digest_end(&digest);
+}
+
+/* Empties a chain that sees what the backend sends. Its rules follow, and then END. */
+static void open_chain(struct script *script, const char *chain, const char *type)
+{
+	say(script, "nft -f - <<END");
+	say(script, "add table inet shardlb");
+	say(script, "add chain inet shardlb %s { type %s hook output priority mangle; }", chain,
+	    type);
+	say(script, "flush chain inet shardlb %s", chain);
+}
+
 /* A route's advmss would hold for all traffic, or need a copy of the routes, which goes stale. */
 static void clamp_mss(struct script *script)
 {
-	struct digest digest;
 	char chain[32];
 	bool tcp = false;
 
@@ -252,19 +272,92 @@ static void clamp_mss(struct script *script)
 		tcp |= endpoint_protocol(&listener->label) == IPPROTO_TCP;
 	if (!tcp)
 		return;
-	digest_begin(&digest, "chain");
-	digest_text(&digest, script->service->name);
-	snprintf(chain, sizeof(chain), "mss_%08" PRIx32, (uint32_t)digest_end(&digest));
+	snprintf(chain, sizeof(chain), "mss_%08" PRIx32, service_number(script));
 	heading(script, "Have this service's clients leave room for the tunnel.");
-	say(script, "nft -f - <<END");
-	say(script, "add table inet shardlb");
-	say(script, "add chain inet shardlb %s { type filter hook output priority mangle; }",
-	    chain);
-	say(script, "flush chain inet shardlb %s", chain);
+	open_chain(script, chain, "filter");
 	for_each(listener, script->service->listen)
 		if (endpoint_protocol(&listener->label) == IPPROTO_TCP)
 			clamp_listener(script, chain, &listener->label);
 	say(script, "END");
+}
+
+static bool is_included(const struct script *script, const struct backend *backend)
+{
+	return script->backend ? backend == script->backend : !backend->vacant;
+}
+
+/* Marks the ports that the backends under nat answer from. Port 0 stands for the listeners'. */
+static void find_reply_ports(const struct script *script, uint8_t protocol, bool *ports)
+{
+	const struct service *service = script->service;
+	bool found = false;
+
+	if (!service_listens_on(service, protocol))
+		return;
+	for_each(backend, service->backends) {
+		if (!is_included(script, backend) ||
+		    backend_forward(service, backend) != FORWARD_NAT)
+			continue;
+		found = ports[backend->port] = true;
+	}
+	for_each(listener, service->listen)
+		if (endpoint_protocol(&listener->label) == protocol && (ports[0] || !found))
+			ports[endpoint_port(&listener->label)] = true;
+}
+
+/* A service with NAT has only one. */
+static enum family nat_family(const struct script *script)
+{
+	return script->listens[IPV6] ? IPV6 : IPV4;
+}
+
+static void mark_replies(struct script *script, const char *chain, uint8_t protocol)
+{
+	bool ports[UINT16_MAX + 1] = {0};
+
+	find_reply_ports(script, protocol, ports);
+	for (uint32_t port = 1; port <= UINT16_MAX; port++)
+		if (ports[port])
+			say(script,
+			    "add rule inet shardlb %s meta nfproto %s %s sport %u meta mark set $mark",
+			    chain, nat_family(script) == IPV6 ? "ipv6" : "ipv4",
+			    protocol == IPPROTO_TCP ? "tcp" : "udp", port);
+}
+
+/*
+ * `ip rule` can match a port itself. But the kernel notes a path's MTU on the route that it finds
+ * without ports, so a connection on any other route would never learn it.
+ */
+static void route_replies(struct script *script)
+{
+	const struct label *balancer = first_sender(script, nat_family(script));
+	const char *ip = nat_family(script) == IPV6 ? "ip -6" : "ip";
+	char chain[32];
+
+	if (!balancer) {
+		heading(script,
+			"With forward: nat, the route to the clients must lead through the balancer.");
+		say(script,
+		    "# If it does not, give `backend setup` the balancer's address on this network");
+		say(script, "# with --from, and this script will route the service's replies.");
+		return;
+	}
+	snprintf(chain, sizeof(chain), "nat_%08" PRIx32, service_number(script));
+	heading(script, "Send the replies from this service's ports through the balancer.");
+	/* Firewalls give the low bits a meaning. The mark is the table's number too. */
+	say(script, "mark=%#" PRIx32, (service_number(script) >> 18 | 1U << 14) << 16);
+	say(script, "%s route replace default via %s table $mark", ip, label_text(balancer));
+	say(script, "%s rule show table $mark | grep -q . || %s rule add fwmark $mark table $mark",
+	    ip, ip);
+	open_chain(script, chain, "route");
+	mark_replies(script, chain, IPPROTO_TCP);
+	mark_replies(script, chain, IPPROTO_UDP);
+	say(script, "END");
+}
+
+static void need_nothing(struct script *script)
+{
+	heading(script, "With forward: snat, a backend needs nothing.");
 }
 
 /* In order, each with the modes that need it. */
@@ -276,6 +369,8 @@ static const struct step {
 	{DIRECT_RETURN, loosen_link},
 	{TUNNELS, unwrap},
 	{TUNNELS, clamp_mss},
+	{MODE(FORWARD_NAT), route_replies},
+	{MODE(FORWARD_SNAT), need_nothing},
 };
 
 static void write_script(struct script *script)
@@ -318,7 +413,7 @@ static void survey(struct script *script)
 	for_each(listener, service->listen)
 		script->listens[label_is_ipv6(&listener->label)] = true;
 	for_each(backend, service->backends)
-		if (script->backend ? backend == script->backend : !backend->vacant)
+		if (is_included(script, backend))
 			include_backend(script, backend);
 	/* With every seat vacant, the next backend is likely of a family that the service has. */
 	if (!all_modes(script))
@@ -348,13 +443,33 @@ static int read_options(struct invocation *invocation, struct script *script)
 		return error;
 	if (script->mtu < LEAST_MTU)
 		return misuse(report, "--mtu must be at least %d", LEAST_MTU);
-	if (!script->decapsulator &&
-	    (script->senders.count || script->interface || script->generic))
-		return misuse(report, "--from, --interface and --generic need --decapsulator");
+	if (!script->decapsulator && (script->interface || script->generic))
+		return misuse(report, "--interface and --generic need --decapsulator");
 	if (script->interface && !is_plain_interface(script->interface))
 		return misuse(report,
 			      "--interface takes up to 15 letters, digits, dots, dashes and "
 			      "underscores, starting with a letter or a digit");
+	return 0;
+}
+
+/* Under nat, --from names the gateway for replies. */
+static int check_gateway(const struct script *script, struct report *report)
+{
+	enum family family = nat_family(script);
+	const struct label *balancer = first_sender(script, family);
+
+	if (!script->senders.count)
+		return 0;
+	if (!(all_modes(script) & MODE(FORWARD_NAT)))
+		return script->decapsulator
+			       ? 0
+			       : misuse(report, "--from needs --decapsulator, or forward: nat");
+	if (!balancer || prefix_length(balancer) != (family == IPV6 ? 128 : 32) ||
+	    !address_is_unicast(balancer) || (script->senders.count > 1 && !script->decapsulator))
+		return misuse(
+			report,
+			"with forward: nat, --from is the balancer's one IPv%d address on the backend's network",
+			family == IPV6 ? 6 : 4);
 	return 0;
 }
 
@@ -403,7 +518,7 @@ int run_setup(struct invocation *invocation)
 	    (name && !(script.backend = service_need_backend(script.service, name, report))))
 		return -EINVAL;
 	survey(&script);
-	if ((error = check_senders(&script, report)))
+	if ((error = check_gateway(&script, report) ?: check_senders(&script, report)))
 		return error;
 	write_script(&script);
 	invocation->result = script.incomplete ? NULL : describe(&script);
