@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("lab", "meter")
+pytest.register_assert_rewrite("lab", "meter", "nat")
 
 from lab import CLONE_NEWNET, Lab, checked, hide_mounts, libc, open_namespace  # noqa: E402
 
