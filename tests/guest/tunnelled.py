@@ -4,7 +4,6 @@ The router re-marks the outer header on its way to the backend. It goes by the o
 marks nothing unless the balancer copied that: 1 gets ECT(1), and 3 gets CE.
 """
 import argparse
-import os
 import pathlib
 import socket
 import sys
@@ -14,7 +13,7 @@ from client import PORT, Client  # noqa: E402
 
 NOT_ECT, ECT_1, ECT_0, CE = range(4)
 EXPEDITED = 46
-BULK = int(os.environ.get("BULK", 300_000))
+BULK = 300_000
 # RFC 6040, figure 4: for each DSCP, and so outer mark, what becomes of each inner one.
 ARRIVES = {EXPEDITED: [NOT_ECT, ECT_1, ECT_0, CE],
            ECT_1: [NOT_ECT, ECT_1, ECT_1, CE],

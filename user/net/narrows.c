@@ -74,7 +74,7 @@ struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, v
 		return NULL;
 	*narrows = (struct narrows){heard, context, {0}};
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		CLEANUP(close) int fd = open_socket(ipv6);
+		int fd = open_socket(ipv6);
 
 		if (fd < 0 && errno == EAFNOSUPPORT) /* booted with ipv6.disable=1 */
 			continue;
@@ -83,9 +83,8 @@ struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, v
 		narrows->readable[ipv6] = event_new(base, fd, EV_READ | EV_PERSIST,
 						    ipv6 ? on_icmp6 : on_icmp, narrows);
 		if (!narrows->readable[ipv6])
-			return NULL;
-		fd = -1;
-		if (event_add(narrows->readable[ipv6], NULL))
+			close(fd);
+		if (!narrows->readable[ipv6] || event_add(narrows->readable[ipv6], NULL))
 			return NULL;
 	}
 	return TAKE(narrows);
