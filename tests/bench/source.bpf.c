@@ -18,6 +18,9 @@
 
 struct workload load;
 
+/* In the order of sending, so that reading it costs little. */
+struct ends recorded[MAX_RECORDED];
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 2);
@@ -33,9 +36,9 @@ static __always_inline __u32 scramble(__u32 x)
 	return x * 0x85ebca6b;
 }
 
-static __always_inline void write_tcp(struct tcphdr *tcp, __u16 source_port)
+static __always_inline void write_tcp(struct tcphdr *tcp, __be16 source, __be16 destination)
 {
-	*tcp = (struct tcphdr){.source = bpf_htons(source_port), .dest = load.port, .doff = 5};
+	*tcp = (struct tcphdr){.source = source, .dest = destination, .doff = 5};
 	((__u8 *)tcp)[13] = load.tcp_flags;
 }
 
@@ -76,13 +79,18 @@ int source(struct xdp_md *ctx)
 		ip->saddr.in6_u.u6_addr32[1] = bpf_htonl(tenant << 16);
 		ip->saddr.in6_u.u6_addr32[3] = bpf_htonl(host);
 		__builtin_memcpy(&ip->daddr, load.vip, 16);
-		write_tcp((void *)(ip + 1), source_port);
+		write_tcp((void *)(ip + 1), bpf_htons(source_port), load.port);
 	} else {
 		struct iphdr *ip = (void *)(eth + 1);
-		__u32 address = 10 << 24 | tenant << 8 | host;
-		__u32 vip = bpf_ntohl(load.vip[0]);
-		__u32 sum = 0x4500 + 40 + 0x4000 + 0x4006 + (address >> 16) + (address & 0xffff) +
-			    (vip >> 16) + (vip & 0xffff);
+		struct ends ends = {bpf_htonl(10 << 24 | tenant << 8 | host), load.vip[0],
+				    bpf_htons(source_port), load.port};
+
+		if (load.replies)
+			ends = recorded[n & (load.flows - 1) & (MAX_RECORDED - 1)];
+
+		__u32 from = bpf_ntohl(ends.source), to = bpf_ntohl(ends.destination);
+		__u32 sum = 0x4500 + 40 + 0x4000 + 0x4006 + (from >> 16) + (from & 0xffff) +
+			    (to >> 16) + (to & 0xffff);
 
 		sum = (sum & 0xffff) + (sum >> 16);
 		eth->h_proto = bpf_htons(ETH_P_IP);
@@ -93,9 +101,9 @@ int source(struct xdp_md *ctx)
 				     .ttl = 64,
 				     .protocol = IPPROTO_TCP,
 				     .check = bpf_htons(~(sum + (sum >> 16))),
-				     .saddr = bpf_htonl(address),
-				     .daddr = load.vip[0]};
-		write_tcp((void *)(ip + 1), source_port);
+				     .saddr = ends.source,
+				     .daddr = ends.destination};
+		write_tcp((void *)(ip + 1), ends.source_port, ends.destination_port);
 	}
 	bpf_tail_call(ctx, &targets, load.slot);
 	return XDP_ABORTED;
