@@ -31,10 +31,9 @@ INLINE const struct source_entry *source_of(const struct binding *binding)
 }
 
 /* The ends of a reply as the backend sends it. */
-INLINE void backend_tuple(const struct binding *binding, struct tuple *tuple)
+INLINE void backend_tuple(const struct binding *binding, struct tuple *tuple, bool ipv6)
 {
 	const struct backend_entry *backend = ANCHOR(&state.backends[binding->backend]);
-	bool ipv6 = backend->ipv6;
 
 	copy_address(tuple->source.words, backend->address);
 	tuple->source.kind = binding_kind(binding, ipv6, backend->port ?: binding->vip_port);
@@ -109,12 +108,28 @@ INLINE __u64 *first_slot(__u64 *line, __u64 ways)
 	return &line[within(high + ways_first(ways >> high & 15), SLOT_WAYS)];
 }
 
+/* A claim tries the ways in this order. */
+INLINE __u64 *nth_slot(__u64 *line, __u64 hash, int n)
+{
+	return &line[within((hash >> 6) + n, SLOT_WAYS)];
+}
+
 /* 0 if there is none for the hash. */
 INLINE __u64 slot_find(const struct store *store, __u64 hash)
 {
-	__u64 *line = slot_line(store, hash), ways = line ? slot_ways(line, hash) : 0;
+	__u64 *line = slot_line(store, hash);
 
-	return line && ways ? READ_ONCE(*first_slot(line, ways)) : 0;
+	if (!line)
+		return 0;
+
+	__u64 slot = READ_ONCE(*nth_slot(line, hash, 0));
+
+	if (likely(slot >> 32 == slot_fingerprint(hash)))
+		return slot;
+
+	__u64 ways = slot_ways(line, hash);
+
+	return ways ? READ_ONCE(*first_slot(line, ways)) : 0;
 }
 
 /* Whether the slot leads to a live flow whose replies still need it. */
@@ -157,7 +172,7 @@ GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 	}
 #pragma nounroll
 	for (int i = 0; i < SLOT_WAYS; i++) {
-		__u64 *slot = &line[within((hash >> 6) + i, SLOT_WAYS)], seen = READ_ONCE(*slot);
+		__u64 *slot = nth_slot(line, hash, i), seen = READ_ONCE(*slot);
 
 		if (slot_is_held(packet_store(packet), seen, packet->now) ||
 		    __sync_val_compare_and_swap(slot, seen, wanted) != seen)

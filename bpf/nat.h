@@ -126,7 +126,7 @@ GLOBAL int bind(struct xdp_md *ctx, const struct packet *packet, struct binding 
 		return DROP_INTERNAL;
 	if (binding_serves(binding, flow_id(packet->hash, packet->backend)) &&
 	    !is_outdated(binding, packet)) {
-		backend_tuple(binding, tuple);
+		backend_tuple(binding, tuple, packet_is_ipv6(packet));
 		/* The host may have taken the port since the last connection on this tuple. */
 		if (!(packet->opens && binding->source && host_has_port(ctx, packet, tuple)) &&
 		    reserve(packet, binding))
@@ -137,7 +137,7 @@ GLOBAL int bind(struct xdp_md *ctx, const struct packet *packet, struct binding 
 	binding_open(binding, packet);
 	if (binding->source)
 		return take_port(ctx, packet, binding, tuple) ? DROP_NONE : DROP_PORTS_EXHAUSTED;
-	backend_tuple(binding, tuple);
+	backend_tuple(binding, tuple, packet_is_ipv6(packet));
 	return reserve(packet, binding) ? DROP_NONE : DROP_NAT_UNTRACKED;
 }
 
@@ -177,7 +177,7 @@ GLOBAL int nat_forward(struct xdp_md *ctx, struct packet *packet,
 		return DROP_NAT_UNTRACKED;
 	if (likely(packet->usual &&
 		   binding_serves(binding, flow_id(packet->hash, packet->backend)))) {
-		backend_tuple(binding, &tuple);
+		backend_tuple(binding, &tuple, packet_is_ipv6(packet));
 	} else {
 		enum drop reason = settle_flow(ctx, packet, listener, binding, &tuple);
 

@@ -95,7 +95,7 @@ GLOBAL int try_port(struct xdp_md *ctx, const struct packet *packet, struct bind
 		return false;
 	binding->port = bpf_htons(range.first + (number >> bits));
 	binding->host = bpf_htons(number & ((1 << bits) - 1));
-	backend_tuple(binding, tuple);
+	backend_tuple(binding, tuple, packet_is_ipv6(packet));
 	return !host_has_port(ctx, packet, tuple) && reserve(packet, binding);
 }
 

@@ -6,46 +6,40 @@
 
 enum { NO_REPLY = -1 };
 
-/* The flow's index in the packet's store, or NO_REPLY. */
-GLOBAL int find_asker(const struct packet *packet)
+INLINE bool same_endpoint(const struct label *a, const struct label *b, const bool ipv6)
 {
-	if (!packet)
-		return NO_REPLY;
+	return ipv6 ? label_equal(a, b) : !((a->words[0] ^ b->words[0]) | (a->kind ^ b->kind));
+}
 
-	const struct store *store = packet_store(packet);
-	__u64 slot = slot_find(store, mix(packet->hash));
-
-	if (!slot)
-		return NO_REPLY;
-
-	const struct binding *binding = binding_at(store, slot);
-	const struct flow *flow = flow_at(store, slot);
+INLINE bool is_reply_to(const struct packet *packet, const struct binding *binding, const bool ipv6)
+{
 	struct tuple tuple;
 
-	if (!binding || !flow || !binding_serves(binding, READ_ONCE(flow->id)))
-		return NO_REPLY;
-	backend_tuple(binding, &tuple);
-	return label_equal(&tuple.source, &packet->source) &&
-			       label_equal(&tuple.destination, &packet->destination)
-		       ? (int)slot
-		       : NO_REPLY;
+	backend_tuple(binding, &tuple, ipv6);
+	return state.backends[binding->backend].ipv6 == ipv6 &&
+	       same_endpoint(&tuple.source, &packet->source, ipv6) &&
+	       same_endpoint(&tuple.destination, &packet->destination, ipv6);
+}
+
+/* In a frame of its own, for the stack's sake. */
+GLOBAL int is_ipv6_reply_to(const struct packet *packet, const struct binding *binding)
+{
+	return packet && binding && is_reply_to(packet, binding, true);
 }
 
 /* Sets the hop, and returns its MTU; 0 if its interface has gone. */
 INLINE __u32 way_back(const struct binding *binding, struct hop_entry *hop)
 {
-	__u16 *macs = (__u16 *)hop->macs;
-
 #pragma nounroll
 	for (int i = 0; i < MAX_INTERFACES; i++) {
 		const struct link_entry *link = ANCHOR(&state.links[i]);
 
 		if (link->ifindex != binding->ifindex)
 			continue;
-		for (int word = 0; word < 3; word++) {
-			macs[word] = binding->mac[word];
-			macs[3 + word] = link->mac[word];
-		}
+		/* Written as reframe() reads them, or its loads would stall. */
+		*(__u64 *)hop->macs = *(const __u32 *)binding->mac | (__u64)binding->mac[2] << 32 |
+				      (__u64)link->mac[0] << 48;
+		hop->macs[2] = link->mac[1] | (__u32)link->mac[2] << 16;
 		hop->ifindex = binding->ifindex;
 		hop->vlans[0] = binding->vlans[0];
 		hop->vlans[1] = binding->vlans[1];
@@ -85,27 +79,31 @@ INLINE bool starts_direct_connection(const struct packet *packet, const struct b
 	return unlikely(packet->tcp_flags & TCP_SYN) && is_closed(binding);
 }
 
-/* Returns the verdict, or NO_REPLY if the flow has ended. */
-GLOBAL int pass_back(struct xdp_md *ctx, struct packet *packet, __u32 index)
+/* Returns the verdict, or NO_REPLY if the packet's store has no live flow for it. */
+INLINE int pass_back(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
 {
-	if (!packet)
+	const struct store *store = packet_store(packet);
+	__u64 slot = slot_find(store, mix(packet->hash));
+
+	if (!slot)
 		return NO_REPLY;
 
-	struct binding *binding = binding_at(packet_store(packet), index);
-	struct flow *flow = flow_at(packet_store(packet), index);
+	struct binding *binding = binding_at(store, slot);
+	struct flow *flow = flow_at(store, slot);
 	struct tuple ends;
 
-	if (!binding || !flow)
+	if (!binding || !flow || !binding_serves(binding, READ_ONCE(flow->id)) ||
+	    !(ipv6 ? is_ipv6_reply_to(packet, binding) : is_reply_to(packet, binding, false)))
 		return NO_REPLY;
 	copy_address(ends.source.words, binding->vip);
 	copy_address(ends.destination.words, binding->client);
-	ends.source.kind = binding_kind(binding, packet_is_ipv6(packet), binding->vip_port);
-	ends.destination.kind = binding_kind(binding, packet_is_ipv6(packet), binding->client_port);
+	ends.source.kind = (__u16)packet->source.kind | (__u32)binding->vip_port << 16;
+	ends.destination.kind = (__u16)packet->source.kind | (__u32)binding->client_port << 16;
 	settle(&ends);
 
-	const struct listener_entry *listener =
-		search_listeners(root_at(packet->root), &ends.source,
-				 label_sum(&state.flow_key.destination, &ends.source), true);
+	const struct listener_entry *listener = search_listeners(
+		root_at(packet->root), &ends.source,
+		endpoint_sum(&state.flow_key.destination, &ends.source, ipv6), ipv6);
 	__u64 life = READ_ONCE(flow->life);
 
 	packet->now = ticks();
@@ -122,6 +120,16 @@ GLOBAL int pass_back(struct xdp_md *ctx, struct packet *packet, __u32 index)
 	return send_reply(ctx, packet, binding, &ends, listener->service);
 }
 
+GLOBAL int pass_back_ipv4(struct xdp_md *ctx, struct packet *packet)
+{
+	return packet ? pass_back(ctx, packet, false) : NO_REPLY;
+}
+
+GLOBAL int pass_back_ipv6(struct xdp_md *ctx, struct packet *packet)
+{
+	return packet ? pass_back(ctx, packet, true) : NO_REPLY;
+}
+
 /* For a packet with ports that matches no listener. Returns the verdict, or NO_REPLY. */
 INLINE int nat_reply(struct xdp_md *ctx, struct packet *packet)
 {
@@ -132,8 +140,8 @@ INLINE int nat_reply(struct xdp_md *ctx, struct packet *packet)
 	for (; store >= 0; store--) {
 		packet->store = store;
 
-		int index = find_asker(packet);
-		int verdict = index == NO_REPLY ? NO_REPLY : pass_back(ctx, packet, index);
+		int verdict = packet_is_ipv6(packet) ? pass_back_ipv6(ctx, packet)
+						     : pass_back_ipv4(ctx, packet);
 
 		if (verdict != NO_REPLY)
 			return verdict;
