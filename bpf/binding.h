@@ -132,23 +132,28 @@ INLINE __u64 slot_find(const struct store *store, __u64 hash)
 	return ways ? READ_ONCE(*first_slot(line, ways)) : 0;
 }
 
-/* Whether the slot leads to a live flow whose replies still need it. */
-GLOBAL int slot_is_held(const struct store *store, __u64 slot, __u32 now)
+/* A slot is held if it leads to a live flow whose replies still need it; firmly, if confirmed. */
+enum hold { HOLD_NONE, HOLD_WEAK, HOLD_FIRM };
+
+GLOBAL int slot_hold(const struct store *store, __u64 slot, __u32 now)
 {
 	const struct binding *binding = store && slot ? binding_at(store, slot) : NULL;
 
 	if (!store || !binding || slot_fingerprint(reply_hash(binding)) != slot >> 32)
-		return false;
+		return HOLD_NONE;
 
 	const struct flow *flow = flow_at(store, slot);
+	__u64 life = flow ? READ_ONCE(flow->life) : 0;
 
-	return flow && binding_serves(binding, READ_ONCE(flow->id)) &&
-	       life_expires(READ_ONCE(flow->life)) >= now;
+	if (!flow || !binding_serves(binding, READ_ONCE(flow->id)) || life_expires(life) < now)
+		return HOLD_NONE;
+	return life_phase(life) == FLOW_NEW ? HOLD_WEAK : HOLD_FIRM;
 }
 
 /*
  * Leads replies with this hash to the packet's flow, whose binding must already give that hash.
- * False if they belong to another live flow, unless `evict`, or if the line is full.
+ * False if they belong to another live flow, or if the line is full. With `evict` it takes the
+ * place of that flow, or in a full line of an unconfirmed one, whose next packet claims anew.
  */
 GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 {
@@ -167,14 +172,15 @@ GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 		__u64 *slot = first_slot(line, ways), seen = READ_ONCE(*slot);
 
 		return seen == wanted ||
-		       ((evict || !slot_is_held(packet_store(packet), seen, packet->now)) &&
+		       ((evict || !slot_hold(packet_store(packet), seen, packet->now)) &&
 			__sync_val_compare_and_swap(slot, seen, wanted) == seen);
 	}
 #pragma nounroll
-	for (int i = 0; i < SLOT_WAYS; i++) {
+	for (int i = 0; i < (evict ? 2 : 1) * SLOT_WAYS; i++) {
 		__u64 *slot = nth_slot(line, hash, i), seen = READ_ONCE(*slot);
 
-		if (slot_is_held(packet_store(packet), seen, packet->now) ||
+		if (slot_hold(packet_store(packet), seen, packet->now) >
+			    (i < SLOT_WAYS ? HOLD_NONE : HOLD_WEAK) ||
 		    __sync_val_compare_and_swap(slot, seen, wanted) != seen)
 			continue;
 		/* Of two CPUs that claim one tuple in different ways, at least one sees both. */

@@ -57,7 +57,7 @@ GLOBAL int is_held_elsewhere(const struct packet *packet, __u64 hash, __u32 inde
 
 	const struct store *store = store_at(packet->root, index);
 
-	return slot_is_held(store, slot_find(store, hash), packet->now);
+	return slot_hold(store, slot_find(store, hash), packet->now) != HOLD_NONE;
 }
 
 /* Claims the binding's replies. Under nat the client has picked the port, so the latest wins. */

@@ -197,13 +197,12 @@ def test_a_flood_breaks_no_connection_and_a_full_table_refuses_new_ones(lab, way
     path = start(lab, way, top={"max_flows": 1000})
     clients = [f"100.64.{number}.1" for number in range(250)]
     connections = [path.connect(1, TCP, client) for client in clients]
-    for sport in range(2, 42):
+    for sport in range(2, 100):
         for client in clients:
-            assert path.open(way.ends(sport, (TCP, UDP)[sport % 2], client)) or way is NAT
+            assert path.open(way.ends(sport, (TCP, UDP)[sport % 2], client))
     assert_work(connections)
-    before = lab.drops().get("nat_untracked", 0)
     more = [path.connect(sport, TCP, client) for sport in range(100, 120) for client in clients]
-    assert lab.drops() == {"nat_untracked": before + more.count(None)}
+    assert lab.drops() == {"nat_untracked": more.count(None)}
     assert more.count(None) > 2000 and len(more) - more.count(None) > 1000
     assert_work(connections + [connection for connection in more if connection])
 
