@@ -137,15 +137,19 @@ enum hold { HOLD_NONE, HOLD_WEAK, HOLD_FIRM };
 
 GLOBAL int slot_hold(const struct store *store, __u64 slot, __u32 now)
 {
-	const struct binding *binding = store && slot ? binding_at(store, slot) : NULL;
-
-	if (!store || !binding || slot_fingerprint(reply_hash(binding)) != slot >> 32)
+	if (!store || !slot)
 		return HOLD_NONE;
 
+	const struct binding *binding = binding_at(store, slot);
 	const struct flow *flow = flow_at(store, slot);
-	__u64 life = flow ? READ_ONCE(flow->life) : 0;
 
-	if (!flow || !binding_serves(binding, READ_ONCE(flow->id)) || life_expires(life) < now)
+	if (!binding || !flow)
+		return HOLD_NONE;
+
+	__u64 life = READ_ONCE(flow->life);
+
+	if (life_expires(life) < now || !binding_serves(binding, READ_ONCE(flow->id)) ||
+	    slot_fingerprint(reply_hash(binding)) != slot >> 32)
 		return HOLD_NONE;
 	return life_phase(life) == FLOW_NEW ? HOLD_WEAK : HOLD_FIRM;
 }
