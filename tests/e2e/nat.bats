@@ -176,6 +176,22 @@ nothing_was_dropped() {
 	nothing_was_dropped
 }
 
+@test "snat: a port that the backend still has in TIME_WAIT serves another client" {
+	local wave
+
+	add_pool w3
+	translate api 80 snat
+	lab_in balancer sysctl -q net.ipv4.ip_local_port_range="1088 65535"
+	start_services api
+	for wave in 1 2 3; do
+		lab_tenants 4 $((40 * wave)) | tail -n 40 | ask tcp $VIP 1
+		lab_wait table_is_empty
+		(($(lab_in w3 ss -Ht state time-wait | wc -l) >= 40))
+	done
+	same "$(wc -l <"$LAB/received")" 120
+	nothing_was_dropped
+}
+
 # transfers KIND...: in both families, often enough to meet every backend.
 transfers() {
 	local kind

@@ -118,7 +118,7 @@ class Way(NamedTuple):
 
 WAYS = [Way(*way, port) for port, way in enumerate(
     itertools.product(("snat", "nat"), (4, 6), (0, 1)), PORT)]
-SNAT, SNAT6, NAT, NAT6 = (Way(forward, version) for forward in ("snat", "nat") for version in (4, 6))
+SNAT, SNAT6, NAT = Way("snat"), Way("snat", 6), Way("nat")
 
 
 def start(lab, *services, **settings):
@@ -156,7 +156,7 @@ class Path:
         return self.rear.inject(framed(self.from_backend, packet))
 
     def assert_sent(self, packet, expected, macs=FROM_CLIENT):
-        assert self.send(packet, macs) == (self.verdict, framed(self.to_backend, expected)), self.way
+        assert self.send(packet, macs) == (self.verdict, framed(self.to_backend, expected))
 
     def assert_replied(self, packet, expected, macs=TO_CLIENT):
         assert self.reply(packet) == (self.verdict, framed(macs, expected)), self.way

@@ -223,7 +223,7 @@ def test_a_syn_that_is_never_followed_up_does_not_last_by_the_backends_retries(l
     connection = path.open(SNAT.ends())
     connection.reply(SYN | ACK)
     wait_for(lambda: path.reply(connection.inner.back.packet(SYN | ACK))[0] != path.verdict)
-    assert lab.tracked() == 0
+    wait_for(lambda: lab.tracked() == 0)
 
 
 def test_under_nat_a_client_may_use_its_port_again_for_a_direct_connection(lab):

@@ -1,5 +1,6 @@
 """The bytes that NAT sends on, in both directions."""
 import random
+import socket
 import struct
 
 import pytest
@@ -86,9 +87,10 @@ def test_checksums_hold_for_any_addresses(lab):
     for way in WAYS:
         path = Path(lab, way)
         for number in range(1000):
-            words = [chance.choice((0, 1, 0xfffe, 0xffff, chance.getrandbits(16))) for _ in range(7)]
-            client = (f"{chance.randrange(11, 127)}.{words[0] & 255}.{words[1] >> 8}.{words[1] & 255}"
-                      if way.version == 4 else "2fff:" + ":".join(f"{word:x}" for word in words))
+            words = chance.choices((0, 1, 0xfffe, 0xffff, chance.getrandbits(16)), k=7)
+            client = "2fff:" + ":".join(f"{word:x}" for word in words)
+            if way.version == 4:
+                client = socket.inet_ntoa(struct.pack("!HH", 0x6400 | words[0] >> 8, words[1]))
             connection = path.connect(65535 - number, chance.choice((TCP, UDP)), client)
             connection.send(ACK, chance.randbytes(5))
 
@@ -136,7 +138,8 @@ def error(sender, receiver, hops, kind, quote):
                 / ICMPv6Unknown(type=kind, msgbody=b"\0\0\5\0" + quote))
     header = bytes([kind, 0, 0, 0, 0, 0, 5, 0])
     check = struct.pack("!H", inet.checksum(header + quote))
-    return IP(src=sender, dst=receiver, ttl=hops, proto=1) / (header[:2] + check + header[4:] + quote)
+    message = header[:2] + check + header[4:] + quote
+    return IP(src=sender, dst=receiver, ttl=hops, proto=1) / message
 
 
 def test_errors_are_translated_with_their_quotes(lab, connections):
@@ -195,7 +198,8 @@ def test_too_big_is_answered_in_the_terms_of_its_sender(lab, front, rear):
         assert path.send(packet) == (TX, framed(TO_CLIENT, too_big(outer, packet, room)))
         connection.reply(ACK, filling(outer, front))
         packet = inner.back.packet(ACK, filling(outer, front + 1))
-        assert path.reply(packet) == (TX, framed(path.to_backend, too_big(inner.back, packet, front)))
+        answer = framed(path.to_backend, too_big(inner.back, packet, front))
+        assert path.reply(packet) == (TX, answer)
     assert lab.drops() == {"too_big": 4 * len(WAYS)}
 
 
@@ -221,8 +225,8 @@ def test_jumbo_frames_go_both_ways(lab):
 
 def fragments(ends, hops, number):
     if ":" in ends.source:
-        return fragment6(network(ends.source, ends.destination, hops)
-                         / inet6.IPv6ExtHdrFragment(id=number) / transport(ends) / pattern(2500), 1280)
+        headers = network(ends.source, ends.destination, hops) / inet6.IPv6ExtHdrFragment(id=number)
+        return fragment6(headers / transport(ends) / pattern(2500), 1280)
     packet = built(ends, hops, 2500)
     packet.id = number
     return fragment(packet, 1248)

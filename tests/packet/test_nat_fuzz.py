@@ -55,7 +55,8 @@ def read(frame):
 def turned(frame, packet):
     """The reply that has the same bytes otherwise."""
     size = len(packet.ip.src)
-    data, first, ports = bytearray(packet.data), {4: 12, 16: 8}[size], packet.length - len(packet.body)
+    data, first = bytearray(packet.data), {4: 12, 16: 8}[size]
+    ports = packet.length - len(packet.body)
     data[first:first + 2 * size] = packet.ip.dst + packet.ip.src
     data[ports:ports + 4] = packet.body[2:4] + packet.body[:2]
     if packet.protocol == TCP:
@@ -101,7 +102,8 @@ def test_any_frame_is_translated_faithfully_or_passes_or_is_counted(lab):
         _, back, _ = translated(lab, reply, outcomes)
         assert (back.ip.src, back.ip.dst, back.body[:4]) == (
             before.ip.dst, before.ip.src, before.body[2:4] + before.body[:2]), frame.hex()
-        seen.add((back.version, "reply", bool(translated(lab, mutants.damaged(reply, 14), outcomes))))
+        damaged = translated(lab, mutants.damaged(reply, 14), outcomes)
+        seen.add((back.version, "reply", bool(damaged)))
     assert sum(lab.drops().values()) == outcomes[DROP] + outcomes["too big"]
     assert "internal" not in lab.drops()
     assert seen == {*itertools.product((4, 6), ("whole", "first", "later", "error")),

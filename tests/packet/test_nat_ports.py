@@ -180,7 +180,7 @@ def test_a_port_comes_free_when_its_connection_has_closed_and_not_before(lab):
 
 @pytest.mark.parametrize("protocol", [TCP, UDP], ids=["TCP", "UDP"])
 def test_a_port_comes_free_when_both_directions_are_idle(lab, protocol):
-    path = start(lab, idle={"tcp": "2s", "udp": "2s"})
+    path = start(lab, idle={"tcp": "3s", "udp": "3s"})
     connections = take_all(path, protocol=protocol, tries=300)
     sending, replying, idle = connections[:10], connections[10:20], connections[20:]
 

@@ -107,7 +107,8 @@ def test_under_nat_only_the_services_replies_go_through_the_balancer(lab, ask, v
         states = {run("sh", stdin=script + "ip -4 rule; ip -6 rule; nft list ruleset")
                   for _ in range(2)}
         assert len(states) == 1
-        return {(name, port) for name, kind in (("tcp", socket.SOCK_STREAM), ("udp", socket.SOCK_DGRAM))
+        kinds = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
+        return {(name, port) for name, kind in kinds.items()
                 for port in (22, 53, 80, 8080) if next_hop(kind, port) == BALANCER_MAC}
 
     assert rerouted() == {("tcp", 8080), ("udp", 8080), ("tcp", 80), ("udp", 53)}
