@@ -39,6 +39,7 @@ static inline bool member_is_counted(const struct member *member)
 struct attachment {
 	char name[IF_NAMESIZE];
 	uint32_t ifindex; /* 0 while the interface is gone */
+	uint32_t program; /* as it was last seen */
 	enum xdp_mode mode;
 	bool steers; /* checks via the VIP */
 };

@@ -155,7 +155,8 @@ static void mend(struct daemon *daemon, struct attachment *attachment, struct re
 	uint32_t ifindex = if_nametoindex(attachment->name);
 	bool same = ifindex == attachment->ifindex;
 
-	if (same && (!ifindex || dataplane_is_attached(daemon->dataplane, ifindex))) {
+	if (same &&
+	    (!ifindex || dataplane_is_attached(daemon->dataplane, ifindex, &attachment->program))) {
 		if (!ifindex || !attachment->steers || dataplane_steers_checks(ifindex))
 			return;
 		log_warning("%s has lost its filter for checks", attachment->name);

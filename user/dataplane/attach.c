@@ -150,6 +150,7 @@ static int pin_attached(struct dataplane *dataplane, uint32_t ifindex)
 int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
 		     struct report *report)
 {
+	USES_LIBXDP;
 	uint32_t ifindex = if_nametoindex(interface);
 	int error;
 
@@ -178,9 +179,18 @@ int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xd
 	return error ? fail(report, error, "cannot pin the program of %s", interface) : 0;
 }
 
-bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex)
+bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known)
 {
-	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
+	uint32_t id = 0;
 
-	return find_own(dataplane, programs);
+	/* The dispatcher is made anew whenever a program joins it or leaves. */
+	if (!bpf_xdp_query_id((int)ifindex, 0, &id) && id && id == *known)
+		return true;
+
+	USES_LIBXDP;
+	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
+	bool attached = find_own(dataplane, programs);
+
+	*known = attached ? id : 0;
+	return attached;
 }

@@ -108,7 +108,8 @@ void dataplane_shed_stores(struct dataplane *dataplane);
 int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
 		     struct report *report);
 
-bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex);
+/* `*known` starts at 0, and saves the next call a closer look. */
+bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known);
 
 /* Takes the program off every interface that the model does not list; off all if it is NULL. */
 int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report);

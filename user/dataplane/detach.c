@@ -41,6 +41,7 @@ static int detach_from(const struct if_nameindex *link, selector *select, const 
 static int detach_selected(selector *select, const void *context, json_t *detached,
 			   struct report *report)
 {
+	USES_LIBXDP;
 	CLEANUP(if_freenameindex) struct if_nameindex *links = if_nameindex();
 	int error = 0;
 

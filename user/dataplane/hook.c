@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "util/file.h"
+
 enum { MAX_PROGRAM_MAPS = 16 };
 
 struct xdp_multiprog *programs_on(uint32_t ifindex)
@@ -37,4 +39,17 @@ uint32_t program_map(const struct xdp_program *program, const char *name)
 			return ids[i];
 	}
 	return 0;
+}
+
+void close_programs(const char *scope UNUSED)
+{
+	CLEANUP(closedir) DIR *directory = opendir("/proc/self/fd");
+
+	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+		char target[32] = "";
+
+		if (readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1) > 0 &&
+		    !strcmp(target, "anon_inode:bpf-prog"))
+			close((int)strtol(entry->d_name, NULL, 10));
+	}
 }

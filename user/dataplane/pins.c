@@ -1,6 +1,5 @@
 /* The files of the pin directory: one for each map, and one for each interface's program. */
 #include <bpf/bpf.h>
-#include <dirent.h>
 #include <net/if.h>
 
 #include "dataplane/internal.h"
@@ -11,8 +10,6 @@
 #define DRAFT_PIN "draft"
 
 const char *const pin_names[MAPS] = {"counters", "rosters", "segments", "state"};
-
-DEFINE_CLEANUP(DIR, closedir)
 
 static struct path_string program_path(const char *pin_dir, uint32_t ifindex)
 {

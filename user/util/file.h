@@ -1,5 +1,6 @@
 /* Whole files. */
 #pragma once
+#include <dirent.h>
 #include <limits.h>
 
 #include "util/report.h"
@@ -11,6 +12,7 @@ struct path_string {
 struct path_string path_join(const char *folder, const char *name);
 
 DEFINE_CLEANUP(FILE, fclose)
+DEFINE_CLEANUP(DIR, closedir)
 
 /* The caller frees `*text`, which has a NUL after its `*size` bytes. */
 int file_read(const char *path, size_t limit, char **text, size_t *size, struct report *report);
