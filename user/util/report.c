@@ -4,7 +4,19 @@
 
 #include "util/text.h"
 
-enum { MAX_PROBLEMS = 1000 };
+enum { MAX_PROBLEMS = 1000, SECRET_DIGITS = 16 };
+
+/* A slip in a file can put the key, or most of it, wherever a value is quoted. */
+static void hide_keys(char *text)
+{
+	while (*text) {
+		size_t digits = strspn(text, "0123456789abcdefABCDEF");
+
+		if (digits >= SECRET_DIGITS && strspn(text, "0123456789") < digits)
+			memset(text, '*', digits);
+		text += digits ?: 1;
+	}
+}
 
 void report_add(struct report *report, struct place place, const char *format, ...)
 {
@@ -16,6 +28,8 @@ void report_add(struct report *report, struct place place, const char *format, .
 	va_start(arguments, format);
 	vsnprintf(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
+	if (place.line)
+		hide_keys(reason);
 
 	json_t *problem = json_object();
 
