@@ -30,21 +30,54 @@ static bool forget_backend(struct call *call, const struct service *service, con
 	return true;
 }
 
-/* Its salt and its limit in this service. */
-static bool forget_tenant(struct call *call, const struct service *service, const char *text)
+/* The named tenant that a name, an address or a tag stands for in the model, or NULL. */
+static const char *name_in(const struct model *model, const char *service, const char *text)
 {
+	struct identity tenant;
+	REPORT(absence);
+
+	return identify(model, list_find(model->services, service), text, &tenant, &absence) ||
+			       !tenant.named
+		       ? NULL
+		       : tenant.named->name;
+}
+
+/* Its salt and its limit in this service. Its own definition belongs to no one service. */
+static bool forget_tenant(struct call *call, const struct service *service, const char *text,
+			  bool everywhere)
+{
+	const struct model *model = daemon_model(call->daemon);
+	/* It may be one that only the file has, since a command removed it. */
+	const char *name = name_in(model, service->name, text)
+				   ?: name_in(call->daemon->file, service->name, text);
 	json_t *own = changes_of(call, service);
 	struct identity tenant;
 	REPORT(absence);
 
-	if (identify(daemon_model(call->daemon), service, text, &tenant, &absence))
-		return forget(own, CHANGED_SALTS, text) + forget(own, CHANGED_LIMITS, text);
-	forget(own, CHANGED_SALTS, tenant.named ? tenant.named->name : "");
-	forget(own, CHANGED_LIMITS, tenant.named ? tenant.named->name : label_text(&tenant.label));
+	if (!name && identify(model, service, text, &tenant, &absence))
+		return false;
+	if (!name) {
+		forget(own, CHANGED_LIMITS, label_text(&tenant.label));
+		return true;
+	}
+	forget(own, CHANGED_SALTS, name);
+	forget(own, CHANGED_LIMITS, name);
+	if (everywhere)
+		forget(call->changes, CHANGED_TENANTS, name);
 	return true;
 }
 
-/* A tenant's own definition belongs to no one service. */
+/* As `status` lists it, even if the prefix has since come to stand for another tenant. */
+static bool forget_listed_limit(struct call *call, const struct service *only, const char *text)
+{
+	bool found = false;
+
+	for_each(service, daemon_model(call->daemon)->services)
+		if ((!only || service == only) && label_is_meant(text))
+			found |= forget(changes_of(call, service), CHANGED_LIMITS, text);
+	return found;
+}
+
 static void forget_each(struct call *call, const struct service *only, json_t *names, bool tenants)
 {
 	json_t *item;
@@ -52,12 +85,14 @@ static void forget_each(struct call *call, const struct service *only, json_t *n
 
 	json_array_foreach(names, i, item) {
 		const char *name = json_string_value(item) ?: "";
-		bool known = tenants && !only && forget(call->changes, CHANGED_TENANTS, name);
+		bool known = false;
 
+		if (tenants && forget_listed_limit(call, only, name))
+			continue;
 		for_each(service, daemon_model(call->daemon)->services)
 			if (!only || service == only)
-				known |= (tenants ? forget_tenant : forget_backend)(call, service,
-										    name);
+				known |= tenants ? forget_tenant(call, service, name, !only)
+						 : forget_backend(call, service, name);
 		if (!known)
 			call_note(call, json_sprintf("there is no %s \"%s\"",
 						     tenants ? "tenant" : "backend", name));
