@@ -37,7 +37,7 @@ int store_load(const struct daemon *daemon, json_t **changes, struct report *rep
 {
 	struct path_string path = path_join(daemon->settings.state_dir, "changes.json");
 	json_error_t problem;
-	int version = 0;
+	json_int_t version = 0;
 
 	if (is_absent(path.text)) {
 		*changes = json_object();
@@ -46,12 +46,14 @@ int store_load(const struct daemon *daemon, json_t **changes, struct report *rep
 
 	json_auto_t *stored = json_load_file(path.text, JSON_REJECT_DUPLICATES, &problem);
 
-	if (!stored || json_unpack_ex(stored, &problem, 0, "{si}", "version", &version) ||
+	if (daemon_check_memory(report))
+		return -ENOMEM;
+	if (!stored || json_unpack_ex(stored, &problem, 0, "{sI}", "version", &version) ||
 	    (version == CHANGES_VERSION && json_unpack_ex(stored, &problem, 0, "{s{}}", "changes")))
 		return refuse(report, "%s is damaged (%s); " STATE_REMEDY, path.text, problem.text);
 	if (version != CHANGES_VERSION)
-		return refuse(report, "%s has format %d, which this release cannot read", path.text,
-			      version);
+		return refuse(report, "%s has format %lld, which this release cannot read",
+			      path.text, version);
 
 	const char *flaw = changes_flaw(json_object_get(stored, "changes"));
 
