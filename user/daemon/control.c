@@ -20,7 +20,7 @@ enum {
 struct client {
 	struct control *control;
 	struct bufferevent *stream;
-	size_t searched; /* bytes known to hold no newline */
+	struct evbuffer *request; /* so far; what comes next is searched for the newline alone */
 	bool stops_daemon;
 	LIST_ENTRY(client) all;
 };
@@ -31,10 +31,13 @@ struct control {
 	LIST_HEAD(, client) clients;
 };
 
+DEFINE_CLEANUP(struct evbuffer, evbuffer_free)
+
 static void client_free(struct client *client)
 {
 	LIST_REMOVE(client, all);
 	bufferevent_free(client->stream);
+	evbuffer_free(client->request);
 	free(client);
 }
 
@@ -59,7 +62,7 @@ static void make_room(struct control *control, const struct client *spared)
 	size_t count = 0, bytes = 0;
 
 	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
-		size_t own = evbuffer_get_length(bufferevent_get_input(client->stream)) +
+		size_t own = evbuffer_get_length(client->request) +
 			     evbuffer_get_length(bufferevent_get_output(client->stream));
 
 		next = LIST_NEXT(client, all);
@@ -70,23 +73,35 @@ static void make_room(struct control *control, const struct client *spared)
 	}
 }
 
-static json_t *answer(struct daemon *daemon, struct evbuffer *input, ssize_t length)
+static json_t *read_request(struct evbuffer *input, size_t length, struct report *report)
 {
 	json_error_t problem;
-	REPORT(report);
 
-	if (length < 0) {
-		report_add(&report, NOWHERE, "the request is over the limit of %d bytes",
+	if (length > MAX_REQUEST_BYTES) {
+		report_add(report, NOWHERE, "the request is over the limit of %d bytes",
 			   MAX_REQUEST_BYTES);
-	} else {
-		json_auto_t *request =
-			json_loadb((char *)evbuffer_pullup(input, length), length, 0, &problem);
-
-		if (request)
-			return command_run(daemon, request);
-		report_add(&report, NOWHERE, "the request is not JSON: %s", problem.text);
+		return NULL;
 	}
-	return json_pack("{so}", "errors", report_json(&report));
+	daemon_begin_change();
+
+	const char *text = (const char *)evbuffer_pullup(input, (ssize_t)length + 1);
+	json_auto_t *request = text ? json_loadb(text, length, 0, &problem) : NULL;
+
+	if (text ? daemon_check_memory(report) : out_of_memory(report))
+		return NULL;
+	if (!request)
+		report_add(report, NOWHERE, "the request is not JSON: %s", problem.text);
+	return json_incref(request);
+}
+
+static json_t *answer(struct daemon *daemon, struct evbuffer *input, size_t length)
+{
+	REPORT(report);
+	json_auto_t *request = read_request(input, length, &report);
+
+	evbuffer_drain(input, SIZE_MAX);
+	return request ? command_run(daemon, request)
+		       : json_pack("{so}", "errors", report_json(&report));
 }
 
 static void on_readable(struct bufferevent *stream, void *data)
@@ -94,20 +109,18 @@ static void on_readable(struct bufferevent *stream, void *data)
 	struct client *client = data;
 	struct daemon *daemon = client->control->daemon;
 	struct evbuffer *input = bufferevent_get_input(stream);
-	struct evbuffer_ptr from;
+	ssize_t end = evbuffer_search(input, "\n", 1, NULL).pos;
+	size_t length = evbuffer_get_length(client->request) +
+			(end < 0 ? evbuffer_get_length(input) : (size_t)end);
 
+	evbuffer_add_buffer(client->request, input);
 	make_room(client->control, client);
-	evbuffer_ptr_set(input, &from, client->searched, EVBUFFER_PTR_SET);
-	client->searched = evbuffer_get_length(input);
-
-	ssize_t length = evbuffer_search(input, "\n", 1, &from).pos;
-
-	if (length < 0 && client->searched <= MAX_REQUEST_BYTES)
+	if (end < 0 && length <= MAX_REQUEST_BYTES)
 		return;
 	bufferevent_disable(stream, EV_READ);
 
 	bool was_detached = daemon->detached;
-	json_auto_t *reply = answer(daemon, input, length);
+	json_auto_t *reply = answer(daemon, client->request, length);
 	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
 
 	client->stops_daemon = daemon->detached && !was_detached;
@@ -120,23 +133,29 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
 		      struct sockaddr *address UNUSED, int length UNUSED, void *data)
 {
 	const struct timeval patience = {CLIENT_SECONDS, 0};
-	struct client *client = calloc(1, sizeof(*client));
+	CLEANUP(free) struct client *new = calloc(1, sizeof(*new));
+	CLEANUP(evbuffer_free) struct evbuffer *request = evbuffer_new();
 	struct control *control = data;
+	struct bufferevent *stream =
+		new &&request ? bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+						       BEV_OPT_CLOSE_ON_FREE)
+			      : NULL;
 
-	if (client)
-		client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
-							BEV_OPT_CLOSE_ON_FREE);
-	if (!client || !client->stream) {
-		free(client);
+	if (!stream) {
 		close(fd);
 		return;
 	}
-	client->control = control;
+
+	struct client *client = TAKE(new);
+
+	*client = (struct client){.control = control, .stream = stream, .request = TAKE(request)};
 	LIST_INSERT_HEAD(&control->clients, client, all);
 	bufferevent_setcb(client->stream, on_readable, on_written, on_trouble, client);
 	bufferevent_set_timeouts(client->stream, &patience, &patience);
-	bufferevent_enable(client->stream, EV_READ);
-	make_room(control, client);
+	if (bufferevent_enable(client->stream, EV_READ))
+		client_free(client);
+	else
+		make_room(control, client);
 }
 
 static int clear_path(const struct sockaddr_un *address, struct report *report)
