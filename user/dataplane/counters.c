@@ -13,12 +13,11 @@ static void totals_add(struct totals *sum, const struct totals *part)
 	sum->dropped += part->dropped;
 }
 
-void *add_words(void *to, const void *from, size_t size)
+void move_words(void *to, void *from, size_t size)
 {
-	for (size_t i = 0; i < size / sizeof(uint64_t); i++)
-		if (((const uint64_t *)from)[i])
-			__sync_fetch_and_add((uint64_t *)to + i, ((const uint64_t *)from)[i]);
-	return to;
+	for (uint64_t *word = from, *sum = to; size; size -= sizeof(*word), word++, sum++)
+		if (*word)
+			__sync_fetch_and_add(sum, __sync_lock_test_and_set(word, 0));
 }
 
 static void add_tally(struct totals *sum, struct tally tally, uint32_t owner)

@@ -14,6 +14,9 @@ struct mapping {
 	size_t bytes;
 };
 
+/* The first columns of the layout, which former programs add to until they are gone. */
+enum { COUNT_COLUMNS = 2 };
+
 struct dataplane {
 	int lock, fds[MAPS];
 	struct mapping mappings[MAPS], segments[SEGMENT_IDS];
@@ -24,6 +27,7 @@ struct dataplane {
 	uint32_t owner; /* the id of the segments map, which every program on these pins uses */
 	/* Of another layout, until its programs are replaced. */
 	struct mapping former;
+	struct totals carried[COUNT_COLUMNS][BACKEND_IDS];
 	bool pinned; /* the maps in use are the pinned ones */
 };
 
@@ -78,9 +82,10 @@ extern const char *const pin_names[MAPS];
 /* layout.c */
 void layout_describe(struct layout *layout);
 bool layout_is_current(const struct mapping *state);
-/* Before a takeover, copies what lasts; after it, adds what the former programs have counted. */
+/* Before a takeover, copies what lasts. */
 void layout_inherit(struct state *state, const struct mapping *former);
-void layout_add_counts(struct state *state, const struct mapping *former);
+/* Adds what the former programs have counted since the last call. */
+void layout_add_counts(struct dataplane *dataplane);
 
 /* segments.c */
 
@@ -98,6 +103,8 @@ int segments_adopt(struct dataplane *dataplane);
 /* Finds or makes room for each content, and writes the idle root's catalog. */
 int segments_place(struct release *release, const struct content *contents, uint32_t count,
 		   struct report *report);
+/* Moves counters from the idle root's extents to the live one's. A crash may have cut that short. */
+void segments_gather(struct dataplane *dataplane);
 /* Waits out the packets that saw the old root, then frees what only that root used. */
 void segments_settle(struct dataplane *dataplane);
 /* Frees all that the live root does not use. */
@@ -191,6 +198,6 @@ bool store_is_empty(const struct dataplane *dataplane, const struct store *store
 void flows_forget_retired(struct dataplane *dataplane);
 
 /* counters.c */
-/* Like memcpy(), but adds 64-bit counts, while the data path may be adding too. */
-void *add_words(void *to, const void *from, size_t size);
+/* Adds 64-bit counts, while the data path may be adding too, and leaves zeros behind. */
+void move_words(void *to, void *from, size_t size);
 void counters_forget_retired(struct dataplane *dataplane);

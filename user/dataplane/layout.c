@@ -15,9 +15,6 @@
 #define ROOT_VALUE(name) COLUMN("roots[0]." #name, roots[0].name, 0, 1, sizeof(struct root))
 #define ROOT_FIELD(array, field) EACH(roots[0].array, field, sizeof(struct root))
 
-/* The former programs add to these until they are gone. */
-enum { COUNTS = 2 };
-
 /* What is not here follows from the configuration, or lasts only moments. */
 static const struct column columns[] = {
 	FIELD(backend_totals, ),
@@ -75,23 +72,29 @@ static void *cell(const struct layout *layout, const struct column *column, uint
 	       (size_t)row * column->stride;
 }
 
-static void carry(struct state *state, const struct layout *former, const struct column *column,
-		  void *(*move)(void *to, const void *from, size_t size))
+static const struct column *find_column(const struct layout *layout, const struct column *column)
 {
-	for (const struct column *old = former->columns; old < former->columns + MAX_COLUMNS; old++)
+	for (const struct column *old = layout->columns; old < layout->columns + MAX_COLUMNS; old++)
 		if (!strncmp(old->name, column->name, sizeof(old->name)) &&
 		    old->size == column->size)
-			for (uint32_t row = 0; row < MIN(old->count, column->count); row++)
-				move(cell(&state->layout, column, row), cell(former, old, row),
-				     column->size);
+			return old;
+	return NULL;
+}
+
+static void carry(struct state *state, const struct layout *former, const struct column *column)
+{
+	const struct column *old = find_column(former, column);
+
+	for (uint32_t row = 0; old && row < MIN(old->count, column->count); row++)
+		memcpy(cell(&state->layout, column, row), cell(former, old, row), column->size);
 }
 
 void layout_inherit(struct state *state, const struct mapping *former)
 {
 	struct root *root = &state->roots[state->layout.live];
 
-	for (size_t i = COUNTS; i < ARRAY_SIZE(columns); i++)
-		carry(state, former->memory, &columns[i], memcpy);
+	for (size_t i = COUNT_COLUMNS; i < ARRAY_SIZE(columns); i++)
+		carry(state, former->memory, &columns[i]);
 	/* Tables are made anew, in this layout. Counters are found again by their digests. */
 	root->extents = MIN(root->extents, MAX_EXTENTS);
 	for (uint32_t i = 0; i < root->extents; i++)
@@ -99,8 +102,22 @@ void layout_inherit(struct state *state, const struct mapping *former)
 			root->catalog[i].digest = 0;
 }
 
-void layout_add_counts(struct state *state, const struct mapping *former)
+void layout_add_counts(struct dataplane *dataplane)
 {
-	for (size_t i = 0; i < COUNTS; i++)
-		carry(state, former->memory, &columns[i], add_words);
+	const struct layout *former = dataplane->former.memory;
+
+	for (size_t i = 0; i < COUNT_COLUMNS; i++) {
+		const struct column *old = find_column(former, &columns[i]);
+
+		for (uint32_t row = 0; old && row < MIN(old->count, BACKEND_IDS); row++) {
+			struct totals now = *(const struct totals *)cell(former, old, row);
+			struct totals *last = &dataplane->carried[i][row];
+			struct totals gain = {now.packets - last->packets, now.bytes - last->bytes,
+					      now.flows - last->flows, now.dropped - last->dropped};
+
+			move_words(cell(&dataplane->state->layout, &columns[i], row), &gain,
+				   sizeof(gain));
+			*last = now;
+		}
+	}
 }

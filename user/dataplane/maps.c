@@ -121,6 +121,7 @@ static int migrate(struct dataplane *dataplane, struct report *report)
 	if (error)
 		return error;
 	layout_inherit(dataplane->state, &dataplane->former);
+	layout_add_counts(dataplane);
 	if (dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane))
 		return 0;
 	log_warning("each CPU's counters start anew in this layout");
@@ -148,6 +149,7 @@ static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct r
 			    dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane);
 	if (!dataplane->pinned)
 		return migrate(dataplane, report);
+	segments_gather(dataplane);
 	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
 	return 0;
 }

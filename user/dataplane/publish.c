@@ -432,7 +432,7 @@ void dataplane_commit(struct release *release)
 	segments_settle(dataplane);
 	rosters_retire(release);
 	if (dataplane->former.memory)
-		layout_add_counts(dataplane->state, &dataplane->former);
+		layout_add_counts(dataplane);
 	unmap_memory(&dataplane->former);
 }
 

@@ -99,7 +99,8 @@ static int list_contents(struct dataplane *dataplane, const struct content *cont
 		root->catalog[root->extents++] =
 			(struct catalog_entry){content->digest, old, !content->fill};
 	}
-	for (uint32_t i = 0; i < root->extents; i++) {
+	/* Not in a takeover: if that dies half way, another layout could not gather the counters. */
+	for (uint32_t i = 0; i < root->extents && !dataplane->former.memory; i++) {
 		struct extent *extent = &root->catalog[i].extent;
 
 		if (2ULL * used[extent->segment] * PAGE_BYTES <
@@ -185,18 +186,25 @@ void segments_sweep(struct dataplane *dataplane)
 			segment_remove(dataplane, id);
 }
 
-void segments_settle(struct dataplane *dataplane)
+void segments_gather(struct dataplane *dataplane)
 {
 	const struct root *root = live_root(dataplane);
 
-	wait_for_packets(dataplane);
 	for (uint32_t i = 0; i < root->extents; i++) {
 		const struct catalog_entry *entry = &root->catalog[i];
 		struct extent old = catalog_find(idle_root(dataplane), entry->digest);
 
-		if (entry->counters && old.pages && old.segment != entry->extent.segment)
-			add_words(extent_memory(dataplane, entry->extent),
-				  extent_memory(dataplane, old), (size_t)old.pages * PAGE_BYTES);
+		if (entry->counters && old.segment != entry->extent.segment &&
+		    dataplane->segments[old.segment].memory)
+			move_words(extent_memory(dataplane, entry->extent),
+				   extent_memory(dataplane, old),
+				   (size_t)MIN(old.pages, entry->extent.pages) * PAGE_BYTES);
 	}
+}
+
+void segments_settle(struct dataplane *dataplane)
+{
+	wait_for_packets(dataplane);
+	segments_gather(dataplane);
 	segments_sweep(dataplane);
 }
