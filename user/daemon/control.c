@@ -104,6 +104,19 @@ static json_t *answer(struct daemon *daemon, struct evbuffer *input, size_t leng
 		       : json_pack("{so}", "errors", report_json(&report));
 }
 
+/* No answer is better than a result that lacks a part. */
+static char *reply_text(const json_t *reply)
+{
+	REPORT(shortage);
+
+	if (json_object_get(reply, "errors"))
+		daemon_begin_change();
+
+	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
+
+	return daemon_check_memory(&shortage) ? NULL : TAKE(text);
+}
+
 static void on_readable(struct bufferevent *stream, void *data)
 {
 	struct client *client = data;
@@ -121,7 +134,7 @@ static void on_readable(struct bufferevent *stream, void *data)
 
 	bool was_detached = daemon->detached;
 	json_auto_t *reply = answer(daemon, client->request, length);
-	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
+	CLEANUP(free) char *text = reply_text(reply);
 
 	client->stops_daemon = daemon->detached && !was_detached;
 	if (!text || bufferevent_write(stream, text, strlen(text)) ||
