@@ -66,7 +66,13 @@ $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),s
 
 lab: all $(TEST_PROGRAMS)
 
-programs: lab $(UNIT_TESTS) $(BUILD)/xdp-timer
+$(BUILD)/faults.so: tests/packet/faults.c
+	$(CC) $(C_OPTIONS) $(CFLAGS) -shared -fPIC $< -o $@
+
+other-release:
+	+tests/other-release $(BUILD)/other-release
+
+programs: lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
@@ -91,7 +97,7 @@ $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/so
 clean:
 	$(RM) -r $(BUILD)
 
-.PHONY: all lab programs unit bench format lint clean $(TIDY)
+.PHONY: all lab other-release programs unit bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

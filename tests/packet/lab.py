@@ -21,6 +21,7 @@ import time
 from spec import KEY
 
 BUILD = pathlib.Path(__file__).resolve().parents[2] / os.environ.get("BUILD", "build")
+OTHER_RELEASE = BUILD / "other-release/build"
 DROP, PASS, TX, REDIRECT = 1, 2, 3, 4
 VIP, VIP6, PORT = "192.0.2.1", "2001:db8:ffff::1", 443
 MAC, MAC1, GATEWAY_MAC = "02:00:00:00:00:02", "02:00:00:00:01:02", "02:00:00:00:00:01"
@@ -127,7 +128,7 @@ class Lab:
     def __init__(self, directory, stack):
         self.directory, self.stack = directory, stack
         self.file, self.socket = directory / "shardlb.json", directory / "socket"
-        self.daemon, self.listeners = None, {}
+        self.daemon, self.program, self.listeners = None, None, {}
         self.output = ctypes.create_string_buffer(16384)
         self.context = (ctypes.c_uint32 * 6)()
         self.far, self.near = self.enter_namespace(), self.enter_namespace()
@@ -140,6 +141,7 @@ class Lab:
         run("mount", "-t", "bpf", "bpf", directory / "bpf")
         stack.callback(run, "umount", directory / "bpf")
         stack.callback(self.stop)
+        stack.callback(self.forget_program)
 
     def enter_namespace(self):
         checked(libc.unshare(CLONE_NEWNET))
@@ -163,23 +165,41 @@ class Lab:
         self.write(*services, **settings)
         self.launch()
 
-    def launch(self):
-        def answers():
-            assert self.daemon.poll() is None, "the daemon exited"
-            return subprocess.run([BUILD / "shardlb", "--socket", self.socket, "status"],
-                                  capture_output=True, timeout=60).returncode != 3
-
+    def spawn(self, build=BUILD, stderr=None, **environment):
         self.daemon = subprocess.Popen(
-            [BUILD / "shardlbd", "--config", self.file, "--socket", self.socket,
+            [build / "shardlbd", "--config", self.file, "--socket", self.socket,
              "--state-dir", self.directory / "state", "--pin-dir", self.directory / "bpf/shardlb"],
             # Or libxdp's pins would keep each test's maps for good.
-            env={**os.environ, "LIBXDP_BPFFS": self.directory / "bpf"},
+            env={**os.environ, "LIBXDP_BPFFS": self.directory / "bpf", **environment},
+            stderr=stderr, text=True,
             preexec_fn=lambda: libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
+
+    def refusal(self, build=BUILD, **environment):
+        """The log of a daemon that must not start."""
+        self.spawn(build, subprocess.PIPE, **environment)
+        log = self.daemon.communicate(timeout=60)[1]
+        assert self.daemon.returncode == 1, log
+        return log
+
+    def launch(self, build=BUILD, **settings):
+        def answers():
+            assert self.daemon.poll() is None, "the daemon exited"
+            return '"generation"' in self.attempt("--json", "status").stdout
+
+        self.spawn(build, **settings)
         wait_for(answers)
+        self.find_program()
+
+    def find_program(self):
+        self.forget_program()
         link, = json.loads(run("ip", "-json", "link", "show", "lb0"))
         # This is libxdp's dispatcher where that works, and calls ours as it would for any frame.
         self.program = checked(libbpf.bpf_prog_get_fd_by_id(link["xdp"]["prog"]["id"]))
-        self.stack.callback(os.close, self.program)
+
+    def forget_program(self):
+        if self.program:
+            os.close(self.program)
+        self.program = None
 
     def stop(self):
         if self.daemon:
@@ -192,6 +212,15 @@ class Lab:
 
     def cli(self, *arguments):
         return json.loads(run(BUILD / "shardlb", "--socket", self.socket, "--json", *arguments))
+
+    def ask(self, command, *arguments, **options):
+        """The daemon's reply, or None if it gave none. This is quicker than the CLI."""
+        request = {"command": command, "arguments": arguments, "options": options}
+        with socket.socket(socket.AF_UNIX) as client, contextlib.suppress(ConnectionError):
+            client.settimeout(60)
+            client.connect(str(self.socket))
+            client.sendall(json.dumps(request).encode() + b"\n")
+            return json.loads(client.makefile().read() or "null")
 
     def attempt(self, *arguments):
         """A command that may fail, with its output as a person would see it."""
@@ -240,6 +269,23 @@ class Lab:
 
     def tracked(self):
         return self.cli("status")["flows"]["tracked"]
+
+    def descriptors(self):
+        """What the daemon has open."""
+        found = []
+        for path in pathlib.Path(f"/proc/{self.daemon.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found.append(os.readlink(path))
+        return found
+
+    def segments(self):
+        """The kernel's ids of the tables of variable size, which take the lowest free places."""
+        fd = checked(libbpf.bpf_obj_get(os.fsencode(self.directory / "bpf/shardlb/segments")))
+        number = ctypes.c_uint32()
+        found = [number.value for place in range(1024) if not libbpf.bpf_map_lookup_elem(
+            fd, ctypes.byref(ctypes.c_uint32(place)), ctypes.byref(number))]
+        os.close(fd)
+        return found
 
     def inject(self, frame):
         """The program's verdict, and the frame as it left it."""

@@ -1,10 +1,13 @@
 """The daemon meets a machine that has changed under it."""
 import json
+import socket
+import subprocess
 
 import pytest
 
-from lab import address_of, ip, pool, run, service, wait_for
-from traffic import Flow
+from lab import (BUILD, GATEWAY_MAC, MAC, OTHER_RELEASE, address_of, ip, pool, run, service,
+                 wait_for)
+from traffic import Flow, many_tenants
 
 
 def program_on(interface):
@@ -35,8 +38,7 @@ def test_a_lost_key_is_not_replaced_under_running_tenants(lab):
     lab.stop()
     key = lab.directory / "state/key"
     key.unlink()
-    with pytest.raises(AssertionError, match="the daemon exited"):
-        lab.launch()
+    assert f"{key} is missing" in lab.refusal()
     assert not key.exists() and program_on("lb0")
 
 
@@ -87,3 +89,77 @@ def test_an_added_backend_keeps_its_seat_when_the_file_gives_it_another_name(lab
     lab.reload(service(pool(8) + [address_of("w8")], shard={"size": 2}))
     assert lab.backends()[address_of("w8")]["seat"] == "w8"
     assert lab.cli("status")["fingerprint"] == before
+
+
+def test_flows_outlast_an_interface_that_is_deleted_and_made_again(lab):
+    flows = many_tenants(50)
+    lab.start(service(pool(8)))
+    routes = [lab.connect(flow) for flow in flows]
+    lab.reload(service(pool(8)), key="f0" * 16)
+    for _ in range(2):
+        ip("link delete lb0")
+        wait_for(lambda: "the program is not on lb0" in lab.cli("status")["problems"])
+        ip(f"""link add lb0 address {MAC} type veth peer name other
+            link set other up
+            link set lb0 up
+            address add 10.0.0.2/16 dev lb0
+            neighbour add 10.0.0.1 lladdr {GATEWAY_MAC} dev lb0
+            route add 10.2.0.0/16 via 10.0.0.1""")
+        wait_for(lambda: lab.cli("status")["healthy"])
+        lab.context[3] = socket.if_nametoindex("lb0")
+        lab.find_program()
+        assert [lab.route(flow.next()) for flow in flows] == routes
+    assert len(list((lab.directory / "bpf/shardlb").glob("program_*"))) == 1
+
+
+def exists(kind, number):
+    return not subprocess.run(["bpftool", kind, "show", "id", str(number)],
+                              capture_output=True, timeout=60).returncode
+
+
+@pytest.mark.parametrize("daemon", ["running", "killed", "killed, with no interface left"])
+def test_detach_leaves_nothing(lab, daemon):
+    def note_objects():
+        pins = lab.directory / "bpf/shardlb"
+        found = [("prog", program_on(name)) for name in ("lb0", "lb1")]
+        found += [("prog", entry["options"]["prog"]["id"]) for entry in
+                  json.loads(run("tc", "-json", "filter", "show", "dev", "lb0", "egress"))[1:]]
+        found += [("map", number) for _, program in list(found) for number in
+                  json.loads(run("bpftool", "-j", "prog", "show", "id", str(program)))["map_ids"]]
+        found += [("map", json.loads(run("bpftool", "-j", "map", "show", "pinned",
+                                         pins / "rosters"))["id"])]
+        objects.update(found, (("map", number) for number in lab.segments()))
+
+    objects = set()
+    lab.write(service(pool(3), check={"type": "tcp"}), interfaces=["lb0", "lb1"])
+    for build in BUILD, OTHER_RELEASE:
+        lab.stop()
+        lab.launch(build)
+        note_objects()
+    lab.forget_program()
+    if daemon != "running":
+        lab.stop()
+    if "no interface" in daemon:
+        ip("link delete lb0\nlink delete lb1")
+    run("env", f"LIBXDP_BPFFS={lab.directory}/bpf", BUILD / "shardlb", "--socket", lab.socket,
+        "detach", *(["--pin-dir", lab.directory / "bpf/shardlb"] * ("no interface" in daemon)))
+    assert "xdp" not in run("ip", "link") and "clsact" not in run("tc", "qdisc")
+    assert not lab.socket.exists() and not (lab.directory / "bpf/shardlb").exists()
+    assert len(objects) > 15
+    wait_for(lambda: not any(exists(*entry) for entry in objects))
+
+
+def test_news_of_the_network_costs_no_descriptors(lab):
+    lab.start(service(pool(3)))
+    lab.stop()
+    lab.launch()
+    wait_for(lambda: "anon_inode:bpf-prog" not in lab.descriptors(), 10)
+    before = len(lab.descriptors())
+    for _ in range(3):
+        ip("route delete 10.2.0.0/16")
+        wait_for(lambda: not lab.cli("status")["healthy"])
+        ip("route add 10.2.0.0/16 via 10.0.0.1")
+        wait_for(lambda: lab.cli("status")["healthy"])
+        lab.reload(service(pool(3)), interfaces=["lb0", "lb1"])
+        lab.reload(service(pool(3)))
+    wait_for(lambda: len(lab.descriptors()) <= before, 10)

@@ -41,7 +41,6 @@ def decapsulate(lab, *arguments):
     result = json.loads(run(BUILD / "shardlb", "--json", "decapsulate", "lb0", *arguments))
     if attached():
         lab.program = checked(libbpf.bpf_prog_get_fd_by_id(attached()))
-        lab.stack.callback(os.close, lab.program)
     return result
 
 
