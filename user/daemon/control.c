@@ -137,8 +137,9 @@ static void on_readable(struct bufferevent *stream, void *data)
 	CLEANUP(free) char *text = reply_text(reply);
 
 	client->stops_daemon = daemon->detached && !was_detached;
+	/* A stream that was made short of memory does not start writing by itself. */
 	if (!text || bufferevent_write(stream, text, strlen(text)) ||
-	    bufferevent_write(stream, "\n", 1))
+	    bufferevent_write(stream, "\n", 1) || bufferevent_enable(stream, EV_WRITE))
 		on_written(stream, client);
 }
 
