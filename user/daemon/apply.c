@@ -48,6 +48,11 @@ void daemon_begin_change(void)
 	json_fell_short = false;
 }
 
+bool daemon_fell_short(void)
+{
+	return json_fell_short;
+}
+
 int daemon_check_memory(struct report *report)
 {
 	return json_fell_short ? out_of_memory(report) : 0;

@@ -179,6 +179,12 @@ json_t *command_run(struct daemon *daemon, json_t *request)
 	else
 		error = serve(&call, command);
 
+	/* What a shortage has left out would be blamed on the user. */
+	if (error && daemon_fell_short()) {
+		report_clear(&report);
+		error = out_of_memory(&report);
+	}
+
 	json_t *reply = error ? json_pack("{so}", "errors", report_json(&report))
 			      : json_pack("{sO}", "result", call.result);
 

@@ -107,14 +107,12 @@ static json_t *answer(struct daemon *daemon, struct evbuffer *input, size_t leng
 /* No answer is better than a result that lacks a part. */
 static char *reply_text(const json_t *reply)
 {
-	REPORT(shortage);
-
 	if (json_object_get(reply, "errors"))
 		daemon_begin_change();
 
 	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
 
-	return daemon_check_memory(&shortage) ? NULL : TAKE(text);
+	return daemon_fell_short() ? NULL : TAKE(text);
 }
 
 static void on_readable(struct bufferevent *stream, void *data)

@@ -81,6 +81,7 @@ struct proposal {
  * refused if any such step has run out of memory since it began.
  */
 void daemon_begin_change(void);
+bool daemon_fell_short(void);
 int daemon_check_memory(struct report *report);
 
 /* store_key() supplies the key, if the file has none. */
