@@ -27,5 +27,5 @@ static inline uint32_t program_owner(const struct xdp_program *program)
  * libxdp 1.3 loses a descriptor for each program that it looks at, which also keeps that program's
  * maps alive. Nothing else holds one for long, so all are closed at the end of this scope.
  */
-#define USES_LIBXDP __attribute__((cleanup(close_programs))) char libxdp_scope = 0
+#define USES_LIBXDP __attribute__((cleanup(close_programs))) char libxdp_scope UNUSED = 0
 void close_programs(const char *scope);
