@@ -32,32 +32,6 @@ static void draft_clear(struct draft *draft)
 		(b) = first;           \
 	} while (0)
 
-static bool json_fell_short;
-
-static void *json_allocate(size_t size)
-{
-	void *memory = malloc(size);
-
-	json_fell_short |= !memory;
-	return memory;
-}
-
-void daemon_begin_change(void)
-{
-	json_set_alloc_funcs(json_allocate, free);
-	json_fell_short = false;
-}
-
-bool daemon_fell_short(void)
-{
-	return json_fell_short;
-}
-
-int daemon_check_memory(struct report *report)
-{
-	return json_fell_short ? out_of_memory(report) : 0;
-}
-
 static void warn_of_open_key(const char *path)
 {
 	struct stat status;

@@ -82,10 +82,9 @@ static json_t *read_request(struct evbuffer *input, size_t length, struct report
 			   MAX_REQUEST_BYTES);
 		return NULL;
 	}
-	daemon_begin_change();
 
 	const char *text = (const char *)evbuffer_pullup(input, (ssize_t)length + 1);
-	json_auto_t *request = text ? json_loadb(text, length, 0, &problem) : NULL;
+	json_auto_t *request = text ? daemon_parse(text, length, &problem) : NULL;
 
 	if (text ? daemon_check_memory(report) : out_of_memory(report))
 		return NULL;

@@ -76,14 +76,6 @@ struct proposal {
 	const struct service *pool; /* of the model in force, if its backends change */
 };
 
-/*
- * A failed step in building JSON leaves a value out, and the rest looks whole. So a change is
- * refused if any such step has run out of memory since it began.
- */
-void daemon_begin_change(void);
-bool daemon_fell_short(void);
-int daemon_check_memory(struct report *report);
-
 /* store_key() supplies the key, if the file has none. */
 int daemon_read_file(const struct daemon *daemon, struct model **file, struct report *report);
 /* Adds "changed", "generation" and the like to `result`. */
@@ -94,6 +86,16 @@ static inline const struct model *daemon_model(const struct daemon *daemon)
 {
 	return daemon->placement->model;
 }
+
+/*
+ * shortage.c. A failed step in building JSON leaves a value out, and the rest looks whole. So a
+ * change is refused if any such step has run out of memory since it began.
+ */
+void daemon_begin_change(void);
+bool daemon_fell_short(void);
+int daemon_check_memory(struct report *report);
+/* Begins a change too. */
+json_t *daemon_parse(const char *text, size_t length, json_error_t *problem);
 
 /* guards.c */
 int guards_check(const struct daemon *daemon, const struct proposal *proposal,
