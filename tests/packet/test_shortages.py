@@ -1,0 +1,171 @@
+"""A change applies whole or not at all, when the disk fills, memory runs out or the daemon dies."""
+import ctypes
+import mmap
+import signal
+import subprocess
+
+import pytest
+
+from lab import BUILD, OTHER_RELEASE, address_of, pool, run, service
+from traffic import many_tenants
+
+FAIL_ONE, FAIL_ALL, DIE = range(3)
+FLOWS = many_tenants(40)
+
+
+def write(lab, count=6, **settings):
+    lab.write(service(pool(count), shard={"size": 2}, identify={"slots": 64}),
+              **{"max_flows": 1000, **settings})
+
+
+def reload(lab):
+    write(lab, 7, tenants=[{"name": "north", "prefixes": ["100.0.0.0/20"]}], max_flows=2000)
+    return lab.ask("reload", force=True)
+
+
+CHANGES = {
+    "backend add": lambda lab: lab.ask("backend add", "api", "w9", address=address_of("w9"),
+                                       weight="3"),
+    "backend remove": lambda lab: lab.ask("backend remove", "api", "w1", **{"keep-seat": True}),
+    "tenant add": lambda lab: lab.ask("tenant add", "east", prefixes=["100.0.0.0/19", "fd09::/32"]),
+    "reload": reload,
+}
+
+
+def state(lab):
+    """In memory, on disk, and in the data path."""
+    return (lab.ask("config")["result"], lab.ask("status")["result"]["fingerprint"],
+            (lab.directory / "state/changes.json").read_text(),
+            [lab.route(flow.first()) for flow in FLOWS])
+
+
+def undo(lab):
+    """Leaves one change by command, which the file of reload() catches up with."""
+    write(lab)
+    for reply in (lab.ask("reset"), lab.ask("reload", force=True),
+                  lab.ask("backend add", "api", "w6", address=address_of("w6"))):
+        assert "result" in reply
+
+
+def outcomes(lab, change):
+    undo(lab)
+    absent = state(lab)
+    assert change(lab)["result"]["changed"]
+    whole = state(lab)
+    assert all(a != b for a, b in zip(absent, whole))
+    undo(lab)
+    return absent, whole
+
+
+class Faults(ctypes.Structure):
+    """The plan of faults.c."""
+    _fields_ = [("countdown", ctypes.c_int64), ("trouble", ctypes.c_int64)]
+
+    @classmethod
+    def for_daemon_of(cls, lab):
+        path = lab.directory / "faults"
+        path.write_bytes(bytes(ctypes.sizeof(cls)))
+        with path.open("r+b") as file:
+            faults = cls.from_buffer(mmap.mmap(file.fileno(), 0))
+        faults.environment = {"LD_PRELOAD": BUILD / "faults.so", "FAULTS": path}
+        return faults
+
+    def count(self, action):
+        self.countdown = 1 << 40
+        action()
+        left, self.countdown = self.countdown, 0
+        return (1 << 40) - left
+
+    def strike(self, trouble, countdown, action):
+        self.trouble, self.countdown = trouble, countdown
+        result = action()
+        self.countdown = 0
+        return result
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_is_refused_on_a_full_disk(lab, name):
+    change, directory = CHANGES[name], lab.directory / "state"
+    directory.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", directory)
+    lab.stack.callback(run, "umount", "--lazy", directory)
+    write(lab)
+    lab.launch()
+    absent, whole = outcomes(lab, change)
+    with pytest.raises(OSError, match="No space"):
+        (directory / "filler").write_bytes(bytes(65536))
+    error, = change(lab)["errors"]
+    assert "changes.json: No space left on device" in error["reason"]
+    assert state(lab) == absent
+    write(lab)
+    lab.stop()
+    lab.launch()
+    assert state(lab) == absent
+    (directory / "filler").unlink()
+    assert change(lab)["result"]["changed"] and state(lab) == whole
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_is_whole_or_absent_whichever_allocation_fails(lab, name):
+    change, faults, refused = CHANGES[name], Faults.for_daemon_of(lab), 0
+    write(lab)
+    lab.launch(**faults.environment)
+    absent, whole = outcomes(lab, change)
+    allocations = faults.count(lambda: change(lab))
+    undo(lab)
+    for trouble, stride in (FAIL_ONE, 1), (FAIL_ALL, 5):
+        for countdown in range(1, allocations + 1, stride):
+            reply = faults.strike(trouble, countdown, lambda: change(lab)) or {}
+            now, where = state(lab), (trouble, countdown, reply)
+            assert now in ([whole] if "result" in reply else [absent] if reply
+                           else [whole, absent]), where
+            assert "errors" not in reply or "memory" in str(reply), where
+            refused += now == absent
+            if now == whole:
+                undo(lab)
+    assert refused > allocations // 2
+    write(lab)
+    lab.stop()
+    lab.launch()
+    assert state(lab) == absent
+
+
+def test_a_change_is_whole_or_absent_wherever_the_daemon_dies(lab):
+    change, faults, seen = CHANGES["backend add"], Faults.for_daemon_of(lab), []
+    write(lab)
+    lab.launch(**faults.environment)
+    absent, whole = outcomes(lab, change)
+    allocations = faults.count(lambda: change(lab))
+    # Closer together towards the end, where the change takes effect.
+    for from_end in 10, 20, 30, 45, 60, 100, 200:
+        undo(lab)
+        assert not faults.strike(DIE, allocations - from_end, lambda: change(lab))
+        assert lab.daemon.wait(60) == -signal.SIGKILL
+        assert [lab.route(flow.first()) for flow in FLOWS] in (absent[-1], whole[-1])
+        lab.launch(**faults.environment)
+        seen.append((absent, whole).index(state(lab)))
+    assert set(seen) == {0, 1}
+
+
+def test_flows_and_counters_outlast_an_upgrade_wherever_it_dies(lab):
+    def counts():
+        return [entry["packets"] for entry in lab.backends().values()], lab.counters("north")
+
+    north = [{"name": "north", "prefixes": ["100.0.0.0/20"]}]
+    write(lab, tenants=north)
+    lab.launch()
+    routes = [lab.connect(flow) for flow in FLOWS]
+    for _ in range(1000):
+        lab.route(FLOWS[0]._replace(payload=bytes(1200)).next())
+    write(lab, key="f0" * 16, tenants=north)
+    # Each try dies just after the line that tells of another step.
+    for step, successor in [("taking over", BUILD), ("attached in", BUILD),
+                            ("attached in", OTHER_RELEASE)]:
+        before = counts()
+        lab.stop()
+        lab.spawn(OTHER_RELEASE, subprocess.PIPE)
+        assert any(step in line for line in lab.daemon.stderr)
+        lab.stop()
+        lab.launch(successor)
+        assert counts() == before
+        assert [lab.route(flow.next()) for flow in FLOWS] == routes
