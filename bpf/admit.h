@@ -99,7 +99,8 @@ GLOBAL int charge(const struct packet *packet, __u32 service)
 		return DROP_INTERNAL;
 
 	const struct root *root = root_at(packet->root);
-	struct tally *tally = tenant_tally(cpu, packet, service);
+	struct tally *tally =
+		tenant_tally(cpu, tenant_owner(service, packet->tenant), packet->root);
 	__u32 *credits = tally->credits;
 	__u16 generation = *ANCHOR(&root->generation);
 

@@ -87,47 +87,55 @@ INLINE bool tally_is_due(const struct tally *tally, __u32 owner)
 	return unlikely(tally->owner != owner || tally->bytes >= TALLY_FLUSH);
 }
 
-INLINE void tally_add(struct tally *tally, const struct packet *packet, bool dropped)
+INLINE void tally_add(struct tally *tally, __u32 length)
 {
 	tally->packets++;
-	tally->bytes += packet->length;
-	if (dropped)
-		tally->dropped++;
-	else if (packet->opens)
-		tally->flows++;
+	tally->bytes += length;
 }
 
-INLINE struct tally *tenant_tally(struct cpu_counters *cpu, const struct packet *packet,
-				  __u32 service)
+INLINE struct tally *tenant_tally(struct cpu_counters *cpu, __u32 owner, __u32 root)
 {
-	__u32 owner = tenant_owner(service, packet->tenant);
-	struct tally *tally = ANCHOR(
-		&cpu->tenants[within(tenant_tally_index(service, packet->tenant), TENANT_TALLIES)]);
+	struct tally *tally =
+		ANCHOR(&cpu->tenants[within(owner_tally_index(owner), TENANT_TALLIES)]);
 
 	if (tally_is_due(tally, owner))
-		flush_tenant(tally, owner, packet->root);
+		flush_tenant(tally, owner, root);
 	return tally;
 }
 
-INLINE void count_backend(struct cpu_counters *cpu, const struct packet *packet)
+/* A tenant's counters hold all that it sends, whether or not it is forwarded. */
+INLINE void count_pending(struct cpu_counters *cpu, __u32 root)
 {
-	struct tally *tally = ANCHOR(&cpu->backends[within(packet->backend, BACKEND_TALLIES)]);
+	struct pending *last = &cpu->pending;
+	__u32 owner = last->owner;
 
-	if (tally_is_due(tally, packet->backend))
-		flush_backend(tally, packet->backend);
-	tally_add(tally, packet, false);
+	if (unlikely(!owner))
+		return;
+	last->owner = 0;
+
+	struct tally *tally = tenant_tally(cpu, owner, root);
+
+	tally_add(tally, last->length);
+	if (unlikely(!last->backend)) {
+		tally->dropped++;
+		return;
+	}
+	tally->flows += last->opens;
+	tally = ANCHOR(&cpu->backends[within(last->backend, BACKEND_TALLIES)]);
+	if (tally_is_due(tally, last->backend))
+		flush_backend(tally, last->backend);
+	tally_add(tally, last->length);
+	tally->flows += last->opens;
 }
 
-INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
+/* count_pending() must have come first. */
+INLINE void count(struct cpu_counters *cpu, const struct packet *packet, __u32 service,
+		  enum drop reason)
 {
-	struct cpu_counters *cpu = cpu_counters();
-
-	if (!cpu)
-		return;
-	/* A tenant's counters hold all that it sends, whether or not it is forwarded. */
-	tally_add(tenant_tally(cpu, packet, service), packet, reason);
-	if (likely(!reason))
-		count_backend(cpu, packet);
+	cpu->pending.length = packet->length;
+	cpu->pending.backend = likely(!reason) ? packet->backend : 0;
+	cpu->pending.opens = packet->opens;
+	WRITE_ONCE(cpu->pending.owner, tenant_owner(service, packet->tenant));
 }
 
 GLOBAL int flush_tenant_replies(struct tally *tally, __u32 owner, __u32 root)
@@ -152,14 +160,14 @@ INLINE void count_reply(const struct packet *packet, __u32 service)
 		return;
 
 	struct tally *tally = ANCHOR(&cpu->tenant_replies[within(
-		tenant_tally_index(service, packet->tenant), REPLY_TALLIES)]);
+		owner_tally_index(tenant_owner(service, packet->tenant)), REPLY_TALLIES)]);
 
 	if (tally_is_due(tally, tenant_owner(service, packet->tenant)))
 		flush_tenant_replies(tally, tenant_owner(service, packet->tenant), packet->root);
-	tally_add(tally, packet, false);
+	tally_add(tally, packet->length);
 	tally = ANCHOR(&cpu->backend_replies[within(packet->backend, BACKEND_TALLIES)]);
 	if (tally_is_due(tally, packet->backend))
 		tally_flush(tally, &state.backend_replies[within(tally->owner, BACKEND_IDS)],
 			    packet->backend);
-	tally_add(tally, packet, false);
+	tally_add(tally, packet->length);
 }

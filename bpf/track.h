@@ -174,16 +174,11 @@ INLINE void touch_ahead(const struct packet *packet, const struct listener_entry
 	const union page *row = listener->anonymous
 					? extent_page(&service->anonymous.extent, cell / PAGE_CELLS)
 					: NULL;
-	const struct cpu_counters *cpu = cpu_counters();
 
 	(void)READ_ONCE(page->entries[first_bucket(packet->hash)].id);
 	(void)READ_ONCE(page->entries[second_bucket(packet->hash)].id);
-	if (!row || !cpu)
-		return;
-	(void)READ_ONCE(row->cells[within(cell, PAGE_CELLS)]);
-	(void)READ_ONCE(
-		cpu->tenants[within(tenant_tally_index(listener->service, slot), TENANT_TALLIES)]
-			.owner);
+	if (row)
+		(void)READ_ONCE(row->cells[within(cell, PAGE_CELLS)]);
 }
 
 /* Gives the packet its tenant and its backend, or returns why it must be dropped. */

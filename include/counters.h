@@ -87,8 +87,20 @@ enum {
 };
 enum { COUNTER_ROOM = 64 };
 
+/*
+ * A CPU's last packet, which goes into the tallies with its next one. Finding a flow and then its
+ * tenant's tally would be two cache misses in a row; this way they overlap.
+ */
+struct pending {
+	__u32 owner; /* 0: none */
+	__u32 length;
+	__u16 backend; /* 0: it was dropped */
+	__u16 opens;
+};
+
 struct cpu_counters {
-	__u64 drops[COUNTER_ROOM];
+	struct pending pending;
+	__u64 drops[COUNTER_ROOM] __attribute__((aligned(64)));
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
@@ -104,9 +116,9 @@ INLINE __u32 tenant_owner(__u32 service, __u32 tenant)
 }
 
 /* The tenants of one service with default slots never collide. */
-INLINE __u32 tenant_tally_index(__u32 service, __u32 tenant)
+INLINE __u32 owner_tally_index(__u32 owner)
 {
-	return (tenant + service * 40503) % TENANT_TALLIES;
+	return (owner + (owner >> TENANT_BITS) * 40503) % TENANT_TALLIES;
 }
 
 /* A service's totals hold its slots, then its named tenants. */

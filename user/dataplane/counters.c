@@ -27,6 +27,12 @@ static void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
 						 tally.dropped});
 }
 
+static void add_pending(struct totals *sum, struct pending last)
+{
+	totals_add(sum,
+		   &(struct totals){1, last.length, last.backend && last.opens, !last.backend});
+}
+
 uint64_t dataplane_drops(const struct dataplane *dataplane, enum drop reason)
 {
 	uint64_t sum = 0;
@@ -52,6 +58,8 @@ struct counts dataplane_backend_counts(const struct dataplane *dataplane, uint16
 
 	for_each_cpu(cpu, dataplane) {
 		add_tally(&counts.totals, cpu->backends[id % BACKEND_TALLIES], id);
+		if (cpu->pending.owner && cpu->pending.backend == id)
+			add_pending(&counts.totals, cpu->pending);
 		add_tally(&counts.replies, cpu->backend_replies[id % BACKEND_TALLIES], id);
 	}
 	return counts;
@@ -75,7 +83,7 @@ static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t 
 	const struct totals *totals = tenant_row(dataplane, service, service->totals, tenant);
 	const struct totals *replies = tenant_row(dataplane, service, service->replies, tenant);
 	const struct meter *meter = tenant_row(dataplane, service, service->meters, tenant);
-	uint32_t index = tenant_tally_index(id, tenant), owner = tenant_owner(id, tenant);
+	uint32_t owner = tenant_owner(id, tenant), index = owner_tally_index(owner);
 
 	if (totals)
 		totals_add(&counts->totals, totals);
@@ -86,6 +94,8 @@ static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t 
 		struct tally tally = cpu->tenants[index];
 
 		add_tally(&counts->totals, tally, owner);
+		if (cpu->pending.owner == owner)
+			add_pending(&counts->totals, cpu->pending);
 		add_tally(&counts->replies, cpu->tenant_replies[index % REPLY_TALLIES], owner);
 		counts->over_budget += tally.owner == owner ? tally.over : 0;
 	}
@@ -120,15 +130,28 @@ static void disown_backends(struct tally *tallies, const struct rosters *rosters
 	}
 }
 
+static bool is_retired_owner(const struct rosters *rosters, uint32_t owner)
+{
+	return rosters->services[owner >> TENANT_BITS] == ID_RETIRED ||
+	       is_retired_tenant(rosters, owner & TENANT_MASK);
+}
+
 static void disown_tenants(struct tally *tallies, uint32_t count, const struct rosters *rosters)
 {
 	for (struct tally *tally = tallies; tally < tallies + count; tally++) {
 		uint32_t owner = tally->owner;
 
-		if (rosters->services[owner >> TENANT_BITS] == ID_RETIRED ||
-		    is_retired_tenant(rosters, owner & TENANT_MASK))
+		if (is_retired_owner(rosters, owner))
 			__sync_bool_compare_and_swap(&tally->owner, owner, 0);
 	}
+}
+
+static void disown_pending(struct pending *last, const struct rosters *rosters)
+{
+	uint32_t owner = last->owner;
+
+	if (is_retired_owner(rosters, owner) || rosters->backends[last->backend] == ID_RETIRED)
+		__sync_bool_compare_and_swap(&last->owner, owner, 0);
 }
 
 static void clear_rows(const struct dataplane *dataplane, const struct service_entry *service,
@@ -150,6 +173,7 @@ void counters_forget_retired(struct dataplane *dataplane)
 	struct state *state = dataplane->state;
 
 	for_each_cpu(cpu, dataplane) {
+		disown_pending(&cpu->pending, rosters);
 		disown_backends(cpu->backends, rosters);
 		disown_backends(cpu->backend_replies, rosters);
 		disown_tenants(cpu->tenants, TENANT_TALLIES, rosters);
