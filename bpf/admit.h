@@ -57,7 +57,10 @@ INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, 
 	else if (debt >= budget->burst)
 		return false;
 
-	__u64 used = resource == RESOURCE_CONNECTIONS ? tally->flows : tally->packets - tally->over;
+	/* `over` may be ahead of `packets`, by the pending one. */
+	__u64 used = resource == RESOURCE_CONNECTIONS
+			     ? tally->flows
+			     : tally->packets - least(tally->over, tally->packets);
 	__u64 ahead = tally->steady ? LEASE : least(used / LEASE, LEASE);
 	__u64 credit = need + least(ahead * need, budget->leases[resource]);
 
@@ -104,6 +107,7 @@ GLOBAL int charge(const struct packet *packet, __u32 service)
 	__u32 *credits = tally->credits;
 	__u16 generation = *ANCHOR(&root->generation);
 
+	*tally_hint(cpu, packet) = owner_tally_index(tenant_owner(service, packet->tenant));
 	if (unlikely(tally->generation != (generation & GENERATION_MASK))) {
 		tally->generation = generation;
 		credits[RESOURCE_CONNECTIONS] = credits[RESOURCE_PACKETS] =

@@ -100,6 +100,28 @@ INLINE __u32 packet_bucket(const struct packet *packet, const struct root *root,
 		       : flow_bucket(key, &packet->source, &packet->destination);
 }
 
+INLINE const struct rows *packet_rows(const struct packet *packet,
+				      const struct service_entry *service)
+{
+	return packet->row & TENANT_NAMED ? &service->named : &service->anonymous;
+}
+
+/* The page with the row of the packet's tenant, which starts at `*cell`. */
+INLINE const union page *row_page(const struct packet *packet, const struct service_entry *service,
+				  __u32 *cell)
+{
+	const struct rows *rows = packet_rows(packet, service);
+
+	*cell = (packet->row & (TENANT_NAMED - 1)) << rows->shift;
+	return extent_page(&rows->extent, *cell / PAGE_CELLS);
+}
+
+INLINE const struct shape_entry *shape_at(const struct root *root,
+					  const struct service_entry *service, __u32 number)
+{
+	return ANCHOR(&root->shapes[within(service->first_shape + number - 1, MAX_SHAPES)]);
+}
+
 /*
  * The backend for a new flow of the packet's tenant, or 0 if its reach is exhausted. Unless the
  * packet opens a flow, the choice rests on nothing that another balancer would see otherwise.
@@ -110,10 +132,8 @@ GLOBAL int choose(const struct packet *packet, const struct service_entry *servi
 		return 0;
 
 	const struct root *root = root_at(packet->root);
-	const struct rows *rows =
-		packet->row & TENANT_NAMED ? &service->named : &service->anonymous;
-	__u32 cell = (packet->row & (TENANT_NAMED - 1)) << rows->shift;
-	const union page *page = extent_page(&rows->extent, cell / PAGE_CELLS);
+	__u32 cell;
+	const union page *page = row_page(packet, service, &cell);
 	__u32 bucket = packet_bucket(packet, root, service->balance);
 	struct ballot ballot = {bucket_seed(bucket),
 				bucket,
@@ -130,12 +150,12 @@ GLOBAL int choose(const struct packet *packet, const struct service_entry *servi
 	if (!page || !number)
 		return 0;
 	if (service->balance == BALANCE_PRIMARY)
-		ballot.seed = page->seeds[within((cell + (1 << rows->shift)) / SEED_CELLS - 1,
-						 PAGE_CELLS / SEED_CELLS)];
+		ballot.seed = page->seeds[within(
+			(cell + (1 << packet_rows(packet, service)->shift)) / SEED_CELLS - 1,
+			PAGE_CELLS / SEED_CELLS)];
 	cell %= PAGE_CELLS;
 
-	const struct shape_entry *shape =
-		ANCHOR(&root->shapes[within(service->first_shape + number - 1, MAX_SHAPES)]);
+	const struct shape_entry *shape = shape_at(root, service, number);
 	__u32 backend =
 		choose_in(&ballot, page, cell + 1, shape->sizes[TIER_SHARD], &shape->primaries);
 

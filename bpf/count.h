@@ -128,10 +128,34 @@ INLINE void count_pending(struct cpu_counters *cpu, __u32 root)
 	tally->flows += last->opens;
 }
 
-/* count_pending() must have come first. */
-INLINE void count(struct cpu_counters *cpu, const struct packet *packet, __u32 service,
-		  enum drop reason)
+/* Where to note the tally of the packet's source: its /24, or its /48. Any guess is safe. */
+INLINE __u16 *tally_hint(struct cpu_counters *cpu, const struct packet *packet)
 {
+	__u32 bits = packet_is_ipv6(packet)
+			     ? packet->source.words[0] + (packet->source.words[1] << 16)
+			     : packet->source.words[0] << 8;
+
+	return &cpu->hints[within(bits * 0x9e3779b1 >> 16, TENANT_TALLIES)];
+}
+
+/* Starts the load of the tally that will be needed next. A budget needs this packet's own. */
+INLINE void touch_tally(struct cpu_counters *cpu, const struct packet *packet,
+			const struct listener_entry *listener)
+{
+	if (cpu)
+		touch(&cpu->tenants[within(listener->metered
+						   ? *tally_hint(cpu, packet)
+						   : owner_tally_index(cpu->pending.owner),
+					   TENANT_TALLIES)]);
+}
+
+INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (!cpu)
+		return;
+	count_pending(cpu, packet->root);
 	cpu->pending.length = packet->length;
 	cpu->pending.backend = likely(!reason) ? packet->backend : 0;
 	cpu->pending.opens = packet->opens;

@@ -59,6 +59,12 @@ INLINE void settle(const void *memory)
 	asm volatile("" : : "r"(memory) : "memory");
 }
 
+/* BPF cannot prefetch, but loads that come close together overlap. */
+INLINE void touch(const void *memory)
+{
+	(void)*(const volatile __u8 *)memory;
+}
+
 /* An index that the verifier accepts for an array of `size`, a power of two. */
 INLINE __u64 within(__u64 index, __u64 size)
 {

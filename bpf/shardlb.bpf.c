@@ -20,14 +20,8 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 	if (unlikely(listener->tag_from))
 		read_tag(ctx, &packet, listener);
 
-	struct cpu_counters *cpu = cpu_counters();
-
-	if (!cpu)
-		return XDP_ABORTED;
-	count_pending(cpu, packet.root);
-
 	enum drop reason = likely(packet.form < FORM_LATER_FRAGMENT)
-				   ? assign(&packet, listener, ipv6)
+				   ? assign(&packet, listener)
 				   : trail(ctx, &packet, listener);
 	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
 
@@ -39,7 +33,7 @@ INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 		note_fate(ctx, &packet, reason);
 	if (likely(!reason))
 		reason = rewrite(ctx, &packet, backend, ipv6);
-	count(cpu, &packet, listener->service, reason);
+	count(&packet, listener->service, reason);
 	if (likely(!reason))
 		return transmit(ctx, &backend->hop);
 	return reason == DROP_TOO_BIG

@@ -3,8 +3,7 @@
 #include "admit.h"
 #include "choose.h"
 #include "inherit.h"
-#include "probe.h"
-#include "tenant.h"
+#include "open.h"
 
 INLINE bool backend_keeps(__u16 backend, const struct packet *packet)
 {
@@ -156,33 +155,8 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 				: place(packet, listener, service, page, &seen);
 }
 
-/*
- * A SYN misses the cache and the TLB for two buckets, a row and a tally. BPF cannot prefetch, but
- * loads that come close together overlap. For an anonymous tenant all four addresses are at hand.
- */
-INLINE void touch_ahead(const struct packet *packet, const struct listener_entry *listener,
-			const struct flow_page *page, bool ipv6)
-{
-	const struct root *root = root_at(packet->root);
-	const struct service_entry *service = service_at(root, listener->service);
-	struct label prefix;
-
-	label_cut(&prefix, &packet->source, ipv6, service->prefix_lengths[ipv6]);
-
-	__u32 slot = label_slot(ANCHOR(&root->slot_key), &prefix, service->slots);
-	__u32 cell = slot << service->anonymous.shift;
-	const union page *row = listener->anonymous
-					? extent_page(&service->anonymous.extent, cell / PAGE_CELLS)
-					: NULL;
-
-	(void)READ_ONCE(page->entries[first_bucket(packet->hash)].id);
-	(void)READ_ONCE(page->entries[second_bucket(packet->hash)].id);
-	if (row)
-		(void)READ_ONCE(row->cells[within(cell, PAGE_CELLS)]);
-}
-
 /* Gives the packet its tenant and its backend, or returns why it must be dropped. */
-INLINE enum drop assign(struct packet *packet, const struct listener_entry *listener, bool ipv6)
+INLINE enum drop assign(struct packet *packet, const struct listener_entry *listener)
 {
 	packet->hash = mix(packet->hash);
 	packet->now = ticks();
@@ -193,8 +167,15 @@ INLINE enum drop assign(struct packet *packet, const struct listener_entry *list
 	if (!page)
 		return DROP_INTERNAL;
 
-	if (unlikely(packet->tcp_flags & TCP_SYN))
-		touch_ahead(packet, listener, page, ipv6);
+	if (unlikely(packet->tcp_flags == TCP_SYN) && listener->plain && !store[1].pages) {
+		int reason = open_plain(packet, listener, page);
+
+		if (likely(reason != NOT_PLAIN))
+			return reason;
+	}
+
+	touch(&page->entries[first_bucket(packet->hash)]);
+	touch_tally(cpu_counters(), packet, listener);
 
 	int index = flow_find(page, packet->hash);
 

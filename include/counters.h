@@ -104,6 +104,7 @@ struct cpu_counters {
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
+	__u16 hints[TENANT_TALLIES]; /* by source: the index of its tenant's tally */
 	struct tally backend_replies[BACKEND_TALLIES], tenant_replies[REPLY_TALLIES];
 };
 

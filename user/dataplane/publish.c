@@ -271,6 +271,13 @@ struct listener_entry *listener_slot(const struct state *state, struct root *roo
 	return NULL;
 }
 
+static bool is_plain(const struct service *service)
+{
+	return service->balance <= BALANCE_SOURCE_HASH && !service->retry_syn &&
+	       !service->slow_start && !service_watches_load(service) &&
+	       !service_translates(service) && service->identify.tag.from != LABEL_TCP_OPTION;
+}
+
 static int write_listener(struct writer *writer, const struct service *service, uint32_t id,
 			  const struct label *label)
 {
@@ -288,7 +295,7 @@ static int write_listener(struct writer *writer, const struct service *service, 
 		.epoch = writer->root->epoch,
 		.tag_from = from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
 		.metered = budgets_of(writer, service)->by_id != NULL,
-		.anonymous = !from && !writer->model->claims.count,
+		.plain = is_plain(service),
 		.idle = milliseconds_to_ticks(idle),
 		.brief = milliseconds_to_ticks(MIN(idle, BRIEF)),
 	};
