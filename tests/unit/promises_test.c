@@ -357,7 +357,7 @@ static void change_one_input(struct pool *pool, uint32_t step)
 /* Tables are reused by a digest of their inputs, so an input that it missed would show here. */
 TEST(history_leaves_no_trace)
 {
-	for (uint64_t seed = 0; seed < 12; seed++) {
+	for (uint64_t seed = 0; seed < 48; seed++) {
 		struct pool pool = random_pool(seed);
 		CLEANUP(placement_free) struct placement *running = build(&pool, PLAIN, NULL);
 
@@ -432,6 +432,25 @@ TEST(tables_agree_with_complete_rows)
 	}
 }
 
+TEST(ranks_by_bucket_are_revised_to_what_they_would_be_anew)
+{
+	static const uint32_t pools[][2] = {{12, 1}, {14, 1}, {11, 1}, {11, 2}};
+	CLEANUP(placement_free) struct placement *running = NULL;
+	REPORT(report);
+
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		MODEL *model = load_pool("identify: {slots: 1}", pools[i][0], pools[i][1]);
+		CLEANUP(placement_free) struct placement *old = running;
+		CLEANUP(placement_free) struct placement *fresh = NULL;
+
+		assert_int_equal(
+			placement_build(model, NULL, FOR_DATA_PATH, old, &running, &report), 0);
+		assert_int_equal(placement_build(model, NULL, FOR_DATA_PATH, NULL, &fresh, &report),
+				 0);
+		assert_tables_equal(running->services->ranks[0][0], fresh->services->ranks[0][0]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -442,6 +461,7 @@ int main(void)
 		cmocka_unit_test(a_salt_moves_one_tenant_within_its_cell),
 		cmocka_unit_test(only_the_key_and_the_seats_count),
 		cmocka_unit_test(history_leaves_no_trace),
+		cmocka_unit_test(ranks_by_bucket_are_revised_to_what_they_would_be_anew),
 		cmocka_unit_test(a_new_key_changes_the_tables_and_the_fingerprint),
 		cmocka_unit_test(tables_agree_with_complete_rows),
 	};

@@ -3,19 +3,28 @@
 #include "analysis/impact.h"
 #include "daemon/daemon.h"
 
+static const struct backend *find_running(const struct service *running,
+					  const struct backend *backend)
+{
+	const struct backend *namesake = service_backend(running, backend->name);
+
+	if (namesake && same_socket(namesake, backend))
+		return namesake;
+	for_each(old, running->backends)
+		if (same_socket(old, backend))
+			return old;
+	return NULL;
+}
+
 /* A newcomer has not been checked yet, and gets the benefit of the doubt. */
 static void find_usable(const struct daemon *daemon, const struct service *running,
 			const struct service *service, struct seat_set *usable)
 {
 	for_each(backend, service->backends) {
-		bool up = true;
+		const struct backend *old = backend->vacant ? NULL : find_running(running, backend);
+		const struct member *member = old ? member_of(daemon, running, old) : NULL;
+		bool up = !member || (member->health == HEALTH_UP && !member->agent->report.drain);
 
-		for_each(old, running->backends) {
-			const struct member *member = member_of(daemon, running, old);
-
-			if (member && label_equal(&old->address.label, &backend->address.label))
-				up = member->health == HEALTH_UP && !member->agent->report.drain;
-		}
 		seat_set_put(usable, service, backend - service->backends.at,
 			     up && !backend->vacant && !backend->drain);
 	}

@@ -115,12 +115,31 @@ static void deal(struct dealer *dealer, const struct policy *policy, uint64_t ce
 	ranker_rank(rankers->backups, seed, cell->backups.first, row + 1 + rankers->ranked);
 }
 
+void deal_seed(struct dealer *dealer, uint64_t seed, uint16_t *row)
+{
+	deal(dealer, dealer->service->policies.at, seed, seed, row);
+}
+
 uint64_t deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row)
 {
 	uint64_t seed = slot_seed(dealer->model->key, slot);
 
-	deal(dealer, dealer->service->policies.at, seed, seed, row);
+	deal_seed(dealer, seed, row);
 	return seed;
+}
+
+bool redeal(const struct dealer *dealer, const struct revision *revision, uint64_t seed,
+	    const uint16_t *old, uint16_t *row)
+{
+	const struct shape *shape = row_shape(dealer->service, old);
+	const struct cell *cell = shape->cell;
+	uint32_t ranked = dealer->shapes[old[0] - 1].ranked;
+	bool zoned = dealer->service->backends.at[cell->primaries.first].zone;
+
+	row[0] = old[0];
+	return revision_carry(revision, &cell->primaries, zoned, seed, old + 1, ranked, row + 1) &&
+	       revision_carry(revision, &cell->backups, zoned, seed, old + 1 + ranked,
+			      shape_listed(shape, TIER_BACKUPS), row + 1 + ranked);
 }
 
 /* The salt leaves the cell alone: reshuffling a harmful tenant must not show it another. */

@@ -5,6 +5,7 @@
 #pragma once
 #include "config/model.h"
 #include "placement/rank.h"
+#include "placement/revision.h"
 
 enum { MAX_ROW = 1 + MAX_SERVICE_BACKENDS };
 
@@ -23,6 +24,13 @@ DEFINE_CLEANUP(struct dealer, dealer_free)
 uint64_t deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row);
 uint64_t deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_t salt,
 		     uint16_t *row);
+
+/* deal_slot(), for one who has the slot's seed. */
+void deal_seed(struct dealer *dealer, uint64_t seed, uint16_t *row);
+
+/* Makes the short row from the one that the seed had before the revision; false if it cannot. */
+bool redeal(const struct dealer *dealer, const struct revision *revision, uint64_t seed,
+	    const uint16_t *old, uint16_t *row);
 
 /* A ranker of the group's seats, which balances zones if `zoned`. */
 struct ranker *group_ranker(const struct model *model, const struct service *service,

@@ -1,7 +1,8 @@
 #include "placement/placement.h"
 
 #include "counters.h"
-#include "util/digest.h"
+#include "placement/inputs.h"
+#include "placement/seed.h"
 
 #define MAX_TABLE_BYTES (8ULL << 30)
 
@@ -10,65 +11,10 @@ struct builder {
 	const struct placement *previous;
 	const struct model *model;
 	uint64_t tenants_digest;
+	/* Of the service at hand: what it had before, and how its seats have changed since. */
+	const struct service_tables *old;
+	struct revision *revision;
 };
-
-static void digest_group(struct digest *digest, const struct service *service,
-			 const struct seat_group *group, bool zoned)
-{
-	digest_number(digest, (uint64_t)group->first << 32 | group->count);
-	for (uint32_t i = 0; i < group->count; i++) {
-		const struct backend *backend = &service->backends.at[group->first + i];
-
-		digest_text(digest, backend->seat);
-		digest_text(digest, zoned ? backend->zone : NULL);
-		digest_number(digest, backend->weight);
-	}
-}
-
-static uint64_t pool_digest(const struct model *model, const struct service *service)
-{
-	struct digest digest;
-
-	digest_begin(&digest, "pool");
-	digest_bytes(&digest, model->key, KEY_BYTES);
-	for_each(cell, service->cells) {
-		digest_text(&digest, cell->name);
-		digest_number(&digest, cell->dedicated ? 0 : cell->weight);
-		digest_group(&digest, service, &cell->primaries, true);
-		digest_group(&digest, service, &cell->backups, true);
-	}
-	return digest_end(&digest);
-}
-
-/* Anonymous tenants only have the shapes of the first policy. */
-static uint32_t shapes_used(const struct service *service, bool named)
-{
-	return named ? service->shapes.count : service->cells.count;
-}
-
-static uint64_t rows_digest(const struct builder *builder, const struct service *service,
-			    uint64_t pool, bool named)
-{
-	struct digest digest;
-
-	digest_begin(&digest, named ? "named" : "anonymous");
-	digest_number(&digest, pool);
-	digest_number(&digest, service->balance == BALANCE_PRIMARY);
-	digest_number(&digest, named ? builder->tenants_digest : service->identify.slots);
-	for (uint32_t i = 0; i < shapes_used(service, named); i++) {
-		const struct shape *shape = &service->shapes.at[i];
-
-		digest_text(&digest, shape->policy->class);
-		digest_bytes(&digest, shape->sizes, sizeof(shape->sizes));
-	}
-	for_each(salt, service->salts) {
-		if (named && salt->value) {
-			digest_text(&digest, salt->name);
-			digest_number(&digest, salt->value);
-		}
-	}
-	return digest_end(&digest);
-}
 
 static uint32_t row_shift(const struct service *service, bool named)
 {
@@ -116,15 +62,63 @@ static struct table *get_table(struct builder *builder, const struct table *want
 	return table;
 }
 
-static struct table *build_rows(struct builder *builder, const struct service *service,
-				uint64_t pool, bool named)
+/* Shared by the services, and kept over changes, as each seed takes a SipHash. */
+static const struct table *build_seeds(struct builder *builder, uint32_t slots)
 {
-	const struct model *model = builder->model;
-	struct table wanted = {rows_digest(builder, service, pool, named),
-			       named ? model->tenants.count : service->identify.slots,
-			       row_shift(service, named), 0};
+	struct table wanted = {seeds_digest(builder->model, slots), 0, slots,
+			       __builtin_ctz(SEED_CELLS), 0};
 	bool fresh;
 	struct table *table = get_table(builder, &wanted, &fresh);
+
+	for (uint32_t slot = 0; fresh && slot < slots; slot++)
+		memcpy(&table->cells[(size_t)slot * SEED_CELLS],
+		       &(uint64_t){slot_seed(builder->model->key, slot)}, sizeof(uint64_t));
+	return table;
+}
+
+/* `seeds` is NULL for the named tenants' rows. `old` may be. */
+static void fill_rows(const struct builder *builder, const struct service *service,
+		      struct dealer *dealer, const struct table *seeds, const struct table *old,
+		      struct table *table)
+{
+	const struct model *model = builder->model;
+
+	for (uint32_t i = 0; i < table->rows; i++) {
+		const struct tenant *tenant = seeds ? NULL : &model->tenants.at[i];
+		uint32_t salt = tenant ? service_salt(service, tenant) : 0;
+		uint16_t *row = &table->cells[(size_t)i << table->shift];
+		uint64_t seed;
+
+		if (tenant)
+			seed = tenant_seed(model->key, tenant->name, salt);
+		else
+			memcpy(&seed, table_row(seeds, i), sizeof(seed));
+
+		bool carried =
+			old && redeal(dealer, builder->revision, seed, table_row(old, i), row);
+
+		if (!carried && tenant)
+			deal_tenant(dealer, tenant, salt, row);
+		else if (!carried)
+			deal_seed(dealer, seed, row);
+		if (service->balance == BALANCE_PRIMARY)
+			memcpy(row + (1 << table->shift) - SEED_CELLS, &seed, sizeof(seed));
+	}
+}
+
+static struct table *build_rows(struct builder *builder, const struct service *service, bool named)
+{
+	const struct model *model = builder->model;
+	uint64_t frame = frame_digest(model, service, named ? builder->tenants_digest : 0);
+	struct table wanted = {rows_digest(service, frame), frame,
+			       named ? model->tenants.count : service->identify.slots,
+			       row_shift(service, named), 0};
+	const struct table *seeds = named ? NULL : build_seeds(builder, wanted.rows);
+	const struct table *old = !builder->revision ? NULL
+				  : named	     ? builder->old->named
+						     : builder->old->anonymous;
+	bool fresh = false;
+	struct table *table = named || seeds ? get_table(builder, &wanted, &fresh) : NULL;
 
 	if (!fresh || !wanted.rows)
 		return table;
@@ -133,30 +127,16 @@ static struct table *build_rows(struct builder *builder, const struct service *s
 
 	if (!dealer)
 		return NULL;
-	for (uint32_t i = 0; i < table->rows; i++) {
-		uint16_t *row = &table->cells[(size_t)i << table->shift];
-		uint64_t seed =
-			named ? deal_tenant(dealer, &model->tenants.at[i],
-					    service_salt(service, &model->tenants.at[i]), row)
-			      : deal_slot(dealer, i, row);
-
-		if (service->balance == BALANCE_PRIMARY)
-			memcpy(row + (1 << table->shift) - SEED_CELLS, &seed, sizeof(seed));
-	}
+	fill_rows(builder, service, dealer, seeds, old && old->frame == frame ? old : NULL, table);
 	return table;
 }
 
 static struct table *build_ranks(struct builder *builder, const struct service *service,
-				 const struct seat_group *group)
+				 const struct seat_group *group, const struct table *old)
 {
-	struct digest digest;
+	struct table wanted = {ranks_digest(builder->model, service, group), 0, BUCKETS,
+			       __builtin_ctz(CACHED_RANKS), 0};
 	bool fresh;
-
-	digest_begin(&digest, "ranks");
-	digest_bytes(&digest, builder->model->key, KEY_BYTES);
-	digest_group(&digest, service, group, false);
-
-	struct table wanted = {digest_end(&digest), BUCKETS, __builtin_ctz(CACHED_RANKS), 0};
 	struct table *table = get_table(builder, &wanted, &fresh);
 
 	if (!fresh)
@@ -167,10 +147,39 @@ static struct table *build_ranks(struct builder *builder, const struct service *
 
 	if (!ranker)
 		return NULL;
-	for (size_t bucket = 0; bucket < BUCKETS; bucket++)
-		ranker_rank(ranker, bucket_seed(bucket), group->first,
-			    &table->cells[bucket * CACHED_RANKS]);
+	for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
+		uint16_t *row = &table->cells[bucket * CACHED_RANKS];
+
+		if (!old || !revision_carry(builder->revision, group, false, bucket_seed(bucket),
+					    table_row(old, bucket), CACHED_RANKS, row))
+			ranker_rank(ranker, bucket_seed(bucket), group->first, row);
+	}
 	return table;
+}
+
+static bool same_cells(const struct service *a, const struct service *b)
+{
+	for (uint32_t i = 0; i < MIN(a->cells.count, b->cells.count); i++)
+		if (strcmp(a->cells.at[i].name, b->cells.at[i].name) != 0)
+			return false;
+	return a->cells.count == b->cells.count;
+}
+
+/* NULL unless the service's tables have changed, and its former ones can help. */
+static struct revision *find_revision(struct builder *builder, const struct service *service)
+{
+	const struct placement *previous = builder->previous;
+	const struct service *old =
+		previous ? list_find(previous->model->services, service->name) : NULL;
+
+	if (!old || !same_cells(old, service) ||
+	    memcmp(previous->model->key, builder->model->key, KEY_BYTES) != 0)
+		return NULL;
+	builder->old = placement_of(previous, old);
+	if (!builder->old->anonymous ||
+	    builder->old->anonymous->digest == rows_digest(service, builder->old->anonymous->frame))
+		return NULL;
+	return revision_new(builder->model, old, service);
 }
 
 static bool needs_ranks(const struct shape *shape, enum tier tier)
@@ -181,10 +190,11 @@ static bool needs_ranks(const struct shape *shape, enum tier tier)
 static int build_service(struct builder *builder, const struct service *service,
 			 enum placement_use use, struct service_tables *tables)
 {
-	uint64_t pool = pool_digest(builder->model, service);
+	CLEANUP(free) struct revision *revision = find_revision(builder, service);
 
-	tables->anonymous = build_rows(builder, service, pool, false);
-	tables->named = build_rows(builder, service, pool, true);
+	builder->revision = revision;
+	tables->anonymous = build_rows(builder, service, false);
+	tables->named = build_rows(builder, service, true);
 	tables->ranks = zeroed(service->cells.count, sizeof(*tables->ranks));
 	if (!tables->anonymous || !tables->named || !tables->ranks)
 		return -ENOMEM;
@@ -195,10 +205,15 @@ static int build_service(struct builder *builder, const struct service *service,
 			if (!needs_ranks(shape, tier))
 				continue;
 
-			struct table **ranks = &tables->ranks[shape->cell - service->cells.at]
-							     [tier == TIER_BACKUPS];
+			size_t cell = shape->cell - service->cells.at;
+			bool backups = tier == TIER_BACKUPS;
+			struct table **ranks = &tables->ranks[cell][backups];
 
-			*ranks = *ranks ?: build_ranks(builder, service, shape_group(shape, tier));
+			*ranks =
+				*ranks
+					?: build_ranks(builder, service, shape_group(shape, tier),
+						       revision ? builder->old->ranks[cell][backups]
+								: NULL);
 			if (!*ranks)
 				return -ENOMEM;
 		}
@@ -225,18 +240,6 @@ int placement_check_size(const struct model *model, struct report *report)
 	return 0;
 }
 
-static uint64_t tenants_digest(const struct model *model)
-{
-	struct digest digest;
-
-	digest_begin(&digest, "tenants");
-	for_each(tenant, model->tenants) {
-		digest_text(&digest, tenant->name);
-		digest_text(&digest, tenant->class);
-	}
-	return digest_end(&digest);
-}
-
 int placement_build(struct model *model, const struct service *only, enum placement_use use,
 		    const struct placement *previous, struct placement **out, struct report *report)
 {
@@ -244,13 +247,13 @@ int placement_build(struct model *model, const struct service *only, enum placem
 		return -EINVAL;
 
 	CLEANUP(placement_free) struct placement *placement = calloc(1, sizeof(*placement));
-	struct builder builder = {placement, previous, model, tenants_digest(model)};
+	struct builder builder = {placement, previous, model, tenants_digest(model), NULL, NULL};
 	size_t most = 0;
 
 	if (!placement)
 		return out_of_memory(report);
 	for_each(service, model->services)
-		most += 2 + 2 * service->cells.count;
+		most += 3 + 2 * service->cells.count;
 	placement->model = model_hold(model);
 	placement->services = zeroed(model->services.count, sizeof(*placement->services));
 	placement->tables.at = zeroed(most, sizeof(void *));
@@ -278,64 +281,4 @@ void placement_free(struct placement *placement)
 	free(placement->services);
 	model_release(placement->model);
 	free(placement);
-}
-
-uint64_t identify_digest(const struct model *model, const struct service *service)
-{
-	const struct identify *identify = &service->identify;
-	const struct tag_settings *tag = &identify->tag;
-	uint32_t numbers[] = {identify->ipv4_prefix,
-			      identify->ipv6_prefix,
-			      identify->slots,
-			      tag->from,
-			      tag->kind,
-			      tag->offset,
-			      tag->length};
-	struct digest digest;
-	uint64_t trusted = 0;
-
-	/* A sum, so that the order of the list does not count. */
-	for_each(prefix, tag->trusted) {
-		digest_begin(&digest, "trusted");
-		digest_bytes(&digest, &prefix->label, sizeof(prefix->label));
-		trusted += digest_end(&digest);
-	}
-	digest_begin(&digest, "identify");
-	digest_bytes(&digest, model->key, KEY_BYTES);
-	digest_bytes(&digest, numbers, sizeof(numbers));
-	digest_number(&digest, trusted);
-	return digest_end(&digest);
-}
-
-uint64_t claims_digest(const struct model *model)
-{
-	struct digest digest;
-
-	digest_begin(&digest, "claims");
-	for_each(claim, model->claims) {
-		digest_bytes(&digest, &claim->source->label, sizeof(struct label));
-		digest_text(&digest, claim->tenant->name);
-	}
-	return digest_end(&digest);
-}
-
-uint64_t placement_fingerprint(const struct placement *placement)
-{
-	const struct model *model = placement->model;
-	struct digest digest;
-
-	digest_begin(&digest, "fingerprint");
-	digest_number(&digest, claims_digest(model));
-	for_each(service, model->services) {
-		digest_text(&digest, service->name);
-		digest_number(&digest, identify_digest(model, service));
-		digest_number(&digest, placement_of(placement, service)->anonymous->digest);
-		digest_number(&digest, placement_of(placement, service)->named->digest);
-		for_each(backend, service->backends) {
-			struct label socket = backend_socket(backend);
-
-			digest_bytes(&digest, &socket, sizeof(socket));
-		}
-	}
-	return digest_end(&digest);
 }

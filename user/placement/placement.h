@@ -3,7 +3,7 @@
 #include "placement/dealer.h"
 
 struct table {
-	uint64_t digest; /* of its inputs */
+	uint64_t digest, frame; /* of its inputs, and of those but the seats */
 	uint32_t rows, shift, references;
 	uint16_t cells[];
 };

@@ -9,7 +9,7 @@
 #include "util/arena.h"
 
 #ifdef __x86_64__
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define VECTORISED
 #endif
