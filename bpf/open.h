@@ -24,16 +24,16 @@ INLINE __u32 lowest_lot(const struct packet *packet, const struct root *root,
 	__u32 size = shape_at(root, service, number)->sizes[TIER_SHARD];
 	const struct member_entry *members =
 		ANCHOR(&root->members[within(service->first_member, MAX_BACKENDS)]);
-	const __u16 *cells = &page->cells[within(cell + 1, PAGE_CELLS)];
 
-	if (size > SMALL_GROUP || !size || within(cell + 1, PAGE_CELLS) > PAGE_CELLS - SMALL_GROUP)
+	if (size > SMALL_GROUP || !size)
 		return 0;
 #pragma unroll
 	for (__u32 i = 0; i < SMALL_GROUP; i++) {
 		if (!below(i, size))
 			break;
 
-		__u64 at = within(cells[i], MAX_SERVICE_BACKENDS);
+		__u64 at =
+			within(page->cells[within(cell + 1 + i, PAGE_CELLS)], MAX_SERVICE_BACKENDS);
 		__u64 lot = draw(seed, members[at].seat_low, members[at].seat_high);
 
 		best = least(best, lot << MEMBER_BITS | at);
