@@ -103,16 +103,18 @@ def test_under_nat_only_the_services_replies_go_through_the_balancer(lab, ask, v
 
     def rerouted(*arguments):
         script = ask(*arguments, "--from", balancer, **translating(
-            "nat", vip, address, {"name": "own", "address": address, "port": 8080})).stdout
+            "nat", vip, client, {"name": "own", "address": address, "port": 8080},
+            {"address": address, "port": 8081})).stdout
         states = {run("sh", stdin=script + "ip -4 rule; ip -6 rule; nft list ruleset")
                   for _ in range(2)}
         assert len(states) == 1
         kinds = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
         return {(name, port) for name, kind in kinds.items()
-                for port in (22, 53, 80, 8080) if next_hop(kind, port) == BALANCER_MAC}
+                for port in (22, 53, 80, 8080, 8081) if next_hop(kind, port) == BALANCER_MAC}
 
-    assert rerouted() == {("tcp", 8080), ("udp", 8080), ("tcp", 80), ("udp", 53)}
-    assert rerouted("own") == {("tcp", 8080), ("udp", 8080)}
+    own = {(name, port) for name in ("tcp", "udp") for port in (8080, 8081)}
+    assert rerouted() == own | {("tcp", 80), ("udp", 53)}
+    assert rerouted("own") == own
 
 
 @pytest.mark.parametrize("senders", [["10.0.0.0/24"], ["fd00::9"], ["10.0.0.8", "10.0.0.9"],

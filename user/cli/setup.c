@@ -281,12 +281,10 @@ static void clamp_mss(struct script *script)
 	say(script, "END");
 }
 
-static bool is_included(const struct script *script, const struct backend *backend)
-{
-	return script->backend ? backend == script->backend : !backend->vacant;
-}
-
-/* Marks the ports that the backends under nat answer from. Port 0 stands for the listeners'. */
+/*
+ * Marks the ports that backends under nat answer from; port 0 stands for the listeners'. Those at
+ * one address share a chain, so the script of each has the ports of all.
+ */
 static void find_reply_ports(const struct script *script, uint8_t protocol, bool *ports)
 {
 	const struct service *service = script->service;
@@ -295,7 +293,9 @@ static void find_reply_ports(const struct script *script, uint8_t protocol, bool
 	if (!service_listens_on(service, protocol))
 		return;
 	for_each(backend, service->backends) {
-		if (!is_included(script, backend) ||
+		if (backend->vacant ||
+		    (script->backend &&
+		     !label_equal(&backend->address.label, &script->backend->address.label)) ||
 		    backend_forward(service, backend) != FORWARD_NAT)
 			continue;
 		found = ports[backend->port] = true;
@@ -413,7 +413,7 @@ static void survey(struct script *script)
 	for_each(listener, service->listen)
 		script->listens[label_is_ipv6(&listener->label)] = true;
 	for_each(backend, service->backends)
-		if (is_included(script, backend))
+		if (script->backend ? backend == script->backend : !backend->vacant)
 			include_backend(script, backend);
 	/* With every seat vacant, the next backend is likely of a family that the service has. */
 	if (!all_modes(script))
