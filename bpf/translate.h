@@ -147,10 +147,39 @@ GLOBAL int translate_packet(struct xdp_md *ctx, const struct packet *packet,
 			    protocol == IPPROTO_UDP) >= 0;
 }
 
+/* The usual packet takes one bounds check, and one fold for each checksum. False for any other. */
+INLINE bool translate_plain(struct xdp_md *ctx, const struct packet *packet,
+			    const struct label *source, const struct label *destination)
+{
+	struct {
+		struct iphdr ip;
+		struct tcphdr tcp;
+	} *headers = frame_at(ctx, packet->network, sizeof(*headers));
+
+	if (!headers || (__u16)packet->destination.kind != endpoint_kind(false, IPPROTO_TCP, 0) ||
+	    packet->form != FORM_WHOLE || headers->ip.ihl != 5 || headers->ip.ttl <= 1)
+		return false;
+
+	__u32 *ports = (__u32 *)&headers->tcp;
+	__u32 new_ports = label_port(source) | (destination->kind & 0xffff0000);
+	__u64 addresses = (__u64)~headers->ip.saddr + ~headers->ip.daddr + source->words[0] +
+			  destination->words[0];
+
+	headers->ip.check = ~fold(addresses + (__u16)~headers->ip.check + (__u16)~1);
+	headers->tcp.check = ~fold(addresses + (__u16)~headers->tcp.check + ~*ports + new_ports);
+	headers->ip.ttl--;
+	headers->ip.saddr = source->words[0];
+	headers->ip.daddr = destination->words[0];
+	*ports = new_ports;
+	return true;
+}
+
 /* Returns why the packet must be dropped, if it must. */
 INLINE enum drop translate(struct xdp_md *ctx, const struct packet *packet,
 			   const struct label *source, const struct label *destination)
 {
+	if (likely(translate_plain(ctx, packet, source, destination)))
+		return DROP_NONE;
 	if (!spend_hop(ctx, packet->network, packet_is_ipv6(packet)))
 		return DROP_TTL_EXPIRED;
 	return (likely(packet->form != FORM_ERROR)
