@@ -20,6 +20,9 @@ SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
 SKELETON_USERS := $(shell grep -l shardlb.skel.h $(SHARED))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
+FUZZ_TARGETS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+FUZZED := $(filter-out %/main.c,$(SHARED) $(wildcard user/daemon/*.c))
+FUZZ_SECONDS ?= 300
 TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
 
 all: $(BUILD)/shardlbd $(BUILD)/shardlb
@@ -32,7 +35,8 @@ $(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer:
 
 $(BUILD)/shared.a: $(call objects,$(SHARED))
 $(BUILD)/sanitized/shared.a: $(call objects,$(SHARED),sanitized/)
-$(BUILD)/shared.a $(BUILD)/sanitized/shared.a:
+$(BUILD)/fuzz/shared.a: $(call objects,$(FUZZED),fuzz/)
+$(BUILD)/shared.a $(BUILD)/sanitized/shared.a $(BUILD)/fuzz/shared.a:
 	$(RM) $@
 	$(AR) qcs $@ $^
 
@@ -43,6 +47,10 @@ $(BUILD)/%.o: %.c
 $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(C_OPTIONS) -O1 -g $(SANITIZERS) -MD -MP -c $< -o $@
+
+$(BUILD)/fuzz/%.o: %.c | $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h
+	@mkdir -p $(@D)
+	$(CLANG) $(C_OPTIONS) -O1 -g $(SANITIZERS) -fsanitize=fuzzer-no-link -MD -MP -c $< -o $@
 
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
@@ -64,6 +72,9 @@ $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),s
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $^ $(LIBRARIES) -lcmocka -o $@
 
+$(FUZZ_TARGETS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/shared.a
+	$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
 lab: all $(TEST_PROGRAMS)
 
 $(BUILD)/faults.so: tests/packet/faults.c
@@ -76,6 +87,11 @@ programs: lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
+
+fuzz-targets: $(FUZZ_TARGETS)
+
+fuzz: fuzz-targets
+	tests/fuzz/run $(FUZZ_SECONDS) 0
 
 bench: lab $(BUILD)/xdp-timer
 	tests/bench/run
@@ -97,7 +113,7 @@ $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/so
 clean:
 	$(RM) -r $(BUILD)
 
-.PHONY: all lab other-release programs unit bench format lint clean $(TIDY)
+.PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

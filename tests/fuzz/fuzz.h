@@ -1,0 +1,46 @@
+/* What the targets share. Each runs in a scratch folder, which holds a copy of pool.yaml. */
+#pragma once
+#include <sodium.h>
+
+#include "config/config.h"
+#include "util/text.h"
+
+#define require(condition)                                                                  \
+	do {                                                                                \
+		if (!(condition)) {                                                         \
+			fprintf(stderr, "%s:%d: not %s\n", __FILE__, __LINE__, #condition); \
+			abort();                                                            \
+		}                                                                           \
+	} while (0)
+
+#define POOL_FILE "pool.yaml"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static inline struct model *read_pool(void)
+{
+	struct model *model = NULL;
+	REPORT(report);
+
+	require(sodium_init() >= 0 && !config_read(POOL_FILE, &model, &report));
+	return model;
+}
+
+static inline bool same_settings(const struct model *a, const struct model *b)
+{
+	json_auto_t *first = config_json(a, true), *second = config_json(b, true);
+
+	return json_equal(first, second);
+}
+
+/* There is a reason, and none can move the cursor of a terminal or forge a line of a log. */
+static inline void require_reasons(const json_t *problems)
+{
+	const json_t *problem;
+	size_t i;
+
+	require(json_array_size(problems));
+	json_array_foreach(problems, i, problem)
+		require(text_at(problem, "reason") &&
+			!text_has_control(text_at(problem, "reason")));
+}
