@@ -19,7 +19,6 @@ static struct daemon *make_daemon(void)
 				       .release = &release};
 	static struct probe probe;
 	static struct agent agent;
-	static struct member members[64];
 	REPORT(report);
 
 	dataplane.state = &state;
@@ -37,13 +36,14 @@ static struct daemon *make_daemon(void)
 		for_each(backend, service->by_name) {
 			uint16_t id = release_backend_id(&release, service, *backend);
 
-			members[id] = (struct member){.service = service,
-						      .backend = *backend,
-						      .id = id,
-						      .probe = &probe,
-						      .agent = &agent,
-						      .health = id % 4 ? HEALTH_UP : HEALTH_DOWN};
-			daemon.members[id] = &members[id];
+			daemon.members[id] = zeroed(1, sizeof(struct member));
+			*daemon.members[id] =
+				(struct member){.service = service,
+						.backend = *backend,
+						.id = id,
+						.probe = &probe,
+						.agent = &agent,
+						.health = id % 4 ? HEALTH_UP : HEALTH_DOWN};
 		}
 	}
 	return &daemon;

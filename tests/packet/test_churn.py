@@ -22,8 +22,8 @@ def usage(lab):
 def test_memory_descriptors_and_maps_come_back_to_where_they_began(lab):
     def churn(numbers):
         for number in numbers:
-            name = f"w{number}"
-            assert lab.ask("backend add", "api", name, address=address_of(name))["result"]["changed"]
+            name, address = f"w{number}", address_of(f"w{number}")
+            assert lab.ask("backend add", "api", name, address=address)["result"]["changed"]
             lab.connect(flows[number % len(flows)])
             assert lab.ask("backend remove", "api", name, shrink=True)["result"]["changed"]
 

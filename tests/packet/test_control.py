@@ -33,7 +33,8 @@ def is_closed(client):
 
 def test_commands_and_checks_go_on_beside_silent_slow_and_deaf_clients(lab):
     lab.start(service(pool(2), check=CHECKED))
-    _silent, slow, deaf = connect(lab), connect(lab), connect(lab)
+    connect(lab)
+    slow, deaf = connect(lab), connect(lab)
     # The answer is far more than a socket holds.
     deaf.sendall(json.dumps({"command": "counters",
                              "arguments": ["api"] + 20000 * ["100.0.0.1"]}).encode() + b"\n")

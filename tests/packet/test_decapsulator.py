@@ -1,7 +1,6 @@
 """`shardlb decapsulate`: frames through the program that it attaches, checked with Scapy."""
 import itertools
 import json
-import os
 import random
 import subprocess
 

@@ -37,7 +37,8 @@ def test_only_the_documented_capabilities_are_kept(lab, owner):
     lab.start(service(pool(3)))
     status = dict(re.findall(r"(\w+):\t(.*)",
                              pathlib.Path(f"/proc/{lab.daemon.pid}/status").read_text()))
-    kept = [DAC_READ_SEARCH, NET_ADMIN, SYS_ADMIN, PERFMON, BPF] + [DAC_OVERRIDE] * (owner != "root")
+    kept = [DAC_READ_SEARCH, NET_ADMIN, SYS_ADMIN, PERFMON, BPF]
+    kept += [DAC_OVERRIDE] * (owner != "root")
     mask = sum(1 << capability for capability in kept)
     assert [int(status[f"Cap{name}"], 16) for name in ("Eff", "Prm", "Bnd", "Inh", "Amb")] == [
         mask, mask, mask, 0, 0]
