@@ -103,7 +103,7 @@ int segments_adopt(struct dataplane *dataplane);
 /* Finds or makes room for each content, and writes the idle root's catalog. */
 int segments_place(struct release *release, const struct content *contents, uint32_t count,
 		   struct report *report);
-/* Moves counters from the idle root's extents to the live one's. A crash may have cut that short. */
+/* Moves counters from the idle root to the live one. A crash may have cut that short. */
 void segments_gather(struct dataplane *dataplane);
 /* Waits out the packets that saw the old root, then frees what only that root used. */
 void segments_settle(struct dataplane *dataplane);

@@ -99,7 +99,7 @@ static int list_contents(struct dataplane *dataplane, const struct content *cont
 		root->catalog[root->extents++] =
 			(struct catalog_entry){content->digest, old, !content->fill};
 	}
-	/* Not in a takeover: if that dies half way, another layout could not gather the counters. */
+	/* Not in a takeover: after a crash, another layout could not gather the counters. */
 	for (uint32_t i = 0; i < root->extents && !dataplane->former.memory; i++) {
 		struct extent *extent = &root->catalog[i].extent;
 
