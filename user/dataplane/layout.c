@@ -47,6 +47,7 @@ static const struct column columns[] = {
 	ROOT_FIELD(services, .lineage),
 	ROOT_FIELD(listeners, .label),
 	ROOT_FIELD(listeners, .service),
+	ROOT_FIELD(listeners, .vip),
 };
 
 _Static_assert(ARRAY_SIZE(columns) <= MAX_COLUMNS, "the head has room for all columns");
