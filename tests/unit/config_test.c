@@ -82,7 +82,7 @@ TEST(bad_addresses)
 	refused(BACKENDS("^10.0.0.0/24"), "without a prefix length");
 	refused(BACKENDS("^127.0.0.1"), "unicast");
 	refused(BACKENDS("^\"fe80::1\""), "unicast");
-	refused(SETTING("^source: [10.0.0.2]"), "forward: l2 makes none");
+	refused(SETTING("^source: [10.0.0.2]"), "forward: l2 uses none");
 	refused(SETTING("forward: ipip\n  source: [10.0.0.2, ^10.0.0.3]"), "one prefix for each");
 	refused(SETTING("forward: ipip\n  source: [^224.0.0.0/24]"), "not a unicast prefix");
 }
