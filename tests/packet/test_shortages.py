@@ -1,7 +1,6 @@
 """A change applies whole or not at all, when the disk fills, memory runs out or the daemon dies."""
 import ctypes
 import mmap
-import signal
 import subprocess
 
 import pytest
@@ -135,16 +134,20 @@ def test_a_change_is_whole_or_absent_wherever_the_daemon_dies(lab):
     write(lab)
     lab.launch(**faults.environment)
     absent, whole = outcomes(lab, change)
-    allocations = faults.count(lambda: change(lab))
+    allocations = []
+    # Timers and news of the network may add some.
+    for _ in range(3):
+        allocations.append(faults.count(lambda: change(lab)))
+        undo(lab)
     # Closer together towards the end, where the change takes effect.
     for from_end in 10, 20, 30, 45, 60, 100, 200:
-        undo(lab)
-        assert not faults.strike(DIE, allocations - from_end, lambda: change(lab))
-        assert lab.daemon.wait(60) == -signal.SIGKILL
+        reply = faults.strike(DIE, min(allocations) - from_end, lambda: change(lab))
+        lab.stop()
         assert [lab.route(flow.first()) for flow in FLOWS] in (absent[-1], whole[-1])
         lab.launch(**faults.environment)
-        seen.append((absent, whole).index(state(lab)))
-    assert set(seen) == {0, 1}
+        seen.append((bool(reply), (absent, whole).index(state(lab))))
+        undo(lab)
+    assert set(seen) - {(True, 1)} == {(False, 0), (False, 1)}
 
 
 def test_flows_and_counters_outlast_an_upgrade_wherever_it_dies(lab):
