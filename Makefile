@@ -3,7 +3,7 @@ BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libmnl smartcols libsodium gmp openssl \
+PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libevent_extra libmnl smartcols libsodium gmp openssl \
 	libcap-ng
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
@@ -116,4 +116,4 @@ clean:
 .PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -200,6 +200,7 @@ struct model {
 	uint32_t version, xdp_mode, max_flows;
 	LIST(struct named) interfaces;
 	const char *key_text, *key_file;
+	struct located metrics; /* a TCP endpoint; of kind 0 if there is none */
 	struct announce announce;
 	LIST(struct tenant) tenants;
 	LIST(struct service) services;

@@ -1,5 +1,7 @@
 #include "config/schema.h"
 
+#include "config/listen.h"
+
 enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 #define KEYED(key, record, member, kind)                          \
@@ -207,6 +209,7 @@ const struct type model_type = {
 	       REQUIRED(model, interfaces, LIST_OF(&interface_type, 1, MAX_INTERFACES)),
 	       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)), KEYED("key", model, key_text, TEXT),
 	       FIELD(model, key_file, TEXT), FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),
+	       FIELD(model, metrics, LABEL(listen_parse, write_listen)),
 	       FIELD(model, announce, &announce_type),
 	       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),
 	       REQUIRED(model, services, LIST_OF(&service_type, 1, MAX_SERVICES))),

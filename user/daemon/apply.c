@@ -3,7 +3,7 @@
 
 #include "analysis/warnings.h"
 #include "config/changes.h"
-#include "daemon/daemon.h"
+#include "daemon/metrics.h"
 #include "util/log.h"
 
 /* The next state of the daemon, while it can still be thrown away. */
@@ -109,6 +109,9 @@ static int stage(struct daemon *daemon, struct draft *draft, struct report *repo
 	if (draft->file != daemon->file)
 		network_refresh(daemon->network);
 
+	if (metrics_prepare(daemon, draft->model, report))
+		return -EINVAL;
+
 	int error = dataplane_prepare(daemon->dataplane, draft->placement, &draft->release, report)
 			    ?: members_create(daemon, draft->model, draft->release, report);
 
@@ -117,6 +120,7 @@ static int stage(struct daemon *daemon, struct draft *draft, struct report *repo
 	if (error && daemon->placement) {
 		interfaces_attach(daemon, daemon_model(daemon), &ignored);
 		members_prune(daemon);
+		metrics_settle(daemon);
 	}
 	return error;
 }
@@ -134,6 +138,7 @@ static void commit(struct daemon *daemon, struct draft *draft, json_t *new_warni
 	members_prune(daemon);
 	members_configure(daemon);
 	dataplane_commit(daemon->release);
+	metrics_settle(daemon);
 	if (daemon->file != draft->file)
 		vips_update(daemon);
 	json_array_foreach(new_warnings, i, warning)

@@ -45,7 +45,7 @@ json_t *call_settings(const struct call *call, const char *const *names)
 	return settings;
 }
 
-static int serve_reload(struct call *call)
+static int reload(struct call *call)
 {
 	CLEANUP(model_release) struct model *file = NULL;
 	int error = daemon_read_file(call->daemon, &file, call->report)
@@ -63,6 +63,17 @@ static int serve_reload(struct call *call)
 					  "the changes made by command to %s go with that service",
 					  name));
 	return propose(call, file);
+}
+
+static int serve_reload(struct call *call)
+{
+	int error = reload(call);
+
+	if (!request_option(call->request, "dry-run")) {
+		call->daemon->reload_failed = error;
+		call->daemon->reloads[!!error]++;
+	}
+	return error;
 }
 
 static int serve_config(struct call *call)

@@ -27,6 +27,9 @@ struct member {
 	time_t since;
 	bool reachable, cell_fails;
 	uint64_t ramp_start; /* of its slow start, in milliseconds; 0: none */
+
+	uint64_t transitions; /* of its health */
+	struct counts shown;  /* the highest that the metrics have seen */
 };
 
 /* Whether the number of its flows matters to the choice. */
@@ -50,10 +53,12 @@ struct daemon {
 	struct dataplane *dataplane;
 	struct network *network;
 	struct control *control;
+	struct metrics *metrics;
 	int state_lock;
 	struct event *upkeep;
 	uint64_t ticks, tidy_after;
-	bool ramping, detached;
+	uint64_t reloads[2]; /* that worked, and that failed */
+	bool ramping, detached, reload_failed;
 
 	/* What is in force. */
 	struct model *file;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "daemon/commands.h"
+#include "daemon/metrics.h"
 #include "util/file.h"
 #include "util/log.h"
 
@@ -97,6 +98,8 @@ static int start(struct daemon *daemon, struct report *report)
 	error = error
 			?: network_open(daemon->base, on_network_change, daemon, &daemon->network,
 					report);
+	/* A port under 1024 takes a capability that is about to go. */
+	error = error ?: metrics_prepare(daemon, file, report);
 	error = error ?: dataplane_open(daemon->settings.pin_dir, &daemon->dataplane, report);
 	error = error ?: privileges_drop(daemon, report);
 	if (error)
@@ -131,6 +134,7 @@ static void stop(struct daemon *daemon)
 	release_free(TAKE(daemon->release));
 	placement_free(TAKE(daemon->placement));
 	members_prune(daemon);
+	metrics_settle(daemon);
 	network_close(daemon->network);
 	dataplane_close(daemon->dataplane);
 	close_at(&daemon->state_lock);

@@ -46,6 +46,7 @@ static void note_health(struct member *member, enum health before)
 	log_line("%s: %s went from %s to %s: %s", member->service->name, member->backend->name,
 		 health_names[before], health_names[member->health], member_reason(member));
 	member->since = time(NULL);
+	member->transitions++;
 }
 
 /* It ramps up from the moment that the backend becomes usable, and is never 0 for that alone. */

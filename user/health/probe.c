@@ -53,6 +53,8 @@ static void conclude(struct probe *probe, bool passed)
 {
 	bool changed = verdict_update(&probe->verdict, &probe->check, passed);
 
+	probe->passes += passed;
+	probe->failures += !passed;
 	probe->held = false;
 	if (!probe->verdict.streak || probe->verdict.health == HEALTH_UNKNOWN)
 		write_reason(probe);

@@ -26,6 +26,7 @@ struct probe_owner {
 struct probe {
 	struct verdict verdict;
 	char reason[320]; /* of the latest result that agreed with the verdict */
+	uint64_t passes, failures;
 
 	struct label address, vip; /* the VIP's kind is 0 in a check by address */
 	struct probe_owner owner;

@@ -1,0 +1,71 @@
+# Prometheus alert rules for shardlb. List this file under rule_files.
+groups:
+  - name: shardlb
+    rules:
+      - alert: ShardlbDaemonDown
+        expr: up{job="shardlb"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "shardlbd on {{ $labels.instance }} does not answer, so health is frozen"
+      - alert: ShardlbInterfaceDetached
+        expr: shardlb_interface_attached == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The program is not on {{ $labels.interface }}"
+      - alert: ShardlbServiceDown
+        expr: shardlb_service_usable_backends == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has no usable backend"
+      - alert: ShardlbShardExhausted
+        expr: rate(shardlb_dropped_packets_total{reason="shard_exhausted"}[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "A tenant has no usable backend in its reach"
+      - alert: ShardlbDropping
+        expr: |
+          rate(shardlb_dropped_packets_total{
+            reason=~"no_next_hop|nat_untracked|ports_exhausted|merged|no_headroom|internal"}[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Good packets are dropped as {{ $labels.reason }}; run shardlb doctor"
+      - alert: ShardlbBackendDown
+        expr: shardlb_backend_up == 0 unless shardlb_backend_draining == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} of {{ $labels.service }} is not up"
+      - alert: ShardlbBackendFlapping
+        expr: increase(shardlb_backend_health_transitions_total[15m]) > 6
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} of {{ $labels.service }} keeps changing its health"
+      - alert: ShardlbSpilling
+        expr: rate(shardlb_events_total{event="spill"}[2m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A tenant has lost its whole shard, and lives on its spill"
+      - alert: ShardlbFlowTableFull
+        expr: shardlb_flows_tracked / shardlb_flows_max > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The flow table is over 90% full; raise max_flows"
+      - alert: ShardlbReloadFailed
+        expr: shardlb_last_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The file was refused, and may stop the next start; run shardlb reload"
+      - alert: ShardlbTenantOverBudget
+        expr: rate(shardlb_tenant_over_budget_packets_total[2m]) > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.tenant }} is over its budget in {{ $labels.service }}"

@@ -1,0 +1,152 @@
+# For `promtool test rules`. Each alert is silent until its time has come, and for what looks alike.
+rule_files: [../../docs/examples/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'up{job="shardlb", instance="lb1"}'
+        values: 1x9 0x20
+      - series: 'up{job="shardlb", instance="lb2"}'
+        values: 1x30
+      - series: 'up{job="other", instance="lb1"}'
+        values: 0x30
+    alert_rule_test:
+      - {alertname: ShardlbDaemonDown, eval_time: 11m}
+      - alertname: ShardlbDaemonDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shardlb, instance: lb1}
+            exp_annotations: {summary: "shardlbd on lb1 does not answer, so health is frozen"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_interface_attached{interface="eth0"}'
+        values: 1x30
+      - series: 'shardlb_interface_attached{interface="eth1"}'
+        values: 1x9 0x20
+    alert_rule_test:
+      - {alertname: ShardlbInterfaceDetached, eval_time: 10m}
+      - alertname: ShardlbInterfaceDetached
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, interface: eth1}
+            exp_annotations: {summary: "The program is not on eth1"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_service_usable_backends{service="api"}'
+        values: 1x9 0x20
+      - series: 'shardlb_service_usable_backends{service="web"}'
+        values: 1x30
+    alert_rule_test:
+      - {alertname: ShardlbServiceDown, eval_time: 10m}
+      - alertname: ShardlbServiceDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, service: api}
+            exp_annotations: {summary: "api has no usable backend"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_dropped_packets_total{reason="shard_exhausted"}'
+        values: 7x9 8+1x20
+      - series: 'shardlb_dropped_packets_total{reason="blocked"}'
+        values: 0+9x30
+    alert_rule_test:
+      - {alertname: ShardlbShardExhausted, eval_time: 12m}
+      - alertname: ShardlbShardExhausted
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: shard_exhausted}
+            exp_annotations: {summary: "A tenant has no usable backend in its reach"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_dropped_packets_total{reason="ports_exhausted"}'
+        values: 7x9 8+1x20
+      - series: 'shardlb_dropped_packets_total{reason="merged"}'
+        values: 0x4 50x25
+      - series: 'shardlb_dropped_packets_total{reason="malformed"}'
+        values: 0+9x30
+    alert_rule_test:
+      - {alertname: ShardlbDropping, eval_time: 12m}
+      - alertname: ShardlbDropping
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: ports_exhausted}
+            exp_annotations: {summary: "Good packets are dropped as ports_exhausted; run shardlb doctor"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_backend_up{service="api", backend="w1"}'
+        values: 1x9 0x20
+      - series: 'shardlb_backend_draining{service="api", backend="w1"}'
+        values: 0x30
+      - series: 'shardlb_backend_up{service="api", backend="w2"}'
+        values: 0x30
+      - series: 'shardlb_backend_draining{service="api", backend="w2"}'
+        values: 1x30
+    alert_rule_test:
+      - {alertname: ShardlbBackendDown, eval_time: 14m}
+      - alertname: ShardlbBackendDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, service: api, backend: w1}
+            exp_annotations: {summary: "w1 of api is not up"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_backend_health_transitions_total{service="api", backend="w1"}'
+        values: 1x15 2+1x14
+      - series: 'shardlb_backend_health_transitions_total{service="api", backend="w2"}'
+        values: 9x15 11x14
+    alert_rule_test:
+      - {alertname: ShardlbBackendFlapping, eval_time: 20m}
+      - alertname: ShardlbBackendFlapping
+        eval_time: 23m
+        exp_alerts:
+          - exp_labels: {severity: warning, service: api, backend: w1}
+            exp_annotations: {summary: "w1 of api keeps changing its health"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_events_total{event="spill"}'
+        values: 7x9 8+1x20
+      - series: 'shardlb_events_total{event="echo"}'
+        values: 0+9x30
+    alert_rule_test:
+      - {alertname: ShardlbSpilling, eval_time: 19m}
+      - alertname: ShardlbSpilling
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, event: spill}
+            exp_annotations: {summary: "A tenant has lost its whole shard, and lives on its spill"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_flows_tracked'
+        values: 900x9 901x20
+      - series: 'shardlb_flows_max'
+        values: 1000x30
+    alert_rule_test:
+      - {alertname: ShardlbFlowTableFull, eval_time: 14m}
+      - alertname: ShardlbFlowTableFull
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The flow table is over 90% full; raise max_flows"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_last_reload_failed'
+        values: 0 1 1 0x6 1x20
+    alert_rule_test:
+      - {alertname: ShardlbReloadFailed, eval_time: 14m}
+      - alertname: ShardlbReloadFailed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The file was refused, and may stop the next start; run shardlb reload"}
+  - interval: 1m
+    input_series:
+      - series: 'shardlb_tenant_over_budget_packets_total{service="api", tenant="north"}'
+        values: 7x9 8+1x20
+      - series: 'shardlb_tenant_over_budget_packets_total{service="api", tenant="south"}'
+        values: 7x30
+    alert_rule_test:
+      - {alertname: ShardlbTenantOverBudget, eval_time: 19m}
+      - alertname: ShardlbTenantOverBudget
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, service: api, tenant: north}
+            exp_annotations: {summary: "north is over its budget in api"}
