@@ -31,6 +31,26 @@ INLINE const struct budget_entry *find_budget(const struct packet *packet,
 	return budget;
 }
 
+enum meter_reading { METER_IDLE, METER_RUNNING, METER_OVER };
+
+INLINE __u64 meter_now(void)
+{
+	return nanoseconds() << METER_SHIFT;
+}
+
+/* Times wrap. A meter that is due further ahead than any debt can be has been idle. */
+INLINE enum meter_reading read_meter(__u64 due, __u64 now, const struct budget_entry *budget,
+				     const enum resource resource)
+{
+	__u64 debt = due - now;
+
+	if (!due || debt > budget->burst + budget->burst / 16 +
+				    budget->costs[resource] *
+					    (resource == RESOURCE_BYTES ? LARGEST_PACKET : 64))
+		return METER_IDLE;
+	return debt >= budget->burst ? METER_OVER : METER_RUNNING;
+}
+
 /* False if the tenant is over its budget of this resource. */
 INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, struct meter *meter,
 			const enum resource resource, __u32 need)
@@ -47,14 +67,12 @@ INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, 
 	if (!meter)
 		return true;
 
-	/* Times wrap. A meter that is due further ahead than any debt can be has been idle. */
-	__u64 due = READ_ONCE(meter->due[resource]), now = nanoseconds() << METER_SHIFT,
-	      debt = due - now;
+	__u64 due = READ_ONCE(meter->due[resource]), now = meter_now();
+	enum meter_reading reading = read_meter(due, now, budget, resource);
 
-	if (!due || debt > budget->burst + budget->burst / 16 +
-				    cost * (resource == RESOURCE_BYTES ? LARGEST_PACKET : 64))
+	if (reading == METER_IDLE)
 		__sync_val_compare_and_swap(&meter->due[resource], due, now);
-	else if (debt >= budget->burst)
+	else if (reading == METER_OVER)
 		return false;
 
 	/* `over` may be ahead of `packets`, by the pending one. */
@@ -102,8 +120,8 @@ GLOBAL int charge(const struct packet *packet, __u32 service)
 		return DROP_INTERNAL;
 
 	const struct root *root = root_at(packet->root);
-	struct tally *tally =
-		tenant_tally(cpu, tenant_owner(service, packet->tenant), packet->root);
+	struct tally *tally = tenant_tally(cpu, tenant_owner(service, packet->tenant), packet->root,
+					   packet_sender(packet));
 	__u32 *credits = tally->credits;
 	__u16 generation = *ANCHOR(&root->generation);
 

@@ -100,18 +100,6 @@ INLINE int answer_echo(struct xdp_md *ctx, const struct packet *packet)
 	return XDP_TX;
 }
 
-/* CPUs that race may each take the same turn, which a limit of this kind can afford. */
-INLINE bool take_turn(__u64 *due, const __u64 rate, const __u64 burst)
-{
-	const __u64 interval = 1000000000 / rate;
-	__u64 now = nanoseconds(), next = READ_ONCE(*due);
-
-	if (next >= now + burst * interval)
-		return false;
-	WRITE_ONCE(*due, (next > now ? next : now) + interval);
-	return true;
-}
-
 INLINE bool answer_is_due(const struct packet *packet)
 {
 	return take_turn(ANCHOR(&state.answers_due[within(mix(packet->tenant), ANSWER_METERS)]),

@@ -22,8 +22,10 @@ INLINE int refuse(enum drop reason)
 {
 	struct cpu_counters *cpu = cpu_counters();
 
-	if (cpu)
+	if (cpu) {
 		cpu->drops[within(reason, COUNTER_ROOM)]++;
+		cpu->last_drop = reason;
+	}
 	return XDP_DROP;
 }
 
@@ -56,10 +58,13 @@ INLINE struct meter *tenant_meter(const struct service_entry *service, __u32 ten
 	return page ? &page->meters[within(index, PAGE_TOTALS)] : NULL;
 }
 
-GLOBAL int flush_tenant(struct tally *tally, __u32 owner, __u32 root)
+GLOBAL int flush_tenant(struct tally *tally, __u32 owner, __u32 root, const struct label *sender)
 {
-	if (!tally)
+	if (!tally || !sender)
 		return 0;
+	if (sender->kind)
+		*ANCHOR(&state.witnesses[within(owner_tally_index(owner), TENANT_TALLIES)]) =
+			(struct witness){owner, *sender};
 
 	__u32 old = tally->owner, over = tally->over;
 	const struct service_entry *service = service_at(root_at(root), old >> TENANT_BITS);
@@ -93,13 +98,22 @@ INLINE void tally_add(struct tally *tally, __u32 length)
 	tally->bytes += length;
 }
 
-INLINE struct tally *tenant_tally(struct cpu_counters *cpu, __u32 owner, __u32 root)
+/* Of kind 0 where the tenant came from a tag that only the SYN carried. */
+INLINE const struct label *packet_sender(const struct packet *packet)
+{
+	return unlikely(packet->tag.kind || packet->tag_lost) && packet->form < FORM_LATER_FRAGMENT
+		       ? (const void *)packet + offsetof(struct packet, tag)
+		       : &packet->source;
+}
+
+INLINE struct tally *tenant_tally(struct cpu_counters *cpu, __u32 owner, __u32 root,
+				  const struct label *sender)
 {
 	struct tally *tally =
 		ANCHOR(&cpu->tenants[within(owner_tally_index(owner), TENANT_TALLIES)]);
 
 	if (tally_is_due(tally, owner))
-		flush_tenant(tally, owner, root);
+		flush_tenant(tally, owner, root, sender);
 	return tally;
 }
 
@@ -113,7 +127,7 @@ INLINE void count_pending(struct cpu_counters *cpu, __u32 root)
 		return;
 	last->owner = 0;
 
-	struct tally *tally = tenant_tally(cpu, owner, root);
+	struct tally *tally = tenant_tally(cpu, owner, root, &last->sender);
 
 	tally_add(tally, last->length);
 	if (unlikely(!last->backend)) {
@@ -159,6 +173,7 @@ INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
 	cpu->pending.length = packet->length;
 	cpu->pending.backend = likely(!reason) ? packet->backend : 0;
 	cpu->pending.opens = packet->opens;
+	cpu->pending.sender = *packet_sender(packet);
 	WRITE_ONCE(cpu->pending.owner, tenant_owner(service, packet->tenant));
 }
 

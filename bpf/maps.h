@@ -89,6 +89,18 @@ INLINE __u64 nanoseconds(void)
 	return bpf_jiffies64() * jiffy_nanoseconds;
 }
 
+/* CPUs that race may each take the same turn, which a limit of this kind can afford. */
+INLINE bool take_turn(__u64 *due, const __u64 rate, const __u64 burst)
+{
+	const __u64 interval = 1000000000 / rate;
+	__u64 now = nanoseconds(), next = READ_ONCE(*due);
+
+	if (next >= now + burst * interval)
+		return false;
+	WRITE_ONCE(*due, (next > now ? next : now) + interval);
+	return true;
+}
+
 INLINE __u32 ticks(void)
 {
 	return bpf_jiffies64() >> TICK_SHIFT;

@@ -46,17 +46,6 @@ struct vlan_header {
 	__be16 control, protocol;
 };
 
-enum form {
-	FORM_WHOLE,
-	FORM_FIRST_FRAGMENT,
-	/* These two trail a flow, and never open one. */
-	FORM_LATER_FRAGMENT, /* with the ports that its first one had */
-	FORM_ERROR,	     /* with the quoted packet's endpoints, the other way round */
-	/* These two have addresses, and no ports. */
-	FORM_ECHO,
-	FORM_UNDECIDED, /* its defect hides them */
-};
-
 struct packet {
 	__u64 hash; /* of the flow, for this machine's table only */
 	struct label source, destination;
@@ -82,6 +71,9 @@ struct packet {
 	__s16 entry;	/* its flow's, in the flow's page, or NO_ENTRY */
 	__u8 store;	/* that has the page */
 	bool usual;	/* its flow is confirmed, and the entry needed no change */
+	__u16 service;
+	bool reply; /* of NAT; `tag` then holds its client */
+	bool traced;
 };
 
 struct cursor {

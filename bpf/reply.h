@@ -50,7 +50,7 @@ INLINE __u32 way_back(const struct binding *binding, struct hop_entry *hop)
 
 /* `ends` are those of the reply as the client gets it. Returns the verdict. */
 GLOBAL int send_reply(struct xdp_md *ctx, const struct packet *packet,
-		      const struct binding *binding, const struct tuple *ends, __u32 service)
+		      const struct binding *binding, const struct tuple *ends)
 {
 	struct hop_entry hop __attribute__((aligned(8))) = {0};
 
@@ -69,7 +69,7 @@ GLOBAL int send_reply(struct xdp_md *ctx, const struct packet *packet,
 		return refuse(reason);
 	if (!reframe(ctx, packet, &hop, 0, packet_is_ipv6(packet)) || !push_tags(ctx, &hop))
 		return refuse(DROP_NO_HEADROOM);
-	count_reply(packet, service);
+	count_reply(packet, packet->service);
 	return transmit(ctx, &hop);
 }
 
@@ -115,9 +115,13 @@ INLINE int pass_back(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
 	}
 	packet->tenant = life_tenant(life);
 	packet->backend = binding->backend;
+	packet->service = listener->service;
+	packet->reply = true;
+	if (unlikely(packet->traced))
+		packet->tag = ends.destination;
 	if (packet->form < FORM_LATER_FRAGMENT && !packet->defect)
 		tend_life(packet, listener, flow, binding, SIDE_BACKEND);
-	return send_reply(ctx, packet, binding, &ends, listener->service);
+	return send_reply(ctx, packet, binding, &ends);
 }
 
 GLOBAL int pass_back_ipv4(struct xdp_md *ctx, struct packet *packet)

@@ -1,44 +1,58 @@
 /* The data path: find the service, then the flow or else the tenant's shard, then forward. */
 #include "dissect.h"
+#include "explain.h"
 #include "stray.h"
+#include "trace.h"
 #include "trail.h"
 
+INLINE int balance(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
+{
+	const struct listener_entry *listener = find_listener(packet, ipv6);
+
+	if (!listener)
+		return stray(ctx, packet);
+	packet->service = listener->service;
+	if (unlikely(packet->defect))
+		return refuse(packet->defect);
+	if (unlikely(listener->tag_from))
+		read_tag(ctx, packet, listener);
+
+	enum drop reason = likely(packet->form < FORM_LATER_FRAGMENT)
+				   ? assign(packet, listener)
+				   : trail(ctx, packet, listener);
+	const struct backend_entry *backend = ANCHOR(&state.backends[packet->backend]);
+
+	if (likely(!reason))
+		reason = check_size(ctx, packet, &backend->hop, backend->room);
+	if (forward_translates(backend->forward) && !reason)
+		reason = nat_forward(ctx, packet, listener);
+	if (unlikely(packet->form != FORM_WHOLE))
+		note_fate(ctx, packet, reason);
+	if (likely(!reason))
+		reason = rewrite(ctx, packet, backend, ipv6);
+	count(packet, listener->service, reason);
+	if (likely(!reason))
+		return transmit(ctx, &backend->hop);
+	return reason == DROP_TOO_BIG
+		       ? refuse_too_big(ctx, packet, backend->hop.ifindex, backend->room)
+		       : refuse(reason);
+}
+
 /* Compiled once for each family, so that IPv4 does not pay for long addresses. */
-INLINE int balance(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
+INLINE int receive(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 {
 	struct packet packet = {.root = READ_ONCE(state.layout.live)};
 
 	if (unlikely(!parse_plain(cursor, &packet, ipv6)) && !dissect(ctx, &packet, ipv6))
 		return XDP_PASS;
+	if (unlikely(state.tracing))
+		packet.traced = capture(ctx);
 
-	const struct listener_entry *listener = find_listener(&packet, ipv6);
+	int verdict = balance(ctx, &packet, ipv6);
 
-	if (!listener)
-		return stray(ctx, &packet);
-	if (unlikely(packet.defect))
-		return refuse(packet.defect);
-	if (unlikely(listener->tag_from))
-		read_tag(ctx, &packet, listener);
-
-	enum drop reason = likely(packet.form < FORM_LATER_FRAGMENT)
-				   ? assign(&packet, listener)
-				   : trail(ctx, &packet, listener);
-	const struct backend_entry *backend = ANCHOR(&state.backends[packet.backend]);
-
-	if (likely(!reason))
-		reason = check_size(ctx, &packet, &backend->hop, backend->room);
-	if (forward_translates(backend->forward) && !reason)
-		reason = nat_forward(ctx, &packet, listener);
-	if (unlikely(packet.form != FORM_WHOLE))
-		note_fate(ctx, &packet, reason);
-	if (likely(!reason))
-		reason = rewrite(ctx, &packet, backend, ipv6);
-	count(&packet, listener->service, reason);
-	if (likely(!reason))
-		return transmit(ctx, &backend->hop);
-	return reason == DROP_TOO_BIG
-		       ? refuse_too_big(ctx, &packet, backend->hop.ifindex, backend->room)
-		       : refuse(reason);
+	if (unlikely(packet.traced))
+		trace(ctx, &packet, verdict);
+	return verdict;
 }
 
 SEC("xdp.frags")
@@ -48,9 +62,9 @@ int shardlb(struct xdp_md *ctx)
 	__be16 type = is_for_us(&cursor) ? parse_link(&cursor) : 0;
 
 	if (type == bpf_htons(ETH_P_IP))
-		return balance(ctx, &cursor, false);
+		return receive(ctx, &cursor, false);
 	if (type == bpf_htons(ETH_P_IPV6))
-		return balance(ctx, &cursor, true);
+		return receive(ctx, &cursor, true);
 	return XDP_PASS;
 }
 
@@ -65,6 +79,18 @@ int shardlb_probe(struct __sk_buff *skb)
 	if (type == bpf_htons(ETH_P_IP))
 		return steer_probe(skb, &cursor, false);
 	return type == bpf_htons(ETH_P_IPV6) ? steer_probe(skb, &cursor, true) : TC_ACT_UNSPEC;
+}
+
+/* Only ever run by hand, on a question in place of a frame. */
+SEC("xdp")
+int shardlb_explain(struct xdp_md *ctx)
+{
+	struct inquiry inquiry;
+
+	if (bpf_xdp_load_bytes(ctx, 0, &inquiry, sizeof(inquiry)))
+		return XDP_ABORTED;
+	answer_inquiry(&inquiry);
+	return bpf_xdp_store_bytes(ctx, 0, &inquiry, sizeof(inquiry)) ? XDP_ABORTED : XDP_PASS;
 }
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -105,6 +105,14 @@ INLINE bool take_vlan(const struct xdp_md *ctx, struct packet *packet)
 	return packet->tag.words[0];
 }
 
+/* Two tenants can use the same tuple, so a tag that every packet carries is in the key. */
+INLINE void adopt_tag(struct packet *packet, const struct listener_entry *listener)
+{
+	packet->tag.kind = listener->tag_from;
+	if (listener->tag_from != LABEL_TCP_OPTION)
+		packet->hash += label_sum(&state.tag_key, &packet->tag);
+}
+
 GLOBAL int read_tag(struct xdp_md *ctx, struct packet *packet,
 		    const struct listener_entry *listener)
 {
@@ -131,11 +139,7 @@ GLOBAL int read_tag(struct xdp_md *ctx, struct packet *packet,
 	default:
 		found = take_vlan(ctx, packet);
 	}
-	if (!found)
-		return 0;
-	packet->tag.kind = listener->tag_from;
-	/* Two tenants can use the same tuple, so a tag that every packet carries is in the key. */
-	if (listener->tag_from != LABEL_TCP_OPTION)
-		packet->hash += label_sum(&state.tag_key, &packet->tag);
+	if (found)
+		adopt_tag(packet, listener);
 	return 0;
 }

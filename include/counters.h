@@ -7,6 +7,7 @@
 
 #include "hash.h"
 #include "terms.h"
+#include "traces.h"
 
 #define DROP_REASONS(X)                                                                            \
 	X(MALFORMED, "malformed", "a header is cut short, or contradicts the packet's length")     \
@@ -96,16 +97,26 @@ struct pending {
 	__u32 length;
 	__u16 backend; /* 0: it was dropped */
 	__u16 opens;
+	struct label sender; /* its tag or else its source; kind 0: unknown */
+};
+
+/* A slot is a hash, so each flush of a tally notes who sent the packet. By the tally's index. */
+struct witness {
+	__u32 owner;
+	struct label sender;
 };
 
 struct cpu_counters {
 	struct pending pending;
+	__u32 last_drop; /* for traces */
 	__u64 drops[COUNTER_ROOM] __attribute__((aligned(64)));
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
+	struct capture capture __attribute__((aligned(64)));
 	__u16 hints[TENANT_TALLIES]; /* by source: the index of its tenant's tally */
-	struct tally backend_replies[BACKEND_TALLIES], tenant_replies[REPLY_TALLIES];
+	struct tally backend_replies[BACKEND_TALLIES] __attribute__((aligned(64))),
+		tenant_replies[REPLY_TALLIES];
 };
 
 /* A tenant is a slot number, or TENANT_NAMED plus an id. Id 0 stands for a removed tenant. */

@@ -13,6 +13,7 @@
 #include "hash.h"
 #include "layout.h"
 #include "terms.h"
+#include "traces.h"
 
 #define CACHE_ALIGNED __attribute__((aligned(64)))
 
@@ -240,6 +241,7 @@ struct rosters {
 /* The program's one global variable, so that no part of it needs a map lookup. */
 struct state {
 	struct layout layout;
+	__u32 tracing; /* until this tick; 0: off */
 	/* Random and local, so a new placement key leaves flows where they are. */
 	struct flow_key flow_key;
 	struct label_key tag_key;
@@ -258,6 +260,8 @@ struct state {
 	__u32 refusals[REFUSAL_NOTES]; /* who has found no port in this tick, by hash */
 	__u32 last_source;
 	struct source_entry sources[SOURCE_IDS];
+	struct tracer tracers[TRACERS];
+	struct witness witnesses[TENANT_TALLIES];
 	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS] CACHE_ALIGNED;
 	struct root roots[2];
 };

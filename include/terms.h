@@ -26,6 +26,18 @@ static inline unsigned forward_overhead(enum forward forward, int ipv6)
 	return forward == FORWARD_GUE ? header + GUE_BYTES : forward == FORWARD_IPIP ? header : 0;
 }
 
+/* Of a packet. */
+enum form {
+	FORM_WHOLE,
+	FORM_FIRST_FRAGMENT,
+	/* These two trail a flow, and never open one. */
+	FORM_LATER_FRAGMENT, /* with the ports that its first one had */
+	FORM_ERROR,	     /* with the quoted packet's endpoints, the other way round */
+	/* These two have addresses, and no ports. */
+	FORM_ECHO,
+	FORM_UNDECIDED, /* its defect hides them */
+};
+
 enum balance { BALANCE_FLOW_HASH, BALANCE_SOURCE_HASH, BALANCE_PRIMARY, BALANCE_LEAST_LOADED };
 
 /* What a tenant has a budget of. */

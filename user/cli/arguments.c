@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 
-enum { COMMON_OPTIONS = 4, MAX_OPTIONS = 64, FIRST_OPTION = 256 };
+enum { COMMON_OPTIONS = 4, MAX_OPTIONS = 128, FIRST_OPTION = 256 };
 
 static bool takes_option(const struct command *command, const char *name)
 {

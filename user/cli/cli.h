@@ -72,3 +72,7 @@ runner run_check, run_keygen, run_shard, run_counters, run_detach, run_sync, run
 viewer view_status, view_check, view_keygen, view_shard, view_counters, view_backends, view_change,
 	view_config, view_detach, view_tenants, view_odds, view_plan, view_diff, view_impact,
 	view_setup, view_decapsulate;
+
+/* The commands that look at traffic. */
+runner run_top, run_trace;
+viewer view_top, view_neighbours, view_explain;

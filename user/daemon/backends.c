@@ -9,20 +9,27 @@ static const char *const backend_options[] = {
 	"cell",	   "backup", "drain",  "max-connections-per-second",
 	"forward", "port",   NULL};
 
+void member_describe(json_t *object, const struct member *member)
+{
+	json_object_update_new(object,
+			       json_pack("{ss ss ss}", "health", health_names[member->health],
+					 "admin", member->backend->drain ? "draining" : "enabled",
+					 "reason", member_reason(member)));
+}
+
 static json_t *describe_backend(const struct call *call, const struct backend *backend,
 				const struct census *census)
 {
 	const struct member *member = member_of(call->daemon, call->service, backend);
 	const struct agent_report *agent = &member->agent->report;
 	uint32_t share = dataplane_state(call->daemon->dataplane, member->id) >> SHARE_SHIFT;
-	json_t *entry = json_pack(
-		"{ss ss ss ss ss ss ss si ss? ss sb si}", "name", backend->name, "address",
-		label_text(&backend->address.label), "health", health_names[member->health],
-		"admin", backend->drain ? "draining" : "enabled", "reason", member_reason(member),
-		"since", time_text(member->since), "seat", backend->seat, "weight", backend->weight,
-		"zone", backend->zone, "cell", backend->cell, "backup", backend->backup, "active",
-		census->flows[member->id]);
+	json_t *entry = json_pack("{ss ss ss ss si ss? ss sb si}", "name", backend->name, "address",
+				  label_text(&backend->address.label), "since",
+				  time_text(member->since), "seat", backend->seat, "weight",
+				  backend->weight, "zone", backend->zone, "cell", backend->cell,
+				  "backup", backend->backup, "active", census->flows[member->id]);
 
+	member_describe(entry, member);
 	json_object_set_new(entry, "forward",
 			    json_string(forward_names[backend_forward(call->service, backend)]));
 	json_object_set_new(entry, "port",

@@ -118,6 +118,10 @@ static const struct command {
 } commands[] = {
 	{"status", serve_status, 0},
 	{"counters", serve_counters, TAKES_SERVICE},
+	{"explain", serve_explain, 0},
+	{"trace", serve_trace, 0},
+	{"top", serve_top, 0},
+	{"neighbours", serve_neighbours, TAKES_SERVICE | NEEDS_NAME},
 	{"config", serve_config, 0},
 	{"changes", serve_changes, 0},
 	{"reload", serve_reload, EDITS},

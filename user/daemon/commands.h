@@ -30,10 +30,13 @@ void call_note(struct call *call, json_t *note);
 json_t *call_settings(const struct call *call, const char *const *names);
 
 void counts_describe(json_t *object, struct counts counts);
+/* Its health, why, and whether it is draining. */
+void member_describe(json_t *object, const struct member *member);
 bool limit_has_ended(const struct limit *limit);
 json_t *limit_describe(const struct service *service, const struct limit *limit);
 
 handler serve_status, serve_counters, serve_reset;
+handler serve_top, serve_neighbours, serve_explain, serve_trace;
 handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backend_drain,
 	serve_backend_enable, serve_backend_set, serve_backend_sync;
 handler serve_tenant_list, serve_tenant_add, serve_tenant_set, serve_tenant_remove,

@@ -56,6 +56,8 @@ struct daemon {
 	struct metrics *metrics;
 	int state_lock;
 	struct event *upkeep;
+	struct history *history;
+	uint32_t tickets[TRACERS]; /* by which each tracer's client is known */
 	uint64_t ticks, tidy_after;
 	uint64_t reloads[2]; /* that worked, and that failed */
 	bool ramping, detached, reload_failed;

@@ -4,6 +4,7 @@
 #include <sodium.h>
 #include <sys/resource.h>
 
+#include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "daemon/metrics.h"
 #include "util/file.h"
@@ -131,6 +132,7 @@ static void stop(struct daemon *daemon)
 {
 	if (daemon->upkeep)
 		event_free(daemon->upkeep);
+	history_free(daemon->history);
 	release_free(TAKE(daemon->release));
 	placement_free(TAKE(daemon->placement));
 	members_prune(daemon);

@@ -1,4 +1,5 @@
-/* What the daemon does as time passes: slow starts, flow counts and the end of limits. */
+/* What the daemon does as time passes: slow starts, flow counts, history and the end of limits. */
+#include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "util/log.h"
 
@@ -64,6 +65,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	if (daemon->detached)
 		return;
 	members_ramp(daemon);
+	history_record(daemon);
 	if (++daemon->ticks % recount_ticks == 0) {
 		recount_flows(daemon);
 		dataplane_shed_stores(daemon->dataplane);
@@ -77,6 +79,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 
 int upkeep_start(struct daemon *daemon, struct report *report)
 {
+	history_record(daemon);
 	daemon->upkeep = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
 	if (!daemon->upkeep || event_add(daemon->upkeep, &(struct timeval){0, TICK_MICROSECONDS}))
 		return out_of_memory(report);

@@ -29,3 +29,8 @@ uint32_t milliseconds_to_ticks(uint64_t milliseconds)
 
 	return howmany(milliseconds * 1000000ULL, tick);
 }
+
+uint64_t ticks_to_milliseconds(uint32_t ticks)
+{
+	return ticks * (jiffy_nanoseconds() << TICK_SHIFT) / 1000000;
+}

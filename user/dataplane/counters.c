@@ -1,17 +1,6 @@
 /* Reads the counters: shared totals, plus what each CPU has not yet added to them. */
 #include "dataplane/internal.h"
-
-#define for_each_cpu(cpu, dataplane)                       \
-	for (struct cpu_counters *cpu = (dataplane)->cpus; \
-	     cpu < (dataplane)->cpus + (dataplane)->cpu_count; cpu++)
-
-static void totals_add(struct totals *sum, const struct totals *part)
-{
-	sum->packets += part->packets;
-	sum->bytes += part->bytes;
-	sum->flows += part->flows;
-	sum->dropped += part->dropped;
-}
+#include "dataplane/names.h"
 
 void move_words(void *to, void *from, size_t size)
 {
@@ -20,14 +9,14 @@ void move_words(void *to, void *from, size_t size)
 			__sync_fetch_and_add(sum, __sync_lock_test_and_set(word, 0));
 }
 
-static void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
+void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
 {
 	if (tally.owner == owner)
 		totals_add(sum, &(struct totals){tally.packets, tally.bytes, tally.flows,
 						 tally.dropped});
 }
 
-static void add_pending(struct totals *sum, struct pending last)
+void add_pending(struct totals *sum, struct pending last)
 {
 	totals_add(sum,
 		   &(struct totals){1, last.length, last.backend && last.opens, !last.backend});
@@ -105,18 +94,12 @@ void release_tenant_counts(const struct release *release, const struct service *
 			   const struct identity *tenant, struct counts *counts)
 {
 	const struct model *model = release->placement->model;
-	const struct limit *limit =
-		tenant->named ? NULL : service_limit(service, NULL, &tenant->label);
 	uint32_t id = release->services.ids[service - model->services.at];
+	uint32_t own = release_tenant_id(release, service, tenant);
 
-	add_counts(release->dataplane, id,
-		   tenant->named
-			   ? TENANT_NAMED | release->tenants.ids[tenant->named - model->tenants.at]
-			   : tenant->slot,
-		   counts);
-	if (limit)
-		add_counts(release->dataplane, id, TENANT_NAMED | limit_id(release, service, limit),
-			   counts);
+	add_counts(release->dataplane, id, own, counts);
+	if (!tenant->named && own != tenant->slot)
+		add_counts(release->dataplane, id, tenant->slot, counts);
 }
 
 /* The data path may be giving a tally to a new owner at this very moment, hence the swaps. */

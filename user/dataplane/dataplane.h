@@ -1,7 +1,9 @@
 /* The only part that touches the maps and the program. The maps are pinned and outlive it. */
 #pragma once
+#include "inquiry.h"
 #include "placement/identity.h"
 #include "tables.h"
+#include "util/totals.h"
 
 struct dataplane;
 
@@ -90,6 +92,40 @@ struct counts dataplane_backend_counts(const struct dataplane *dataplane, uint16
 /* Adds to `counts`. */
 void release_tenant_counts(const struct release *release, const struct service *service,
 			   const struct identity *tenant, struct counts *counts);
+
+/* What a tenant has sent to a service, or what a backend of it has got. */
+struct usage {
+	const char *service;
+	const char *name; /* of an anonymous tenant: its prefix or tag, or else "slot N" */
+	uint32_t slot;	  /* UNSET, unless it is an anonymous tenant */
+	struct totals totals;
+};
+
+typedef LIST(struct usage) usage_list;
+
+/* The most that a list keeps: those with the largest part of the packets, bytes or flows. */
+enum { MAX_USAGES = 4096 };
+
+struct usages {
+	struct arena arena; /* holds the lists and their names */
+	usage_list tenants, backends;
+};
+
+/* Since the last call with `advance`. The first call only marks the start. */
+int release_read_recent(const struct release *release, bool advance, struct usages *usages);
+
+/* Has the data path fill in the answer. It changes no flow and no counter. */
+int dataplane_inquire(struct dataplane *dataplane, struct inquiry *inquiry);
+uint64_t ticks_to_milliseconds(uint32_t ticks);
+
+/* Tracers. One lapses a few seconds after it was last fed its filter. */
+int tracer_find_idle(struct dataplane *dataplane);
+void tracer_feed(struct dataplane *dataplane, uint32_t index, const struct trace_filter *filter);
+void tracer_stop(struct dataplane *dataplane, uint32_t index);
+/* Copies the records after `*position`, and moves that. `missed`: all that it has had to leave out.
+ */
+uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *position,
+		     struct trace_record records[TRACE_RING], uint64_t *missed);
 
 /* Counts the live entries, and each backend id's open flows, by reading the whole table. */
 struct census {

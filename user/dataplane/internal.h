@@ -28,7 +28,9 @@ struct dataplane {
 	/* Of another layout, until its programs are replaced. */
 	struct mapping former;
 	struct totals carried[COUNT_COLUMNS][BACKEND_IDS];
-	bool pinned; /* the maps in use are the pinned ones */
+	struct recent *recent;
+	bool explains; /* this daemon has pinned its program for `explain` */
+	bool pinned;   /* the maps in use are the pinned ones */
 };
 
 /* Lists run parallel to the model's; `backends` holds those of all services in turn. */
@@ -75,6 +77,7 @@ void unmap_memory(struct mapping *mapping);
 int pins_store(struct dataplane *dataplane);
 int pin_open(const char *pin_dir, enum map map);
 int pin_program(const struct dataplane *dataplane, uint32_t ifindex, int fd);
+int pin_open_program(const struct dataplane *dataplane, uint32_t ifindex);
 void unpin_program(const char *pin_dir, uint32_t ifindex);
 void pins_remove(const char *pin_dir);
 extern const char *const pin_names[MAPS];
@@ -159,7 +162,7 @@ uint32_t milliseconds_to_ticks(uint64_t milliseconds);
 /* program.c */
 struct shardlb_bpf;
 
-enum program { PROGRAM_NATIVE, PROGRAM_GENERIC, PROGRAM_CHECKS };
+enum program { PROGRAM_NATIVE, PROGRAM_GENERIC, PROGRAM_CHECKS, PROGRAM_EXPLAIN };
 
 /* Unloaded, on the dataplane's maps, with just that program. */
 struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program);
@@ -197,7 +200,16 @@ uint32_t source_id(struct state *state, const struct label *prefix, uint32_t las
 bool store_is_empty(const struct dataplane *dataplane, const struct store *store);
 void flows_forget_retired(struct dataplane *dataplane);
 
+/* recent.c */
+void recent_free(struct recent *recent);
+
 /* counters.c */
+#define for_each_cpu(cpu, dataplane)                       \
+	for (struct cpu_counters *cpu = (dataplane)->cpus; \
+	     cpu < (dataplane)->cpus + (dataplane)->cpu_count; cpu++)
+
+void add_tally(struct totals *sum, struct tally tally, uint32_t owner);
+void add_pending(struct totals *sum, struct pending last);
 /* Adds 64-bit counts, while the data path may be adding too, and leaves zeros behind. */
 void move_words(void *to, void *from, size_t size);
 void counters_forget_retired(struct dataplane *dataplane);

@@ -36,6 +36,7 @@ static const struct column columns[] = {
 	FIELD(pressures, ),
 	FIELD(backend_ports, ),
 	FIELD(sources, ),
+	FIELD(witnesses, ),
 	VALUE(last_source),
 	ROOT_VALUE(generation),
 	ROOT_VALUE(identify_digest),

@@ -236,6 +236,7 @@ void dataplane_close(struct dataplane *dataplane)
 		close_at(&dataplane->fds[map]);
 	}
 	unmap_memory(&dataplane->former);
+	recent_free(dataplane->recent);
 	close_at(&dataplane->lock);
 	free(dataplane);
 }

@@ -24,6 +24,11 @@ int pin_open(const char *pin_dir, enum map map)
 	return bpf_obj_get(path_join(pin_dir, pin_names[map]).text);
 }
 
+int pin_open_program(const struct dataplane *dataplane, uint32_t ifindex)
+{
+	return bpf_obj_get(program_path(dataplane->state->layout.pin_dir, ifindex).text);
+}
+
 static int replace_pin(const char *pin_dir, struct path_string path, int fd)
 {
 	struct path_string draft = path_join(pin_dir, DRAFT_PIN);

@@ -1,4 +1,5 @@
 /* Opens the BPF object, and listens to what the libraries say about it. */
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/utsname.h>
 #include <xdp/libxdp.h>
@@ -71,13 +72,45 @@ struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program
 	CLEANUP(program_close) struct shardlb_bpf *skeleton = shardlb_bpf__open();
 
 	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
-	    bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]) ||
+	    (program != PROGRAM_EXPLAIN &&
+	     bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS])) ||
 	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
 		return NULL;
-	bpf_program__set_autoload(skeleton->progs.shardlb, program != PROGRAM_CHECKS);
+	bpf_program__set_autoload(skeleton->progs.shardlb, program <= PROGRAM_GENERIC);
+	bpf_program__set_autoload(skeleton->progs.shardlb_explain, program == PROGRAM_EXPLAIN);
 	bpf_program__set_autoload(skeleton->progs.shardlb_probe, program == PROGRAM_CHECKS);
 	skeleton->rodata->jiffy_nanoseconds = jiffy_nanoseconds();
 	skeleton->rodata->generic_mode = program == PROGRAM_GENERIC;
 	skeleton->rodata->redirects_buffers = redirects_buffers();
 	return TAKE(skeleton);
+}
+
+/* It is kept by a pin, as that of no interface, since close_programs() spares no descriptor. */
+static int open_explainer(struct dataplane *dataplane)
+{
+	int pinned = dataplane->explains ? pin_open_program(dataplane, 0) : -ENOENT;
+
+	if (pinned != -ENOENT)
+		return pinned;
+
+	CLEANUP(program_close)
+	struct shardlb_bpf *skeleton = program_open(dataplane, PROGRAM_EXPLAIN);
+	int error =
+		skeleton ? bpf_object__load(skeleton->obj)
+				   ?: pin_program(dataplane, 0,
+						  bpf_program__fd(skeleton->progs.shardlb_explain))
+			 : -ENOMEM;
+
+	dataplane->explains = !error;
+	return error ?: pin_open_program(dataplane, 0);
+}
+
+int dataplane_inquire(struct dataplane *dataplane, struct inquiry *inquiry)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = inquiry, .data_size_in = sizeof(*inquiry),
+		    .data_out = inquiry, .data_size_out = sizeof(*inquiry));
+	CLEANUP(close) int fd = open_explainer(dataplane);
+	int error = fd < 0 ? fd : bpf_prog_test_run_opts(fd, &run);
+
+	return error ?: run.retval == XDP_PASS ? 0 : -EIO;
 }

@@ -28,6 +28,25 @@ static int check_tag(const struct service *service, const struct label *tag, str
 	return 0;
 }
 
+static uint32_t anonymous_length(const struct service *service, const struct label *address)
+{
+	return label_is_ipv6(address) ? service->identify.ipv6_prefix
+				      : service->identify.ipv4_prefix;
+}
+
+struct identity identity_of_sender(const struct model *model, const struct service *service,
+				   const struct label *sender)
+{
+	struct label_key key = slot_key(model->key);
+	struct identity identity = {
+		.label = label_is_tag(sender)
+				 ? *sender
+				 : prefix_cut(sender, anonymous_length(service, sender))};
+
+	identity.slot = label_slot(&key, &identity.label, service->identify.slots);
+	return identity;
+}
+
 int identify(const struct model *model, const struct service *service, const char *text,
 	     struct identity *identity, struct report *report)
 {
@@ -50,8 +69,7 @@ int identify(const struct model *model, const struct service *service, const cha
 		return -EINVAL;
 
 	const struct claim *claim = model_claim(model, &label);
-	uint32_t length = label_is_ipv6(&label) ? service->identify.ipv6_prefix
-						: service->identify.ipv4_prefix;
+	uint32_t length = anonymous_length(service, &label);
 
 	if (claim) {
 		identity->named = claim->tenant;
@@ -60,11 +78,7 @@ int identify(const struct model *model, const struct service *service, const cha
 	if (!is_tag && prefix_length(&label) < length)
 		return refuse(report, "%s spans several tenants: service %s makes one of each /%u",
 			      text, service->name, length);
-
-	struct label_key key = slot_key(model->key);
-
-	identity->label = is_tag ? label : prefix_cut(&label, length);
-	identity->slot = label_slot(&key, &identity->label, service->identify.slots);
+	*identity = identity_of_sender(model, service, &label);
 	return 0;
 }
 

@@ -12,6 +12,10 @@ struct identity {
 int identify(const struct model *model, const struct service *service, const char *text,
 	     struct identity *identity, struct report *report);
 
+/* The anonymous tenant that a tag, an address or an endpoint would be. */
+struct identity identity_of_sender(const struct model *model, const struct service *service,
+				   const struct label *sender);
+
 void deal_identity(struct dealer *dealer, const struct service *service,
 		   const struct identity *identity, uint16_t *row);
 

@@ -1,0 +1,80 @@
+/* The view of `explain`. */
+#include "cli/cli.h"
+#include "cli/view.h"
+#include "counters.h"
+
+static const char *drop_meaning(const char *reason)
+{
+#define X(id, name, text)          \
+	if (!strcmp(reason, name)) \
+		return text;
+	DROP_REASONS(X)
+#undef X
+	return "";
+}
+
+static void view_fate(const char *title, json_t *fate)
+{
+	const char *reason = text_at(fate, "reason");
+
+	if (reason)
+		printf("%-12s dropped as %s: %s\n", title, reason, drop_meaning(reason));
+	else
+		printf("%-12s forwarded to %s, by %s\n", title, text_at(fate, "backend"),
+		       text_at(fate, "forward"));
+}
+
+static void view_budget(json_t *budget)
+{
+	CLEANUP(free) char *rates = view_value(json_object_get(budget, "rates"));
+	CLEANUP(free) char *over = view_value(json_object_get(budget, "over"));
+
+	if (flag_at(budget, "blocked"))
+		printf("budget       blocked\n");
+	else if (!rates || !*rates || !over)
+		printf("budget       none\n");
+	else
+		printf("budget       %s%s; %s%s\n", rates,
+		       flag_at(budget, "limited") ? " (its own limit)" : "",
+		       *over ? "now over its " : "within it", over);
+}
+
+static void view_flow(json_t *flow)
+{
+	if (json_is_null(flow)) {
+		printf("flow         not tracked\n");
+		return;
+	}
+	printf("flow         %s, on %s%s%s, for %lld s more if silent\n", text_at(flow, "state"),
+	       text_at(flow, "backend") ?: "a backend that has gone",
+	       text_at(flow, "source") ? " as " : "", text_at(flow, "source") ?: "",
+	       integer_at(flow, "seconds_left"));
+}
+
+void view_explain(json_t *result)
+{
+	json_t *flow = json_object_get(result, "flow");
+
+	if (!text_at(result, "service")) {
+		printf("No service listens there, so the packet passes to the host.\n");
+		return;
+	}
+	printf("service      %s\ntenant       %s: %s\n", text_at(result, "service"),
+	       text_at(result, "tenant"), text_at(result, "rule"));
+	if (text_at(result, "class"))
+		printf("class        %s\n", text_at(result, "class"));
+	if (text_compare(text_at(result, "cell"), DEFAULT_CELL))
+		printf("cell         %s\n", text_at(result, "cell"));
+	view_budget(json_object_get(result, "budget"));
+	view_flow(flow);
+	view_fate(json_is_null(flow) ? "first packet" : "next packet", result);
+	if (!json_is_null(flow))
+		view_fate("a new flow", json_object_get(flow, "new_flow"));
+	printf("\n");
+	view_table(json_object_get(result, "members"),
+		   COLUMNS(COLUMN("MEMBER", "name"), COLUMN("TIER", "tier"),
+			   COLUMN("USABLE", "usable"), COLUMN("VACANT", "vacant", .dull = "no"),
+			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .dull = "enabled"),
+			   COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
+			   COLUMN("REASON", "reason")));
+}

@@ -1,0 +1,130 @@
+/* `top` and `neighbours`. The daemon gives sums over a span; people get rates. */
+#include <sys/ioctl.h>
+
+#include "cli/cli.h"
+#include "cli/view.h"
+#include "config/quantity.h"
+
+/* Besides the rows of two tables. */
+enum { OTHER_LINES = 6, LIVE_MILLISECONDS = 2000 };
+
+static json_t *rate(json_t *row, const char *key, double per)
+{
+	double value = (double)integer_at(row, key) * per;
+	const char *unit = "\0kMGT";
+
+	while (value >= 999.5 && unit[1]) {
+		value /= 1000;
+		unit++;
+	}
+	return json_sprintf(value && value < 0.1 ? "%.1g%.1s" : "%.3g%.1s", value, unit);
+}
+
+static json_t *with_rates(json_t *result, const char *key)
+{
+	json_t *rows = json_deep_copy(json_object_get(result, key)), *row;
+	double per = 1 / MAX(number_at(result, "seconds"), 0.001);
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		json_object_update_new(row, json_pack("{so so so so}", "packets",
+						      rate(row, "packets", per), "bits",
+						      rate(row, "bytes", 8 * per), "flows",
+						      rate(row, "flows", per), "dropped",
+						      rate(row, "dropped", per)));
+	return rows;
+}
+
+static const char *span_text(json_t *result, struct duration_string *text)
+{
+	uint64_t span = (uint64_t)(1000 * number_at(result, "seconds"));
+
+	*text = duration_format(span < 1000 ? span : (span + 500) / 1000 * 1000);
+	return text->text;
+}
+
+#define RATES COLUMN("PACKETS/S", "packets"), COLUMN("BITS/S", "bits"), COLUMN("FLOWS/S", "flows")
+#define LOAD COLUMN("LOAD", "load", .percent = true)
+
+void view_top(json_t *result)
+{
+	json_auto_t *tenants = with_rates(result, "tenants"),
+		    *backends = with_rates(result, "backends");
+	struct duration_string span;
+
+	printf("%s the last %s.\n", json_array_size(tenants) ? "Over" : "No traffic in",
+	       span_text(result, &span));
+	if (!json_array_size(tenants))
+		return;
+	printf("\n");
+	view_table(tenants, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"), LOAD,
+				    RATES, COLUMN("DROPPED/S", "dropped")));
+	printf("\n");
+	view_table(backends, COLUMNS(COLUMN("BACKEND", "name"), COLUMN("SERVICE", "service"), LOAD,
+				     RATES, COLUMN("HEALTH", "health"),
+				     COLUMN("ADMIN", "admin", .dull = "enabled")));
+}
+
+int run_top(struct invocation *invocation)
+{
+	json_t *options = json_object_get(invocation->request, "options");
+	bool fits = !json_object_get(options, "rows");
+
+	if (!isatty(STDOUT_FILENO) || json_object_get(options, "json") ||
+	    json_object_get(options, "once"))
+		return ask_daemon(invocation);
+	if (!json_object_get(options, "since"))
+		json_object_set_new(options, "since",
+				    json_string(duration_text(LIVE_MILLISECONDS)));
+	for (;; sleep(1)) {
+		struct winsize window = {0};
+		json_auto_t *result = NULL;
+
+		if (fits && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) &&
+		    window.ws_row > OTHER_LINES + 1)
+			json_object_set_new(options, "rows",
+					    json_sprintf("%d", (window.ws_row - OTHER_LINES) / 2));
+
+		int error = ask_with(invocation, invocation->request, &result);
+
+		if (error)
+			return error;
+		printf("\033[H\033[2J");
+		view_top(result);
+		fflush(stdout);
+	}
+}
+
+void view_neighbours(json_t *result)
+{
+	json_auto_t *backends = with_rates(result, "backends"),
+		    *tenants = with_rates(result, "neighbours");
+	const char *tenant = text_at(result, "tenant");
+	struct duration_string span;
+	json_t *row;
+	size_t i;
+
+	printf("In the last %s, %s sent %lld packets to %s, of which %lld were dropped. Its backends:\n\n",
+	       span_text(result, &span), tenant, integer_at(result, "packets"),
+	       text_at(result, "service"), integer_at(result, "dropped"));
+	json_array_foreach(backends, i, row)
+		if (!text_compare(text_at(row, "health"), "up"))
+			json_object_del(row, "reason");
+	view_table(backends,
+		   COLUMNS(COLUMN("BACKEND", "name"), COLUMN("TIER", "tier", .dull = "shard"),
+			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .dull = "enabled"),
+			   COLUMN("ACTIVE", "active"), RATES,
+			   COLUMN("REASON", "reason", .dull = "")));
+	if (!json_array_size(tenants)) {
+		printf("\nNo tenant has loaded them.\n");
+		return;
+	}
+	json_array_foreach(tenants, i, row)
+		if (!text_compare(text_at(row, "tenant"), tenant))
+			json_object_set_new(row, "tenant", json_sprintf("%s (itself)", tenant));
+	printf("\nWho loads them, as estimated from each one's shard:\n\n");
+	view_table(tenants,
+		   COLUMNS(COLUMN("TENANT", "tenant"),
+			   COLUMN("SERVICE", "service", .dull = text_at(result, "service")), LOAD,
+			   RATES, COLUMN("ON", "shared")));
+}

@@ -1,0 +1,166 @@
+#include "daemon/activity.h"
+
+#include <sys/sysinfo.h>
+
+#include "util/clock.h"
+
+/*
+ * When a level has PER_LEVEL samples, its oldest MERGED become one of the next level. So a look
+ * back is at most a third too long, and seven levels reach back for more than a day.
+ */
+enum { LEVELS = 7, PER_LEVEL = 16, MERGED = 4, PERIOD_MILLISECONDS = 2000, CPUS_PER_PERIOD = 32 };
+
+struct sample {
+	struct usages usages;
+	uint64_t start;
+	uint32_t level;
+};
+
+/* The oldest first. */
+struct history {
+	struct sample samples[LEVELS * PER_LEVEL];
+	uint32_t count;
+	uint64_t last; /* when the latest sample ended */
+};
+
+static int by_service_and_name(const void *a, const void *b)
+{
+	const struct usage *x = a, *y = b;
+
+	return strcmp(x->service, y->service) ?: strcmp(x->name, y->name);
+}
+
+static int by_load(const void *a, const void *b, void *whole)
+{
+	const struct usage *x = a, *y = b;
+
+	return COMPARE(totals_load(&y->totals, whole), totals_load(&x->totals, whole))
+		       ?: by_service_and_name(a, b);
+}
+
+static const usage_list *list_of(const struct usages *usages, bool tenants)
+{
+	return tenants ? &usages->tenants : &usages->backends;
+}
+
+/* Sums equal names, and keeps the heaviest. */
+static int merge_lists(const struct usages *const *parts, uint32_t count, bool tenants,
+		       struct usages *merged)
+{
+	usage_list *out = tenants ? &merged->tenants : &merged->backends;
+	struct totals whole = {0};
+	size_t size = 0, kept = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		size += list_of(parts[i], tenants)->count;
+
+	CLEANUP(free) struct usage *all = zeroed(size, sizeof(*all));
+
+	if (!all)
+		return -ENOMEM;
+	for (size_t i = 0, at = 0; i < count; i++)
+		for_each(usage, *list_of(parts[i], tenants))
+			all[at++] = *usage;
+	sort(all, size, sizeof(*all), by_service_and_name);
+	for (size_t i = 0; i < size; i++) {
+		totals_add(&whole, &all[i].totals);
+		if (kept && !by_service_and_name(&all[kept - 1], &all[i]))
+			totals_add(&all[kept - 1].totals, &all[i].totals);
+		else
+			all[kept++] = all[i];
+	}
+	qsort_r(all, kept, sizeof(*all), by_load, &whole);
+	if (!kept)
+		return 0;
+	out->at = arena_copy(&merged->arena, all, MIN(kept, MAX_USAGES), sizeof(*all));
+	out->count = out->at ? MIN(kept, MAX_USAGES) : 0;
+	for_each(usage, *out)
+		if (!(usage->service = arena_text(&merged->arena, usage->service)) ||
+		    !(usage->name = arena_text(&merged->arena, usage->name)))
+			return -ENOMEM;
+	return out->at ? 0 : -ENOMEM;
+}
+
+static int merge(const struct usages *const *parts, uint32_t count, struct usages *merged)
+{
+	return merge_lists(parts, count, true, merged) ?: merge_lists(parts, count, false, merged);
+}
+
+/* Short of memory, or at the last level, the samples are just forgotten. */
+static void condense(struct history *history, uint32_t first)
+{
+	struct sample *samples = &history->samples[first];
+	struct sample merged = {.start = samples->start, .level = samples->level + 1};
+	const struct usages *parts[MERGED];
+
+	for (int i = 0; i < MERGED; i++)
+		parts[i] = &samples[i].usages;
+	if (merged.level < LEVELS && merge(parts, MERGED, &merged.usages)) {
+		arena_free(&merged.usages.arena);
+		merged.usages = (struct usages){0};
+	}
+	for (int i = 0; i < MERGED; i++)
+		arena_free(&samples[i].usages.arena);
+	history->count -= MERGED;
+	if (merged.level < LEVELS)
+		*samples = merged;
+	memmove(samples + (merged.level < LEVELS), &history->samples[first + MERGED],
+		(history->count - first) * sizeof(*samples));
+	history->count += merged.level < LEVELS;
+}
+
+void history_record(struct daemon *daemon)
+{
+	struct history *history = daemon->history ?: calloc(1, sizeof(*history));
+	uint64_t now = now_milliseconds();
+
+	daemon->history = history;
+	/* A sample reads every CPU's tallies. */
+	if (!history || (history->last &&
+			 now < history->last + (uint64_t)PERIOD_MILLISECONDS *
+						       howmany(get_nprocs_conf(), CPUS_PER_PERIOD)))
+		return;
+
+	struct sample *sample = &history->samples[history->count];
+
+	*sample = (struct sample){.start = history->last ?: now};
+	history->last = now;
+	history->count++;
+	release_read_recent(daemon->release, true, &sample->usages);
+	for (uint32_t level = 0, end = history->count; end >= PER_LEVEL; level++) {
+		if (history->samples[end - PER_LEVEL].level != level)
+			break;
+		condense(history, end - PER_LEVEL);
+		end -= PER_LEVEL - (level + 1 < LEVELS);
+	}
+}
+
+void history_free(struct history *history)
+{
+	for (uint32_t i = 0; history && i < history->count; i++)
+		arena_free(&history->samples[i].usages.arena);
+	free(history);
+}
+
+int activity_since(const struct daemon *daemon, uint64_t milliseconds, struct activity *activity)
+{
+	const struct history *history = daemon->history;
+	ACTIVITY(latest);
+	const struct usages *parts[1 + LEVELS * PER_LEVEL] = {&latest.usages};
+	uint64_t now = now_milliseconds();
+	uint32_t count = 1;
+
+	if (!history || release_read_recent(daemon->release, false, &latest.usages))
+		return -ENOMEM;
+	activity->milliseconds = now - history->last;
+	for (uint32_t i = history->count; i-- && activity->milliseconds < milliseconds;) {
+		parts[count++] = &history->samples[i].usages;
+		activity->milliseconds = now - history->samples[i].start;
+	}
+	return merge(parts, count, &activity->usages);
+}
+
+void activity_clear(struct activity *activity)
+{
+	arena_free(&activity->usages.arena);
+}

@@ -1,0 +1,206 @@
+/* `explain`: puts the data path's answer about one flow into words. */
+#include <netinet/in.h>
+
+#include "analysis/population.h"
+#include "config/schema.h"
+#include "daemon/commands.h"
+#include "dataplane/names.h"
+
+static const char *const over_names[RESOURCES] = {"connection_budget", "packet_budget",
+						  "bit_budget"};
+
+static int read_endpoint(struct call *call, size_t index, struct label *label)
+{
+	const char *protocol = request_argument(call->request, 0) ?: "",
+		   *text = request_argument(call->request, index) ?: "";
+	char url[128];
+
+	if (strcasecmp(protocol, "tcp") != 0 && strcasecmp(protocol, "udp") != 0)
+		return refuse(call->report, "the protocol must be tcp or udp, not \"%.80s\"",
+			      protocol);
+	snprintf(url, sizeof(url), "%s://%.100s", protocol, text);
+
+	const char *problem = endpoint_parse(url, label);
+
+	return problem ? refuse(call->report, "\"%.80s\" %s", text, problem) : 0;
+}
+
+static int read_inquiry(struct call *call, struct inquiry *inquiry)
+{
+	const char *tag = request_text(call->request, "tag");
+	const char *problem = tag ? tag_parse(tag, &inquiry->tag) : NULL;
+
+	if (problem)
+		return refuse(call->report, "--tag \"%.80s\" %s", tag, problem);
+	if (read_endpoint(call, 1, &inquiry->source) ||
+	    read_endpoint(call, 2, &inquiry->destination))
+		return -EINVAL;
+	if (label_kind(&inquiry->source) != label_kind(&inquiry->destination))
+		return refuse(call->report, "the source and the VIP must be of one address family");
+	return 0;
+}
+
+static json_t *describe_rule(const struct model *model, const struct service *service,
+			     const struct inquiry *inquiry, struct identity *tenant)
+{
+	struct label sender =
+		inquiry->tag_counts ? inquiry->tag : endpoint_address(&inquiry->source);
+	const struct claim *claim = model_claim(model, &sender);
+	const char *ignored =
+		!inquiry->tag.kind || inquiry->tag_counts ? ""
+		: inquiry->tag.kind == service->identify.tag.from
+			? "; the tag does not count from this source, or for this protocol"
+			: "; the service does not read such tags";
+
+	*tenant = claim ? (struct identity){.named = claim->tenant}
+			: identity_of_sender(model, service, &sender);
+	if (claim)
+		return json_sprintf("it lists the %s %s%s", inquiry->tag_counts ? "tag" : "prefix",
+				    label_text(&claim->source->label), ignored);
+	return inquiry->tag_counts ? json_string("anonymous, by its tag")
+				   : json_sprintf("anonymous, by its source cut to /%u%s",
+						  prefix_length(&tenant->label), ignored);
+}
+
+static json_t *describe_members(const struct daemon *daemon, const struct service *service,
+				const uint16_t *row)
+{
+	struct seat_set listed = {0};
+	json_t *list = json_array();
+
+	for (enum tier tier = 0; tier < TIERS; tier++) {
+		struct members members = members_of(service, row, tier);
+
+		for (uint32_t i = 0; i < members.count; i++) {
+			uint32_t seat = members_at(members, i);
+			const struct member *member =
+				member_of(daemon, service, &service->backends.at[seat]);
+			uint32_t state =
+				member ? dataplane_state(daemon->dataplane, member->id) : 0;
+
+			if (listed.has[seat])
+				continue;
+			listed.has[seat] = true;
+
+			json_t *entry = json_pack(
+				"{ss ss sb sf sb}", "name", service->backends.at[seat].name, "tier",
+				tier_names[tier], "usable", state & BACKEND_USABLE, "share",
+				(double)(state >> SHARE_SHIFT) / SHARE_NORMAL, "vacant", !member);
+
+			if (member)
+				member_describe(entry, member);
+			json_array_append_new(list, entry);
+		}
+	}
+	return list;
+}
+
+static json_t *describe_budget(const struct service *service, const struct identity *tenant,
+			       const struct inquiry *inquiry)
+{
+	const struct limit *limit = service_limit(service, tenant->named, &tenant->label);
+	const struct budget *usual = &service_policy(service, tenant->named)->budget;
+	bool limited = limit && !limit_has_ended(limit);
+	struct limit shown = {.budget = !limited ? *usual
+					: usual->observe == true
+						? limit->budget
+						: budget_inherit(&limit->budget, usual)};
+	json_auto_t *settings = limit_type.write(&limit_type, &shown);
+	json_t *over = json_array();
+
+	for (enum resource resource = 0; resource < RESOURCES; resource++)
+		if (inquiry->over[resource])
+			json_array_append_new(over, json_string(over_names[resource]));
+	return json_pack("{sO? sb sb sb so}", "rates", json_object_get(settings, "budget"),
+			 "limited", limited, "blocked", inquiry->blocked, "observe",
+			 inquiry->observes, "over", over);
+}
+
+static const char *backend_name(const struct names *names, uint32_t id)
+{
+	struct naming naming;
+
+	return name_backend(names, id, &naming) ? naming.name : NULL;
+}
+
+/* For the flow's next packet, or else for its first. */
+static json_t *describe_fate(const struct daemon *daemon, const struct names *names,
+			     const struct inquiry *inquiry, bool first)
+{
+	uint32_t id = !first && inquiry->stays ? inquiry->tracked : inquiry->chosen;
+	const struct member *member = daemon->members[id];
+	const char *reason = inquiry->blocked ? "blocked" : NULL;
+	struct delivery delivery;
+	char fault[sizeof(member->fault)];
+
+	for (enum resource resource = first ? 0 : RESOURCE_PACKETS;
+	     resource < RESOURCES && !inquiry->observes; resource++)
+		reason = reason ?: inquiry->over[resource] ? over_names[resource] : NULL;
+	if (!reason && !member)
+		reason = "shard_exhausted";
+	if (!reason && delivery_find(member, &delivery, fault, sizeof(fault)) == REACH_BROKEN)
+		reason = "no_next_hop";
+	return json_pack("{ss ss? ss? ss?}", "verdict", reason ? "dropped" : "forwarded", "reason",
+			 reason, "backend", reason ? NULL : backend_name(names, id), "forward",
+			 reason ? NULL
+				: forward_names[backend_forward(member->service, member->backend)]);
+}
+
+static json_t *describe_flow(const struct daemon *daemon, const struct names *names,
+			     const struct inquiry *inquiry)
+{
+	static const char *const phases[] = {"", "unconfirmed", "confirmed", "closing"};
+
+	if (inquiry->phase == FLOW_BUSY)
+		return json_null();
+	return json_pack("{ss ss? sI ss? so}", "state", phases[inquiry->phase], "backend",
+			 backend_name(names, inquiry->tracked), "seconds_left",
+			 ticks_to_milliseconds(inquiry->ticks_left) / 1000, "source",
+			 inquiry->disguise.kind ? socket_format(&inquiry->disguise).text : NULL,
+			 "new_flow", describe_fate(daemon, names, inquiry, true));
+}
+
+int serve_explain(struct call *call)
+{
+	struct daemon *daemon = call->daemon;
+	CLEANUP(free) struct names *names = names_new(daemon->release);
+	struct inquiry inquiry = {0};
+	struct identity tenant;
+
+	if (!names)
+		return out_of_memory(call->report);
+	if (read_inquiry(call, &inquiry))
+		return -EINVAL;
+
+	int error = dataplane_inquire(daemon->dataplane, &inquiry);
+	const struct service *service = name_service(names, inquiry.service);
+
+	if (error)
+		return fail(call->report, error, "cannot ask the data path");
+	if (!service)
+		return json_object_update_new(call->result,
+					      json_pack("{sn ss}", "service", "verdict", "passed"))
+			       ? out_of_memory(call->report)
+			       : 0;
+
+	json_t *rule = describe_rule(daemon_model(daemon), service, &inquiry, &tenant);
+	const uint16_t *row = placement_row(daemon->placement, service, &tenant);
+	const struct shape *shape = row_shape(service, row);
+	struct naming naming = {.name = "", .slot = UNSET};
+
+	/* The name is the data path's; the rule that gives it is the model's. */
+	name_tenant(names, tenant_owner(inquiry.service, inquiry.tenant), &tenant.label, &naming);
+	json_object_update_new(call->result,
+			       describe_fate(daemon, names, &inquiry, inquiry.phase == FLOW_BUSY));
+	return json_object_update_new(
+		       call->result,
+		       json_pack("{ss ss so* so ss? ss so so so}", "service", service->name,
+				 "tenant", naming.name, "slot",
+				 naming.slot == UNSET ? NULL : json_integer(naming.slot), "rule",
+				 rule, "class", shape->policy->class, "cell", shape->cell->name,
+				 "members", describe_members(daemon, service, row), "budget",
+				 describe_budget(service, &tenant, &inquiry), "flow",
+				 describe_flow(daemon, names, &inquiry)))
+		       ? out_of_memory(call->report)
+		       : 0;
+}
