@@ -7,12 +7,8 @@ source "$BATS_TEST_DIRNAME/helper.bash"
 TENANT6=2001:db8:1000::1
 NGINX=$LAB_BUILD/nginx/usr/sbin/nginx
 
-# Unpacked, since installing it would start a web server on this machine.
 setup_file() {
-	[[ ! -x $NGINX ]] || return 0
-	apt-get -qq update
-	(cd "$BATS_FILE_TMPDIR" && apt-get -qq -o APT::Sandbox::User=root download nginx)
-	dpkg -x "$BATS_FILE_TMPDIR"/nginx_*.deb "$LAB_BUILD/nginx"
+	unpack nginx
 }
 
 setup() {
