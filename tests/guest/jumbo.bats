@@ -2,6 +2,8 @@
 # Frames of several buffers, under libxdp's dispatcher, on a kernel that cannot redirect them.
 # shellcheck source=tests/guest/helper.bash
 source "$BATS_TEST_DIRNAME/helper.bash"
+# shellcheck source=tests/e2e/doctor.bash
+source "$BATS_TEST_DIRNAME/../e2e/doctor.bash"
 LAB_MTU=9000
 
 shrinks() {
@@ -23,4 +25,5 @@ shrinks() {
 
 	lab_ip balancer <<<"route add 10.3.0.0/16 via 10.2.0.1"
 	lab_wait shrinks
+	cures kernel warning "jumbo frames of eth1"
 }

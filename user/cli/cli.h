@@ -54,6 +54,10 @@ int option_count(struct invocation *invocation, const char *name, uint32_t limit
 /* The prefixes of --from. The caller frees them, also after an error. */
 int option_senders(struct invocation *invocation, prefix_list *prefixes);
 
+/* doctor.c */
+runner run_doctor;
+viewer view_doctor;
+
 /* plan_page.c */
 void plan_page(json_t *plan, FILE *stream);
 

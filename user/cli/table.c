@@ -10,6 +10,8 @@
 const struct command commands[] = {
 	{"status", "", "Is all well? The default command", 0, 0, "", NEEDS_DAEMON, ask_daemon,
 	 view_status},
+	{"doctor", "", "Why is nothing forwarded?", 0, 0, "watch", NEEDS_DAEMON, run_doctor,
+	 view_doctor},
 	{"check", "FILE", "Is this file valid?", 0, 1, "", NEEDS_NOTHING, run_check, view_check},
 	{"keygen", "", "Print a new key", 0, 0, "", NEEDS_NOTHING, run_keygen, view_keygen},
 	{"shard", "SERVICE TENANT...", "Where does this tenant go? \"-\" reads standard input", 2,
@@ -145,6 +147,7 @@ const struct cli_option cli_options[] = {
 	{"sample", "N", "take one packet in N, at random", NULL},
 	{"count", "N", "stop after N packets", NULL},
 	{"write", "FILE", "write a pcap; \"-\" for standard output", NULL},
+	{"watch", "DURATION", "how long to watch the counters (1s)", NULL},
 	{"with-key", NULL, "include the key", NULL},
 	{"pin-dir", "DIR", "without a daemon, remove only the program whose maps are here", NULL},
 	{0},

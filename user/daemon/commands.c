@@ -126,6 +126,8 @@ static const struct command {
 	{"changes", serve_changes, 0},
 	{"reload", serve_reload, EDITS},
 	{"reset", serve_reset, EDITS},
+	{"doctor", serve_doctor, 0},
+	{"doctor marks", serve_doctor_marks, 0},
 	{"detach", serve_detach, 0},
 	{"backend list", serve_backend_list, TAKES_SERVICE},
 	{"backend add", serve_backend_add, TAKES_SERVICE | EDITS},

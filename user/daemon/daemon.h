@@ -125,6 +125,13 @@ void members_configure(struct daemon *daemon);
 struct member *member_of(const struct daemon *daemon, const struct service *service,
 			 const struct backend *backend);
 
+/* In the order of their names. It also declares `service`. */
+#define for_each_member(each, daemon)                                                          \
+	for_each(service, daemon_model(daemon)->services)                                      \
+		for_each(backend, service->by_name)                                            \
+			for (struct member *each = member_of(daemon, service, *backend); each; \
+			     each = NULL)
+
 /* states.c */
 void member_update(void *member);
 void members_update(struct daemon *daemon);

@@ -19,11 +19,6 @@ struct writer {
 /* Names and values in turn. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-#define for_each_member(member, page)                                                              \
-	for_each(service, daemon_model((page)->daemon)->services)                                  \
-		for_each(backend, service->by_name)                                                \
-			for (struct member *member = member_of((page)->daemon, service, *backend); \
-			     member; member = NULL)
 #define MEMBER(member) "service", (member)->service->name, "backend", (member)->backend->name
 
 static void put(struct writer *page, const char *text, size_t length)
@@ -235,28 +230,28 @@ static void write_services(struct writer *page)
 static void write_backend_states(struct writer *page)
 {
 	family(page, "shardlb_backend_up", "Whether its health is up, and not down or unknown.");
-	for_each_member(member, page)
+	for_each_member(member, page->daemon)
 		sample(page, LABELS(MEMBER(member)), member->health == HEALTH_UP);
 	family(page, "shardlb_backend_draining", "Whether a command or its agent has drained it.");
-	for_each_member(member, page)
+	for_each_member(member, page->daemon)
 		sample(page, LABELS(MEMBER(member)),
 		       member->backend->drain || member->agent->report.drain);
 	family(page, "shardlb_backend_share_ratio",
 	       "Its share inside each shard, by its agent and slow start; 1 is normal.");
-	for_each_member(member, page) {
+	for_each_member(member, page->daemon) {
 		put_series(page, LABELS(MEMBER(member)));
 		put_format(page, " %g\n", (double)(state_of(member) >> SHARE_SHIFT) / SHARE_NORMAL);
 	}
 	family(page, "shardlb_backend_active_flows", "Flows that are open.");
-	for_each_member(member, page)
+	for_each_member(member, page->daemon)
 		sample(page, LABELS(MEMBER(member)), page->readings->census.flows[member->id]);
 	family(page, "shardlb_backend_checks_total", "Health checks, by result.");
-	for_each_member(member, page) {
+	for_each_member(member, page->daemon) {
 		sample(page, LABELS(MEMBER(member), "result", "success"), member->probe->passes);
 		sample(page, LABELS(MEMBER(member), "result", "failure"), member->probe->failures);
 	}
 	family(page, "shardlb_backend_health_transitions_total", "Changes of its health.");
-	for_each_member(member, page)
+	for_each_member(member, page->daemon)
 		sample(page, LABELS(MEMBER(member)), member->transitions);
 }
 
@@ -269,14 +264,14 @@ static bool applies(const struct count_family *count, const struct service *serv
 
 static void write_backend_counts(struct writer *page)
 {
-	for_each_member(member, page)
+	for_each_member(member, page->daemon)
 		keep_highest(&member->shown,
 			     dataplane_backend_counts(page->daemon->dataplane, member->id));
 	for_each_count(count) {
 		if (!count->of_backend)
 			continue;
 		family(page, count->of_backend, count->help);
-		for_each_member(member, page)
+		for_each_member(member, page->daemon)
 			if (applies(count, service))
 				sample(page, LABELS(MEMBER(member)),
 				       *count_in(&member->shown, count));
