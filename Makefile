@@ -2,9 +2,19 @@ CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+SBINDIR ?= $(PREFIX)/sbin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+
+VERSION := $(shell cut -s -d '"' -f 2 user/util/version.h)
+SONAME := libshardlb.so.0
 
 PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libevent_extra libmnl smartcols libsodium gmp openssl \
-	libcap-ng
+	libcap-ng libsystemd
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
@@ -16,7 +26,11 @@ LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lhttp_parse
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
-SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
+SHARED := $(filter-out user/daemon/% user/cli/% user/library/%,$(wildcard user/*/*.c))
+PLACING := $(wildcard user/config/*.c user/placement/*.c user/util/*.c) \
+	user/health/host.c user/health/payload.c
+LIBRARY := $(BUILD)/libshardlb.so.$(VERSION)
+MAN_PAGES := $(patsubst docs/%.scd,$(BUILD)/%,$(wildcard docs/man/*.scd))
 SKELETON_USERS := $(shell grep -l shardlb.skel.h $(SHARED))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
@@ -25,7 +39,7 @@ FUZZED := $(filter-out %/main.c,$(SHARED) $(wildcard user/daemon/*.c))
 FUZZ_SECONDS ?= 300
 TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
 
-all: $(BUILD)/shardlbd $(BUILD)/shardlb
+all: $(BUILD)/shardlbd $(BUILD)/shardlb $(LIBRARY) $(MAN_PAGES)
 
 $(BUILD)/shardlbd: $(call objects,$(wildcard user/daemon/*.c)) $(BUILD)/shared.a
 $(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
@@ -33,16 +47,28 @@ $(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o
 $(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer:
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
+# With -z defs, the link fails if placing comes to need another library.
+$(LIBRARY): $(call objects,$(wildcard user/library/*.c),pic/) $(BUILD)/pic/shared.a \
+		user/library/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs,--gc-sections \
+		-Wl,--version-script,$(filter %.map,$^) $(filter-out %.map,$^) \
+		$(shell pkg-config --libs yaml-0.1 jansson libsodium) -o $@
+
+$(BUILD)/pic/shared.a: $(call objects,$(PLACING),pic/)
 $(BUILD)/shared.a: $(call objects,$(SHARED))
 $(BUILD)/sanitized/shared.a: $(call objects,$(SHARED),sanitized/)
 $(BUILD)/fuzz/shared.a: $(call objects,$(FUZZED),fuzz/)
-$(BUILD)/shared.a $(BUILD)/sanitized/shared.a $(BUILD)/fuzz/shared.a:
+$(BUILD)/shared.a $(BUILD)/pic/shared.a $(BUILD)/sanitized/shared.a $(BUILD)/fuzz/shared.a:
 	$(RM) $@
 	$(AR) qcs $@ $^
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/pic/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -fPIC -ffunction-sections -MD -MP -c $< -o $@
 
 $(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
@@ -75,7 +101,56 @@ $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),s
 $(FUZZ_TARGETS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/shared.a
 	$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-lab: all $(TEST_PROGRAMS)
+$(BUILD)/man/%: docs/man/%.scd scripts/man-page $(BUILD)/shardlb
+	@mkdir -p $(@D)
+	scripts/man-page $(BUILD)/shardlb $< > $@
+
+# Each is MODE:SOURCE:TARGET. A source that ends in .in has its @NAMES@ filled in.
+INSTALLED := 755:$(BUILD)/shardlb:$(BINDIR)/shardlb \
+	755:$(BUILD)/shardlbd:$(SBINDIR)/shardlbd \
+	644:user/daemon/shardlb.service.in:$(UNITDIR)/shardlb.service \
+	644:user/cli/completion.bash:$(DATADIR)/bash-completion/completions/shardlb \
+	644:$(LIBRARY):$(LIBDIR)/$(notdir $(LIBRARY)) \
+	644:user/library/shardlb.h:$(INCLUDEDIR)/shardlb.h \
+	644:user/library/shardlb.pc.in:$(LIBDIR)/pkgconfig/shardlb.pc \
+	$(foreach page,$(MAN_PAGES), \
+		644:$(page):$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
+	$(foreach file,$(wildcard docs/*.* docs/examples/*.*), \
+		644:$(file):$(file:docs/%=$(DATADIR)/doc/shardlb/%))
+FILLED := PREFIX BINDIR SBINDIR LIBDIR INCLUDEDIR VERSION
+part = $(word $(1),$(subst :, ,$(2)))
+
+define install_file
+install -D -m $(call part,1,$(1)) $(call part,2,$(1)) "$(DESTDIR)$(call part,3,$(1))"
+$(if $(filter %.in,$(call part,2,$(1))),sed -i $(foreach name,$(FILLED),-e 's|@$(name)@|$($(name))|') \
+	"$(DESTDIR)$(call part,3,$(1))")
+
+endef
+
+install uninstall: check-directories
+check-directories:
+	@$(foreach name,$(filter-out VERSION,$(FILLED)) DATADIR UNITDIR, \
+		echo '$($(name))' | grep -qx '/[[:alnum:]/._+-]*' || { echo >&2 \
+		'$(name) must be an absolute path of letters, digits and /._+-'; exit 1; };)
+
+install: all
+	$(foreach file,$(INSTALLED),$(call install_file,$(file)))
+	ln -sf $(notdir $(LIBRARY)) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libshardlb.so"
+
+uninstall:
+	$(RM) $(foreach file,$(INSTALLED),"$(DESTDIR)$(call part,3,$(file))") \
+		"$(DESTDIR)$(LIBDIR)/$(SONAME)" "$(DESTDIR)$(LIBDIR)/libshardlb.so"
+	$(RM) -d "$(DESTDIR)$(DATADIR)"/doc/shardlb/examples "$(DESTDIR)$(DATADIR)"/doc/shardlb
+
+# From a copy, since dpkg-buildpackage cleans its tree and writes beside it.
+deb:
+	$(RM) -r $(BUILD)/deb
+	mkdir -p $(BUILD)/deb/shardlb
+	cp -pr Makefile bpf debian docs include scripts tests user $(BUILD)/deb/shardlb
+	cd $(BUILD)/deb/shardlb && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --build=binary --no-sign
+
+lab: $(BUILD)/shardlbd $(BUILD)/shardlb $(TEST_PROGRAMS)
 
 $(BUILD)/faults.so: tests/packet/faults.c
 	$(CC) $(C_OPTIONS) $(CFLAGS) -shared -fPIC $< -o $@
@@ -83,7 +158,7 @@ $(BUILD)/faults.so: tests/packet/faults.c
 other-release:
 	+tests/other-release $(BUILD)/other-release
 
-programs: lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
+programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
@@ -96,7 +171,7 @@ fuzz: fuzz-targets
 bench: lab $(BUILD)/xdp-timer
 	tests/bench/run
 
-C_FILES := $(shell find bpf include user tests scripts -name '*.[ch]')
+C_FILES := $(shell find bpf include user tests scripts $(wildcard docs) -name '*.[ch]')
 TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
 format:
@@ -108,11 +183,12 @@ lint: $(TIDY)
 
 $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/source.skel.h
 	@clang-tidy --quiet $* -- -fno-caret-diagnostics \
-		$(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS))
+		$(if $(filter %.bpf.c,$*),$(BPF_OPTIONS),$(C_OPTIONS) -I user/library)
 
 clean:
 	$(RM) -r $(BUILD)
 
+.PHONY: check-directories install uninstall deb
 .PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -2,10 +2,11 @@
 #include <getopt.h>
 
 #include "cli/cli.h"
+#include "util/version.h"
 
-enum { COMMON_OPTIONS = 4, MAX_OPTIONS = 128, FIRST_OPTION = 256 };
+enum { MAX_OPTIONS = 128, FIRST_OPTION = 256 };
 
-static bool takes_option(const struct command *command, const char *name)
+bool command_takes(const struct command *command, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -15,7 +16,7 @@ static bool takes_option(const struct command *command, const char *name)
 	return false;
 }
 
-static bool is_in_group(const struct command *command, const char *group)
+bool command_in_group(const struct command *command, const char *group)
 {
 	return !strncmp(command->name, group, strlen(group)) && command->name[strlen(group)] == ' ';
 }
@@ -35,7 +36,7 @@ static void print_overview(const char *group)
 		char usage[64];
 
 		snprintf(usage, sizeof(usage), "%s %s", command->name, command->arguments);
-		if (!group || is_in_group(command, group))
+		if (!group || command_in_group(command, group))
 			printf("  %-35s %s\n", usage, command->summary);
 	}
 	printf("\n");
@@ -50,7 +51,7 @@ static void print_command(const struct command *command)
 	printf("usage: shardlb %s %s\n\n%s\n\n", command->name, command->arguments,
 	       command->summary);
 	for (const struct cli_option *option = cli_options; option->name; option++)
-		if (takes_option(command, option->name) || !strcmp(option->name, "json") ||
+		if (command_takes(command, option->name) || !strcmp(option->name, "json") ||
 		    (command->needs == DAEMON_OR_FILE && !strcmp(option->name, "config")))
 			print_option(option);
 }
@@ -119,14 +120,13 @@ static int read_words(int argc, char **argv, json_t *words, json_t *options, str
 	return error;
 }
 
-/* Removes the command's words. */
-static const struct command *take_command(json_t *words)
+const struct command *command_take(json_t *words)
 {
 	const char *first = json_string_value(json_array_get(words, 0)) ?: "status";
 	const char *second = json_string_value(json_array_get(words, 1)) ?: "";
 
 	for (const struct command *command = commands; command->name; command++) {
-		bool grouped = is_in_group(command, first);
+		bool grouped = command_in_group(command, first);
 
 		if (strcmp(command->name + (grouped ? strlen(first) + 1 : 0),
 			   grouped ? second : first) != 0)
@@ -150,7 +150,7 @@ static int refuse_command(json_t *words, bool help, struct report *report)
 		snprintf(name, sizeof(name), "%.*s", (int)strcspn(command->name, " "),
 			 command->name);
 		guess_consider(&guess, name);
-		if (is_in_group(command, first))
+		if (command_in_group(command, first))
 			snprintf(verbs + used, sizeof(verbs) - used, "%s%s", used ? ", " : "",
 				 strchr(command->name, ' ') + 1);
 	}
@@ -167,9 +167,9 @@ static int check_usage(const struct command *command, json_t *words, json_t *opt
 		       struct report *report)
 {
 	for (const struct cli_option *option = cli_options + COMMON_OPTIONS; option->name; option++)
-		if (json_object_get(options, option->name) && !takes_option(command, option->name))
+		if (json_object_get(options, option->name) && !command_takes(command, option->name))
 			return misuse(report, "%s does not take --%s", command->name, option->name);
-	if (takes_option(command, "address") &&
+	if (command_takes(command, "address") &&
 	    json_array_size(json_object_get(options, "zone_list")) > 1)
 		return misuse(report, "a backend has one --zone");
 	if (json_object_get(options, "backup") && json_object_get(options, "primary"))
@@ -196,6 +196,10 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation)
 
 	if (error)
 		return error;
+	if (json_object_get(options, "version")) {
+		puts("shardlb " VERSION);
+		return 0;
+	}
 
 	bool help = json_object_get(options, "help");
 
@@ -206,7 +210,7 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation)
 		return 0;
 	}
 
-	const struct command *command = take_command(words);
+	const struct command *command = command_take(words);
 
 	if (!command)
 		return refuse_command(words, help, report);

@@ -38,8 +38,19 @@ struct cli_option {
 extern const struct command commands[];
 extern const struct cli_option cli_options[];
 
-/* arguments.c. With --help it prints the help and leaves the command NULL. */
+/* So many at the start of cli_options go with any command. */
+enum { COMMON_OPTIONS = 5 };
+
+/* arguments.c. With --help or --version it prints that, and leaves the command NULL. */
 int arguments_parse(int argc, char **argv, struct invocation *invocation);
+/* The command that the words start with, or NULL. Removes its words. */
+const struct command *command_take(json_t *words);
+bool command_takes(const struct command *command, const char *name);
+bool command_in_group(const struct command *command, const char *group);
+
+/* complete.c */
+runner run_complete;
+viewer view_complete;
 
 /* input.c. Puts the lines of standard input in place of a "-" among the arguments. */
 int input_expand(struct invocation *invocation);

@@ -78,15 +78,17 @@ const struct command commands[] = {
 	 "pin-dir " CHANGE, NEEDS_DAEMON, run_detach, view_detach},
 	{"decapsulate", "INTERFACE", "On a backend: unwrap the balancers' tunnels in BPF", 1, 1,
 	 "from gue-port generic off dry-run", NEEDS_NOTHING, run_decapsulate, view_decapsulate},
+	{"complete", "-- WORD...", "For shells: what may the last word of this line be?", 1, MANY,
+	 "", DAEMON_OR_FILE, run_complete, view_complete},
 	{0},
 };
 
-/* The first four go with any command. */
 const struct cli_option cli_options[] = {
 	{"socket", "PATH", "the daemon's control socket (" DEFAULT_SOCKET ")", NULL},
 	{"config", "FILE", "answer from this file, with no daemon", NULL},
 	{"json", NULL, "print JSON, for scripts", NULL},
 	{"help", NULL, "describe a command", NULL},
+	{"version", NULL, "print the release", NULL},
 	{"dry-run", NULL, "say what would happen, and change nothing", NULL},
 	{"force", NULL, "override a refusal", NULL},
 	{"address", "ADDRESS", "the backend's IP address", NULL},

@@ -1,0 +1,76 @@
+shardlb(8) "@VERSION@"
+
+# NAME
+
+shardlb - drive the shardlb load balancer, and answer questions about its shards
+
+# SYNOPSIS
+
+*shardlb* [*--socket* _PATH_ | *--config* _FILE_] [*--json*] _COMMAND_ ...
+
+# DESCRIPTION
+
+*shardlb* talks to *shardlbd*(8) over its control socket. A command that lists *--config* below can
+work from a file instead, with neither root nor a daemon. Shards depend on the key, so that file
+must have one.
+
+A _tenant_ is who sends: a name from the configuration, or else a source prefix or a tag. Its
+_shard_ is the few backends that get its new flows. When none of them is usable they go to its
+_spill_, and then to its _backups_. Together these are its _reach_, which no failure widens. A
+_TENANT_ argument is a name, an address, or a tag such as *vlan:17*.
+
+A command that changes something returns once the data path has the change, applies whole or not at
+all, and is safe to repeat. Its change lies on top of the file, and survives reload, restart and
+reboot, until the file says the same or *reset* drops it.
+
+# OPTIONS
+
+Options may stand anywhere on the line.
+
+@OPTIONS@
+
+# COMMANDS
+
+@COMMANDS@
+
+# EXIT STATUS
+
+*0*
+	Done.
+
+*1*
+	Failed, or invalid. With *--json*, the output is {"errors": [{"reason": ...}]}.
+
+*2*
+	Wrong usage.
+
+*3*
+	No daemon.
+
+# EXAMPLES
+
+See what an edited file would do, and put it in force:
+
+```
+shardlb diff /etc/shardlb/shardlb.yaml
+shardlb reload
+```
+
+Replace a machine, and move no tenant:
+
+```
+shardlb backend drain api w2 --wait
+shardlb backend add api w9 --address 10.0.1.9 --replaces w2
+```
+
+Find a noisy tenant, and hold it back for an hour:
+
+```
+shardlb top api
+shardlb tenant limit api 198.51.100.7 --packets-per-second 10k --for 1h
+```
+
+# SEE ALSO
+
+*shardlbd*(8), *shardlb.conf*(5), and the manual in _share/doc/shardlb_ under the prefix of the
+installation.

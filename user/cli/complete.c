@@ -1,0 +1,241 @@
+/* `complete`: what the last word of a command line may be. Quoting is the shell's business. */
+#include <net/if.h>
+
+#include "cli/cli.h"
+#include "config/schema.h"
+
+enum kind {
+	FILES = 1 << 0,
+	INTERFACES = 1 << 1,
+	MODES = 1 << 2,
+	SERVICES = 1 << 3,
+	TENANTS = 1 << 4,
+	BACKENDS = 1 << 5,
+	ZONES = 1 << 6,
+	CELLS = 1 << 7,
+	CLASSES = 1 << 8,
+};
+
+enum { LIVE_NAMES = SERVICES | TENANTS | BACKENDS | ZONES | CELLS | CLASSES };
+
+/* By the placeholder of an argument or a value, or by the name of an option. */
+static const struct {
+	const char *word;
+	enum kind kind;
+} kinds[] = {
+	{"FILE", FILES},	   {"PATH", FILES},	      {"DIR", FILES},
+	{"INTERFACE", INTERFACES}, {"interface", INTERFACES}, {"forward", MODES},
+	{"SERVICE", SERVICES},	   {"service", SERVICES},     {"TENANT", TENANTS},
+	{"backend", BACKENDS},	   {"replaces", BACKENDS},    {"zone", ZONES},
+	{"cell", CELLS},	   {"class", CLASSES},
+};
+
+struct completion {
+	json_t *words;	     /* before the last, without the options */
+	json_t *found;	     /* the keys of an object, so that each comes once */
+	const char *typed;   /* what they must start with */
+	const char *service; /* that the line names, if any */
+};
+
+static void offer(struct completion *completion, const char *word)
+{
+	if (word && !strncmp(word, completion->typed, strlen(completion->typed)))
+		json_object_set_new(completion->found, word, json_true());
+}
+
+static unsigned kind_of(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (!strcmp(kinds[i].word, word))
+			return kinds[i].kind;
+	return 0;
+}
+
+/* Of "--name" or "--name=value". */
+static const struct cli_option *find_option(const char *word)
+{
+	size_t length = strcspn(word, "=");
+
+	for (const struct cli_option *option = cli_options; option->name; option++)
+		if (length == strlen(option->name) + 2 && !strncmp(word, "--", 2) &&
+		    !strncmp(word + 2, option->name, length - 2))
+			return option;
+	return NULL;
+}
+
+static void offer_commands(struct completion *completion, const char *group)
+{
+	for (const struct command *command = commands; command->name; command++) {
+		char first[32];
+
+		snprintf(first, sizeof(first), "%.*s", (int)strcspn(command->name, " "),
+			 command->name);
+		if (!group)
+			offer(completion, first);
+		else if (command_in_group(command, group))
+			offer(completion, command->name + strlen(group) + 1);
+	}
+}
+
+static void offer_options(struct completion *completion, const struct command *command)
+{
+	for (const struct cli_option *option = cli_options; option->name; option++) {
+		char word[64];
+
+		snprintf(word, sizeof(word), "--%s", option->name);
+		if (command && command->needs == NEEDS_DAEMON && !strcmp(option->name, "config"))
+			continue;
+		if (option - cli_options < COMMON_OPTIONS ||
+		    (command && command_takes(command, option->name)))
+			offer(completion, word);
+	}
+}
+
+static unsigned placeholder_kind(const struct command *command, const char *placeholder)
+{
+	/* `add` makes a new name. */
+	if (strcmp(placeholder, "NAME") != 0 || strstr(command->name, " add"))
+		return kind_of(placeholder);
+	return command_in_group(command, "backend") ? BACKENDS : TENANTS;
+}
+
+/* Reads a usage such as "[SERVICE] TENANT" or "SERVICE TENANT...". */
+static unsigned argument_kinds(const struct command *command, size_t index)
+{
+	char usage[64], *rest = usage;
+	const char *placeholder;
+	bool first_is_optional = command->arguments[0] == '[';
+	unsigned found = 0;
+
+	snprintf(usage, sizeof(usage), "%s", command->arguments);
+	for (size_t at = 0; index < command->most && (placeholder = strtok_r(rest, " [].", &rest));
+	     at++) {
+		if (at <= index)
+			found = 0;
+		if (at <= index + (first_is_optional && !index))
+			found |= placeholder_kind(command, placeholder);
+	}
+	return found;
+}
+
+static void offer_pool(struct completion *completion, const struct service *service,
+		       unsigned wanted)
+{
+	for_each(backend, service->backends) {
+		offer(completion, wanted & BACKENDS && !backend->vacant ? backend->name : NULL);
+		offer(completion, wanted & ZONES ? backend->zone : NULL);
+	}
+	for_each(cell, service->cells)
+		offer(completion, wanted & CELLS ? cell->name : NULL);
+	for_each(class, service->classes)
+		offer(completion, wanted & CLASSES ? class->name : NULL);
+}
+
+static void offer_names(struct completion *completion, const struct model *model, unsigned wanted)
+{
+	const struct service *only =
+		completion->service ? list_find(model->services, completion->service) : NULL;
+
+	for_each(tenant, model->tenants)
+		offer(completion, wanted & TENANTS ? tenant->name : NULL);
+	for_each(service, model->services) {
+		offer(completion, wanted & SERVICES ? service->name : NULL);
+		if (!only || service == only)
+			offer_pool(completion, service, wanted);
+	}
+}
+
+static void offer_interfaces(struct completion *completion)
+{
+	struct if_nameindex *links = if_nameindex();
+
+	if (!links)
+		return;
+	for (const struct if_nameindex *link = links; link->if_index; link++)
+		offer(completion, link->if_name);
+	if_freenameindex(links);
+}
+
+/*
+ * Keeps the line's words, and puts its options in the request. Returns the option whose value the
+ * last word is, if any.
+ */
+static const struct cli_option *read_line(json_t *request, struct completion *completion)
+{
+	json_t *options = json_object_get(request, "options");
+	const struct cli_option *pending = NULL;
+
+	for (size_t i = 0;; i++) {
+		const char *word = request_argument(request, i);
+		const struct cli_option *option = pending ?: find_option(word);
+		const char *equals = strchr(word, '=');
+		const char *value = pending ? word : option && equals ? equals + 1 : NULL;
+
+		if (!request_argument(request, i + 1)) {
+			completion->typed = value ?: word;
+			return value && option->value ? option : NULL;
+		}
+		if (value)
+			json_object_set_new(options, option->name, json_string(value));
+		else if (word[0] != '-' &&
+			 (json_array_size(completion->words) || strcmp(word, "help") != 0))
+			json_array_append_new(completion->words, json_string(word));
+		pending = option && option->value && !value ? option : NULL;
+	}
+}
+
+/* Offers what the tables answer, and returns the kinds of name that also fit. */
+static unsigned offer_syntax(json_t *request, struct completion *completion)
+{
+	const struct cli_option *option = read_line(request, completion);
+	json_t *words = completion->words;
+	const struct command *command = json_array_size(words) ? command_take(words) : NULL;
+	const char *first = json_string_value(json_array_get(words, 0));
+
+	completion->service = request_text(request, "service") ?: first;
+	if (option)
+		return kind_of(option->name) ?: kind_of(option->value);
+	if (completion->typed[0] == '-')
+		offer_options(completion, command);
+	else if (command)
+		return argument_kinds(command, json_array_size(words));
+	else if (json_array_size(words) < 2)
+		offer_commands(completion, first);
+	return 0;
+}
+
+int run_complete(struct invocation *invocation)
+{
+	json_auto_t *words = json_array(), *found = json_object(), *list = json_array();
+	CLEANUP(model_release) struct model *model = NULL;
+	struct completion completion = {words, found, NULL, NULL};
+	unsigned wanted = offer_syntax(invocation->request, &completion);
+	int error = wanted & LIVE_NAMES ? load_settings(invocation, &model) : 0;
+	const char *word;
+	json_t *value;
+
+	if (error)
+		return error;
+	if (model)
+		offer_names(&completion, model, wanted);
+	if (wanted & INTERFACES)
+		offer_interfaces(&completion);
+	for (size_t i = 0; wanted & MODES && forward_names[i]; i++)
+		offer(&completion, forward_names[i]);
+	json_object_foreach(found, word, value)
+		json_array_append_new(list, json_string(word));
+	invocation->result = json_pack("{sb sO}", "files", wanted & FILES, "words", list);
+	return invocation->result ? 0 : out_of_memory(invocation->report);
+}
+
+/* No name starts with a dash, and no option is called so. */
+void view_complete(json_t *result)
+{
+	json_t *word;
+	size_t i;
+
+	if (flag_at(result, "files"))
+		puts("-files");
+	json_array_foreach(json_object_get(result, "words"), i, word)
+		puts(json_string_value(word));
+}
