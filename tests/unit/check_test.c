@@ -11,7 +11,7 @@
 enum { LAST_LINE = 8 };
 
 /* The mapping's last entry gets a line of its own, where the one problem must be. */
-static void refused(const char *opening, const char *entry, const char *part)
+static void check_is_refused(const char *opening, const char *entry, const char *part)
 {
 	struct model *model = NULL;
 	TEXT_BUFFER(text);
@@ -35,39 +35,41 @@ static struct model *load_check(const char *settings)
 
 TEST(keys_of_another_type_are_refused)
 {
-	refused("check: {", "path: /", "only to http and https checks, and this one's type is tcp");
-	refused("check: {type: tcp,", "host: a", "host applies only");
-	refused("check: {type: udp, port: 53, send: a,", "status: 200", "status applies only");
-	refused("check: {type: http,", "send: a", "send applies only");
-	refused("check: {type: none,", "expect: a", "expect applies only");
-	refused("check: {type: http,", "sni: a", "sni applies only");
-	refused("check: {type: http,", "verify: true", "verify applies only");
-	refused("check: {type: http,", "ca_file: /a", "ca_file applies only");
-	refused("check: {type: https, verify: false,", "ca_file: /a", "no effect");
-	refused("check: {port: 53,", "type: udp", "needs \"send\"");
-	refused("check: {send: a,", "type: udp", "needs \"port\"");
+	check_is_refused("check: {", "path: /",
+			 "only to http and https checks, and this one's type is tcp");
+	check_is_refused("check: {type: tcp,", "host: a", "host applies only");
+	check_is_refused("check: {type: udp, port: 53, send: a,", "status: 200",
+			 "status applies only");
+	check_is_refused("check: {type: http,", "send: a", "send applies only");
+	check_is_refused("check: {type: none,", "expect: a", "expect applies only");
+	check_is_refused("check: {type: http,", "sni: a", "sni applies only");
+	check_is_refused("check: {type: http,", "verify: true", "verify applies only");
+	check_is_refused("check: {type: http,", "ca_file: /a", "ca_file applies only");
+	check_is_refused("check: {type: https, verify: false,", "ca_file: /a", "no effect");
+	check_is_refused("check: {port: 53,", "type: udp", "needs \"send\"");
+	check_is_refused("check: {send: a,", "type: udp", "needs \"port\"");
 }
 
 TEST(text_that_would_break_a_request_is_refused)
 {
-	refused("check: {type: http,", "path: health", "start with \"/\"");
-	refused("check: {type: http,", "path: \"/a b\"", "percent-encode");
-	refused("check: {type: http,", "path: \"/a\\r\\nX:y\"", "percent-encode");
-	refused("check: {type: http,", "path: \"/\\u00e9\"", "percent-encode");
-	refused("check: {type: http,", "host: \"a\\r\\nX:y\"", "control character");
-	refused("check: {type: http,", "host: a b", "must be a name");
-	refused("check: {type: http,", "host: \"http://a\"", "must be a name");
-	refused("check: {type: http,", "host: \"a:65536\"", "must be a name");
-	refused("check: {type: http,", "host: \"[::1\"", "must be a name");
-	refused("check: {type: http,", "host: \"2001:db8::1\"", "must be a name");
-	refused("check: {type: https,", "sni: \"a:443\"", "no port");
-	refused("check: {type: https,", "sni: 192.0.2.1", "must be a name");
-	refused("check: {type: https,", "ca_file: ca.pem", "absolute");
-	refused("check: {", "send: \"hex:0\"", "pairs of hex digits");
-	refused("check: {", "expect: \"hex:zz\"", "pairs of hex digits");
-	refused("check: {", "expect: \"hex:\"", "is empty");
-	refused("check: {", "expect: \"\"", "is empty");
-	refused("agent: {port: 1,", "send: \"hex:0\"", "pairs of hex digits");
+	check_is_refused("check: {type: http,", "path: health", "start with \"/\"");
+	check_is_refused("check: {type: http,", "path: \"/a b\"", "percent-encode");
+	check_is_refused("check: {type: http,", "path: \"/a\\r\\nX:y\"", "percent-encode");
+	check_is_refused("check: {type: http,", "path: \"/\\u00e9\"", "percent-encode");
+	check_is_refused("check: {type: http,", "host: \"a\\r\\nX:y\"", "control character");
+	check_is_refused("check: {type: http,", "host: a b", "must be a name");
+	check_is_refused("check: {type: http,", "host: \"http://a\"", "must be a name");
+	check_is_refused("check: {type: http,", "host: \"a:65536\"", "must be a name");
+	check_is_refused("check: {type: http,", "host: \"[::1\"", "must be a name");
+	check_is_refused("check: {type: http,", "host: \"2001:db8::1\"", "must be a name");
+	check_is_refused("check: {type: https,", "sni: \"a:443\"", "no port");
+	check_is_refused("check: {type: https,", "sni: 192.0.2.1", "must be a name");
+	check_is_refused("check: {type: https,", "ca_file: ca.pem", "absolute");
+	check_is_refused("check: {", "send: \"hex:0\"", "pairs of hex digits");
+	check_is_refused("check: {", "expect: \"hex:zz\"", "pairs of hex digits");
+	check_is_refused("check: {", "expect: \"hex:\"", "is empty");
+	check_is_refused("check: {", "expect: \"\"", "is empty");
+	check_is_refused("agent: {port: 1,", "send: \"hex:0\"", "pairs of hex digits");
 }
 
 TEST(limits_are_reached_and_named)
@@ -90,7 +92,7 @@ TEST(limits_are_reached_and_named)
 		model_release(load_check(longest.bytes));
 		text_add(&opening, "check: {%s", cases[i].type);
 		text_add(&entry, "%s%0*d", cases[i].start, cases[i].digits + cases[i].step, 0);
-		refused(opening.bytes, entry.bytes, cases[i].limit);
+		check_is_refused(opening.bytes, entry.bytes, cases[i].limit);
 	}
 }
 

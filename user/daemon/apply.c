@@ -45,7 +45,7 @@ int daemon_read_file(const struct daemon *daemon, struct model **out, struct rep
 {
 	CLEANUP(model_release) struct model *file = NULL;
 	const char *path = daemon->settings.config;
-	int error = config_read(path, &file, report) ?: config_read_key(file, path, report);
+	int error = ASIDE(config_read(path, &file, report) ?: config_read_key(file, path, report));
 
 	if (error)
 		return error;
@@ -87,17 +87,19 @@ static int draft_model(const struct daemon *daemon, const struct proposal *propo
 static int draft_placement(const struct daemon *daemon, const struct proposal *proposal,
 			   struct draft *draft, struct report *report)
 {
-	int error = placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
-				    &draft->placement, report)
+	int error = ASIDE(placement_build(draft->model, NULL, FOR_DATA_PATH, daemon->placement,
+					  &draft->placement, report))
 			    ?: guards_check(daemon, proposal, draft->placement, report);
 
 	if (error)
 		return error;
+	step_aside();
 	draft->fingerprint = placement_fingerprint(draft->placement);
 	/* A drain moves nobody, and should not wait for a survey of all tenants. */
 	draft->warnings = proposal->pool && draft->fingerprint == daemon->fingerprint
 				  ? json_incref(daemon->warnings)
 				  : warnings_list(draft->placement);
+	step_in();
 	return draft->warnings ? 0 : out_of_memory(report);
 }
 
@@ -112,7 +114,8 @@ static int stage(struct daemon *daemon, struct draft *draft, struct report *repo
 	if (metrics_prepare(daemon, draft->model, report))
 		return -EINVAL;
 
-	int error = dataplane_prepare(daemon->dataplane, draft->placement, &draft->release, report)
+	int error = ASIDE(dataplane_prepare(daemon->dataplane, draft->placement, &draft->release,
+					    report))
 			    ?: members_create(daemon, draft->model, draft->release, report);
 
 	error = error ?: interfaces_attach(daemon, draft->model, report)
@@ -150,9 +153,9 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 {
 	__attribute__((cleanup(draft_clear))) struct draft draft = {
 		.file = model_hold(proposal->file)};
-	int error = draft_model(daemon, proposal, &draft, report)
+	int error = ASIDE(draft_model(daemon, proposal, &draft, report))
 			    ?: checks_prepare(draft.model, report);
-	bool changed = !error && draft_differs(daemon, &draft);
+	bool changed = !error && ASIDE(draft_differs(daemon, &draft));
 
 	if (changed)
 		error = draft_placement(daemon, proposal, &draft, report);

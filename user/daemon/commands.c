@@ -109,7 +109,7 @@ static int serve_detach(struct call *call)
 	return 0;
 }
 
-enum { TAKES_SERVICE = 1 << 0, NEEDS_NAME = 1 << 1, EDITS = 1 << 2 };
+enum { TAKES_SERVICE = 1 << 0, NEEDS_NAME = 1 << 1, EDITS = 1 << 2, QUEUES = 1 << 3 };
 
 static const struct command {
 	const char *name;
@@ -128,7 +128,7 @@ static const struct command {
 	{"reset", serve_reset, EDITS},
 	{"doctor", serve_doctor, 0},
 	{"doctor marks", serve_doctor_marks, 0},
-	{"detach", serve_detach, 0},
+	{"detach", serve_detach, QUEUES},
 	{"backend list", serve_backend_list, TAKES_SERVICE},
 	{"backend add", serve_backend_add, TAKES_SERVICE | EDITS},
 	{"backend set", serve_backend_set, TAKES_SERVICE | NEEDS_NAME | EDITS},
@@ -176,20 +176,34 @@ static int serve(struct call *call, const struct command *command)
 	return error;
 }
 
+static const struct command *find_command(const json_t *request)
+{
+	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
+	     command++)
+		if (!text_compare(command->name, text_at(request, "command")))
+			return command;
+	return NULL;
+}
+
+bool command_queues(const json_t *request)
+{
+	const struct command *command = find_command(request);
+
+	return command && command->traits & (EDITS | QUEUES);
+}
+
 json_t *command_run(struct daemon *daemon, json_t *request)
 {
 	daemon_begin_change();
 
 	const char *name = text_at(request, "command") ?: "";
-	const struct command *command = commands;
+	const struct command *command = find_command(request);
 	REPORT(report);
 	struct call call = {daemon, request, .result = json_object(), .report = &report};
 	int error;
 
 	report.file = daemon->settings.config;
-	while (command < commands + ARRAY_SIZE(commands) && strcmp(command->name, name) != 0)
-		command++;
-	if (command == commands + ARRAY_SIZE(commands))
+	if (!command)
 		error = refuse(&report, "this shardlbd has no command \"%.80s\"", name);
 	else if (daemon->detached)
 		error = refuse(&report, "shardlbd has detached and is stopping");

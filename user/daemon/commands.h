@@ -16,6 +16,8 @@ struct call {
 
 typedef int handler(struct call *call);
 
+/* Whether it has to run as a job of the worker. */
+bool command_queues(const json_t *request);
 /* A new reply. */
 json_t *command_run(struct daemon *daemon, json_t *request);
 

@@ -21,7 +21,9 @@ struct client {
 	struct control *control;
 	struct bufferevent *stream;
 	struct evbuffer *request; /* so far; what comes next is searched for the newline alone */
-	bool stops_daemon;
+	json_t *command;
+	struct job job;
+	bool running, stops_daemon;
 	LIST_ENTRY(client) all;
 };
 
@@ -35,6 +37,8 @@ DEFINE_CLEANUP(struct evbuffer, evbuffer_free)
 
 static void client_free(struct client *client)
 {
+	worker_cancel(client->control->daemon->worker, &client->job);
+	json_decref(client->command);
 	LIST_REMOVE(client, all);
 	bufferevent_free(client->stream);
 	evbuffer_free(client->request);
@@ -68,7 +72,7 @@ static void make_room(struct control *control, const struct client *spared)
 		next = LIST_NEXT(client, all);
 		bytes += own;
 		if ((++count > MAX_CLIENTS || (own && bytes > MAX_BUFFERED)) && client != spared &&
-		    !client->stops_daemon)
+		    !client->running && !client->stops_daemon)
 			client_free(client);
 	}
 }
@@ -93,16 +97,6 @@ static json_t *read_request(struct evbuffer *input, size_t length, struct report
 	return json_incref(request);
 }
 
-static json_t *answer(struct daemon *daemon, struct evbuffer *input, size_t length)
-{
-	REPORT(report);
-	json_auto_t *request = read_request(input, length, &report);
-
-	evbuffer_drain(input, SIZE_MAX);
-	return request ? command_run(daemon, request)
-		       : json_pack("{so}", "errors", report_json(&report));
-}
-
 /* No answer is better than a result that lacks a part. */
 static char *reply_text(const json_t *reply)
 {
@@ -112,6 +106,32 @@ static char *reply_text(const json_t *reply)
 	CLEANUP(free) char *text = json_dumps(reply, JSON_COMPACT);
 
 	return daemon_fell_short() ? NULL : TAKE(text);
+}
+
+static void send_reply(struct client *client, const json_t *reply)
+{
+	struct bufferevent *stream = client->stream;
+	CLEANUP(free) char *text = reply_text(reply);
+
+	/* A stream that was made short of memory does not start writing by itself. */
+	if (!text || bufferevent_write(stream, text, strlen(text)) ||
+	    bufferevent_write(stream, "\n", 1) || bufferevent_enable(stream, EV_WRITE))
+		on_written(stream, client);
+}
+
+static void answer(void *context)
+{
+	struct client *client = context;
+	struct daemon *daemon = client->control->daemon;
+	bool was_detached = daemon->detached;
+
+	client->running = true;
+
+	json_auto_t *reply = command_run(daemon, client->command);
+
+	client->running = false;
+	client->stops_daemon = daemon->detached && !was_detached;
+	send_reply(client, reply);
 }
 
 static void on_readable(struct bufferevent *stream, void *data)
@@ -129,15 +149,20 @@ static void on_readable(struct bufferevent *stream, void *data)
 		return;
 	bufferevent_disable(stream, EV_READ);
 
-	bool was_detached = daemon->detached;
-	json_auto_t *reply = answer(daemon, client->request, length);
-	CLEANUP(free) char *text = reply_text(reply);
+	REPORT(report);
 
-	client->stops_daemon = daemon->detached && !was_detached;
-	/* A stream that was made short of memory does not start writing by itself. */
-	if (!text || bufferevent_write(stream, text, strlen(text)) ||
-	    bufferevent_write(stream, "\n", 1) || bufferevent_enable(stream, EV_WRITE))
-		on_written(stream, client);
+	client->command = read_request(client->request, length, &report);
+	client->job = (struct job){.run = answer, .context = client};
+	evbuffer_drain(client->request, SIZE_MAX);
+	if (!client->command) {
+		json_auto_t *reply = json_pack("{so}", "errors", report_json(&report));
+
+		send_reply(client, reply);
+	} else if (command_queues(client->command)) {
+		worker_submit(daemon->worker, &client->job);
+	} else {
+		answer(client);
+	}
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,

@@ -1,6 +1,7 @@
 /* The daemon's state, and what its files offer each other. */
 #pragma once
 #include "config/config.h"
+#include "daemon/worker.h"
 #include "dataplane/dataplane.h"
 #include "health/agent.h"
 #include "health/probe.h"
@@ -55,6 +56,8 @@ struct daemon {
 	struct control *control;
 	struct metrics *metrics;
 	int state_lock;
+	struct worker *worker;
+	struct job hangup, tidying;
 	struct event *upkeep;
 	struct history *history;
 	uint32_t tickets[TRACERS]; /* by which each tracer's client is known */

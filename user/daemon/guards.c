@@ -74,7 +74,7 @@ int guards_check(const struct daemon *daemon, const struct proposal *proposal,
 	if (proposal->force)
 		return 0;
 	if (proposal->file != daemon->file)
-		error = diff_guard(daemon->placement, next, report);
+		error = ASIDE(diff_guard(daemon->placement, next, report));
 	else if (proposal->pool)
 		error = guard_service(daemon, proposal->pool, next, report);
 	return error ? refuse(report, "nothing changed; --force does it anyway") : 0;

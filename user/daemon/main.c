@@ -60,21 +60,24 @@ static void on_network_change(void *context, bool routes)
 	members_update(daemon);
 }
 
-static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
+static void reload(void *daemon)
 {
-	struct daemon *daemon = data;
-
-	if (number != SIGHUP) {
-		event_base_loopbreak(daemon->base);
-		return;
-	}
-
 	json_auto_t *request = json_pack("{ss}", "command", "reload");
 	json_auto_t *reply = command_run(daemon, request);
 
 	problems_print(json_object_get(reply, "errors"), "", stderr);
 	if (!flag_at(json_object_get(reply, "result"), "changed"))
 		log_line("SIGHUP: nothing changed");
+}
+
+static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
+{
+	struct daemon *daemon = data;
+
+	if (number == SIGHUP)
+		worker_submit(daemon->worker, &daemon->hangup);
+	else
+		event_base_loopbreak(daemon->base);
 }
 
 static int lock_state(struct daemon *daemon, struct report *report)
@@ -102,7 +105,8 @@ static int start(struct daemon *daemon, struct report *report)
 	/* A port under 1024 takes a capability that is about to go. */
 	error = error ?: metrics_prepare(daemon, file, report);
 	error = error ?: dataplane_open(daemon->settings.pin_dir, &daemon->dataplane, report);
-	error = error ?: privileges_drop(daemon, report);
+	/* A thread starts with the capabilities of its maker. */
+	error = error ?: privileges_drop(daemon, report) ?: worker_open(daemon->base, &daemon->worker, report);
 	if (error)
 		return error;
 
@@ -130,6 +134,7 @@ static int start(struct daemon *daemon, struct report *report)
 
 static void stop(struct daemon *daemon)
 {
+	worker_close(daemon->worker);
 	if (daemon->upkeep)
 		event_free(daemon->upkeep);
 	history_free(daemon->history);
@@ -152,6 +157,7 @@ static int run(struct daemon *daemon, struct report *report)
 	struct event *signals[ARRAY_SIZE(numbers)] = {0};
 	int error = 0;
 
+	daemon->hangup = (struct job){.run = reload, .context = daemon};
 	for (size_t i = 0; i < ARRAY_SIZE(numbers) && !error; i++) {
 		signals[i] = evsignal_new(daemon->base, numbers[i], on_signal, daemon);
 		error = !signals[i] || event_add(signals[i], NULL) ? out_of_memory(report) : 0;

@@ -125,6 +125,8 @@ int members_create(struct daemon *daemon, const struct model *model, const struc
 			daemon->members[id] = member_new(daemon, id, &backend->address.label);
 			if (!daemon->members[id])
 				return out_of_memory(report);
+			daemon->members[id]->service = service;
+			daemon->members[id]->backend = backend;
 		}
 	}
 	return 0;

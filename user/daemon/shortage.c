@@ -3,8 +3,8 @@
 
 #include "daemon/daemon.h"
 
-static bool fell_short;
-static jmp_buf *escape;
+static _Thread_local bool fell_short;
+static _Thread_local jmp_buf *escape;
 
 static void *json_allocate(size_t size)
 {

@@ -75,6 +75,7 @@ int store_save(const struct daemon *daemon, json_t *changes, struct report *repo
 	if (!text)
 		return out_of_memory(report);
 	return daemon_check_memory(report)
-		       ?: file_replace(path_join(daemon->settings.state_dir, "changes.json").text,
-				       text, report);
+		       ?: ASIDE(file_replace(
+				  path_join(daemon->settings.state_dir, "changes.json").text, text,
+				  report));
 }

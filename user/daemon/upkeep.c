@@ -28,9 +28,24 @@ static void recount_flows(struct daemon *daemon)
 	}
 }
 
-/* The data path has stopped applying them by itself. Those of the file are the operator's. */
-static void drop_ended_limits(struct daemon *daemon)
+/* The data path has stopped applying it by itself. Those of the file are the operator's. */
+static bool is_spent(const struct limit *limit)
 {
+	return !limit->node && limit_has_ended(limit);
+}
+
+static bool has_ended_limits(const struct daemon *daemon)
+{
+	for_each(service, daemon_model(daemon)->services)
+		for_each(limit, service->limits)
+			if (is_spent(limit))
+				return true;
+	return false;
+}
+
+static void drop_ended_limits(void *context)
+{
+	struct daemon *daemon = context;
 	json_auto_t *changes = NULL, *result = NULL;
 	REPORT(report);
 
@@ -39,7 +54,7 @@ static void drop_ended_limits(struct daemon *daemon)
 		for_each(limit, service->limits) {
 			struct target target = {service->name, CHANGED_LIMITS, limit->name};
 
-			if (limit->node || !limit_has_ended(limit))
+			if (!is_spent(limit))
 				continue;
 			changes = changes ?: json_deep_copy(daemon->changes);
 			changes_forget(changes, target);
@@ -47,7 +62,7 @@ static void drop_ended_limits(struct daemon *daemon)
 				 limit->block ? "block" : "limit", limit->name);
 		}
 	}
-	if (!changes)
+	if (!changes || daemon->detached)
 		return;
 	result = json_object();
 	if (daemon_apply(daemon, &(struct proposal){daemon->file, changes, false, true, NULL},
@@ -68,17 +83,21 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	history_record(daemon);
 	if (++daemon->ticks % recount_ticks == 0) {
 		recount_flows(daemon);
-		dataplane_shed_stores(daemon->dataplane);
+		/* It would sweep away the segments of a change in the making. */
+		if (!worker_is_busy(daemon->worker))
+			dataplane_shed_stores(daemon->dataplane);
 	}
 	/* No event tells of a change to the sysctl. */
 	if (daemon->ticks % TICKS_PER_SECOND == 0 && ports_update(daemon))
 		members_update(daemon);
-	if (daemon->ticks % TICKS_PER_SECOND == 0 && daemon->ticks >= daemon->tidy_after)
-		drop_ended_limits(daemon);
+	if (daemon->ticks % TICKS_PER_SECOND == 0 && daemon->ticks >= daemon->tidy_after &&
+	    has_ended_limits(daemon))
+		worker_submit(daemon->worker, &daemon->tidying);
 }
 
 int upkeep_start(struct daemon *daemon, struct report *report)
 {
+	daemon->tidying = (struct job){.run = drop_ended_limits, .context = daemon};
 	history_record(daemon);
 	daemon->upkeep = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
 	if (!daemon->upkeep || event_add(daemon->upkeep, &(struct timeval){0, TICK_MICROSECONDS}))
