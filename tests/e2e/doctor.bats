@@ -11,13 +11,28 @@ is_served() {
 }
 
 is_not_served() {
-	run ! lab_ask "${1:-tcp}" $VIP 1 --timeout 0.1 <<<"$TENANT"
+	run ! lab_ask tcp $VIP 1 --timeout 0.1 <<<"$TENANT"
 }
 
 # New flows of $TENANT, answered or not, for a minute at most.
 keep_asking() {
 	lab_spawn traffic clients "$LAB_SOURCE/client.py" udp $VIP --port "$(lab_ports 10000)" \
 		--rounds 10000 --timeout 0.01 <<<"$TENANT"
+}
+
+# How many packets the balancer's host has routed.
+forwarded() {
+	lab_in balancer cat /proc/net/snmp | awk '$1 == "Ip:" && $2 != "Forwarding" { print $7 }'
+}
+
+has_looped() {
+	(($(forwarded) > 20))
+}
+
+# A packet for a port of no service, and a request that shows that it has been dealt with.
+stray() {
+	lab_in clients bash -c "echo >/dev/udp/$VIP/9"
+	is_served
 }
 
 # translate MODE
@@ -31,7 +46,7 @@ translate() {
 	start
 }
 
-@test "doctor lists what is fine, and says when there is no daemon" {
+@test "doctor lists what is fine, and finds no daemon, a loop and a lost program" {
 	run -3 shardlb doctor
 	contains "$output" "no shardlbd listens"
 	run -2 shardlb doctor --watch soon
@@ -43,6 +58,22 @@ translate() {
 	same "${lines[0]}" "Nothing is wrong."
 	contains "$output" "Linux $(uname -r)"
 	contains "$output" "in native mode"
+
+	lab_in balancer sysctl -q net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=1
+	stray
+	lab_wait has_looped
+	cures forwarding warning loop
+	before=$(forwarded)
+	stray
+	same "$(forwarded)" "$before"
+	# Checks via the VIP need no route to it.
+	crash w1
+	revive w1
+
+	lab_in balancer ip -force link set eth0 xdpdrv object "$LAB_BUILD/scripts/lab/pass.bpf.o" \
+		section xdp.frags
+	cures attach problem "the program is not on eth0"
+	is_served
 }
 
 @test "doctor finds that nothing brings a VIP here" {
@@ -171,19 +202,7 @@ translate() {
 
 	clears forwarding loop
 	cures forwarding warning "forwarding is off"
-	forwarded() {
-		lab_in balancer awk '$1 == "Ip:" && $2 != "Forwarding" { print $7 }' /proc/net/snmp
-	}
-	stray() {
-		lab_in clients bash -c "echo >/dev/udp/$VIP/9"
-		is_served
-	}
-	stray
-	(($(forwarded) > 1))
-	cures forwarding warning loop
-	before=$(forwarded)
-	stray
-	same "$(forwarded)" "$before"
+	finds forwarding warning loop
 }
 
 @test "doctor finds that snat has too few ports" {
