@@ -5,6 +5,7 @@ source "$BATS_TEST_DIRNAME/helper.bash"
 # shellcheck source=tests/e2e/doctor.bash
 source "$BATS_TEST_DIRNAME/../e2e/doctor.bash"
 
+# bats test_tags=slow
 @test "doctor cures LRO, stripped tags under NAT, l2 behind a gateway and a full neighbour table" {
 	lab_add_machines 3 w1
 	lab_ip balancer <<-EOF
