@@ -38,6 +38,7 @@ FUZZ_TARGETS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 FUZZED := $(filter-out %/main.c,$(SHARED) $(wildcard user/daemon/*.c))
 FUZZ_SECONDS ?= 300
 TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
+EXPERIMENT := $(patsubst %.c,$(BUILD)/%,$(wildcard scripts/isolation/*.c))
 
 all: $(BUILD)/shardlbd $(BUILD)/shardlb $(LIBRARY) $(MAN_PAGES)
 
@@ -150,7 +151,10 @@ deb:
 	cp -pr Makefile bpf debian docs include scripts tests user $(BUILD)/deb/shardlb
 	cd $(BUILD)/deb/shardlb && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --build=binary --no-sign
 
-lab: $(BUILD)/shardlbd $(BUILD)/shardlb $(TEST_PROGRAMS)
+$(EXPERIMENT): %: %.o
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+lab: $(BUILD)/shardlbd $(BUILD)/shardlb $(TEST_PROGRAMS) $(EXPERIMENT)
 
 $(BUILD)/faults.so: tests/packet/faults.c
 	$(CC) $(C_OPTIONS) $(CFLAGS) -shared -fPIC $< -o $@

@@ -1,0 +1,143 @@
+"""Makes report.html and chart.svg from the results.json in a folder, and prints the verdicts.
+
+Usage: report.py FOLDER
+"""
+import json
+import sys
+import textwrap
+from collections.abc import Callable
+from html import escape
+from pathlib import Path
+from statistics import fmean, median
+
+import charts
+import verdicts
+from design import (EVENTS, QUEUE, SERVICE_TIME, SETUPS, SLOTS, TIMEOUT, USUAL_RATE, WORKERS,
+                    Json)
+
+STYLE = """
+body {font: 15px/1.45 sans-serif; color: #222; background: #fff; max-width: 980px; margin: 2em auto}
+table {border-collapse: collapse; width: 100%; font-size: 13px; margin: 1em 0}
+th, td {padding: 2px 8px; text-align: right; border-bottom: 1px solid #ddd}
+th:first-child {text-align: left; font-weight: normal}
+svg {max-width: 100%; height: auto}
+dt {font-weight: bold; float: left; width: 9em}
+dd {margin-left: 9em}
+"""
+
+TERMS = {
+    "Affected": "Had a request fail, also before the checks noticed, or was slowed.",
+    "Slowed": "Its p99 rose by more than half over the calm trial, which had the same requests.",
+    "p99": "Of the latencies of a tenant's workers, mixed as it used them. A failed request counts "
+           f"as {TIMEOUT * 1000:g} ms.",
+    "Touched": "In the calm trial, used a worker that the event killed or the culprit reached. "
+               "Overlap is how many of those. A tenant's few requests can miss a worker.",
+    "Swamped": "Had no request served within 1.5 times its calm p99. The prediction is the tenants "
+               "whose whole shard is hit; after a crash they go on to their spill.",
+    "Fully out": "Got no reply from any worker.",
+    "Jain's index": "Over the share of each tenant's requests that were served; 1 is even.",
+    "Predictions": "impact knows this run's shards. odds gives the average over all keys.",
+}
+
+
+def predicted(figure: str, prediction: str = "") -> Callable[[Json], str]:
+    def cell(trial: Json) -> str:
+        key = prediction or figure
+        odds = (trial["odds"] or {}).get(key)
+        average = "–" if odds is None else f"{round(odds, 2):g}"
+        return f"{trial[figure]} / {trial['impact'][key]} / {average}"
+    return cell
+
+
+def of_workers(trial: Json, figure: str, scale: float = 1) -> list[float]:
+    return [worker[figure] * scale for worker in trial["workers"].values()]
+
+
+def spread(values: list[float], digits: int = 0) -> str:
+    return f"{fmean(values):.{digits}f}, {max(values):.{digits}f}"
+
+
+ROWS: dict[str, Callable[[Json], str]] = {
+    "Affected": lambda t: str(t["affected"]),
+    "Slowed; by own requests alone": lambda t: f"{t['slowed']}; {t['slowed_by_own_p99']}",
+    "Touched / impact / odds": predicted("touched"),
+    "Swamped / impact / odds": predicted("swamped", "covered"),
+    "Fully out / impact / odds": predicted("out"),
+    "Worst overlap / impact": lambda t: f"{t['worst_overlap']} / {t['impact']['worst_overlap']}",
+    "Workers hit / impact":
+        lambda t: f"{len(t['workers_hit'])} / {len(t['impact']['workers_hit'])}",
+    "Replies from outside a reach": lambda t: str(t["strays"]),
+    "Others' requests served": lambda t: f"{t['served']:.2%}",
+    "Culprit's requests served": lambda t: f"{t['culprit']['served']} of {t['culprit']['sent']}",
+    "Jain's index": lambda t: "–" if t["jain"] is None else f"{t['jain']:.4f}",
+    "Calm p99, ms: median, worst":
+        lambda t: f"{median(t['calm_p99_ms']):.0f}, {max(t['calm_p99_ms']):.0f}",
+    "p99, ms: median, worst": lambda t: f"{median(t['p99_ms']):.0f}, {max(t['p99_ms']):.0f}",
+    "Utilisation, %: mean, highest": lambda t: spread(of_workers(t, "utilisation", 100)),
+    "Worker CPU, %: mean, highest": lambda t: spread(of_workers(t, "cpu", 100), 2),
+    "Queue age p99, ms: mean, highest": lambda t: spread(of_workers(t, "queue_age_p99_ms")),
+    "Generator lag, ms: p99, worst":
+        lambda t: "{generator_lag_p99_ms}, {generator_lag_max_ms}".format(**t["machine"]),
+    "Machine idle": lambda t: f"{t['machine']['idle']:.0%}",
+    "Machine was the bottleneck":
+        lambda t: "YES" if t["machine"]["bottleneck"] or t["calm_machine"]["bottleneck"] else "no",
+}
+
+
+def table(heads: list[str], trials: list[Json]) -> str:
+    rows = ["<th></th>" + "".join(f"<th>{head}</th>" for head in heads)]
+    rows += [f"<th>{label}</th>" + "".join(f"<td>{cell(trial)}</td>" for trial in trials)
+             for label, cell in ROWS.items()]
+    return "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def section(title: str, trials: list[Json]) -> list[str]:
+    by_setup = {trial["setup"]: trial for trial in trials}
+    return [
+        f"<h2>{title}</h2>",
+        charts.curves("Each tenant's p99, ms", "tenants, worst first",
+                      {setup: trial["p99_ms"] for setup, trial in by_setup.items()}),
+        charts.curves("Utilisation, %", "workers, busiest first",
+                      {setup: of_workers(trial, "utilisation", 100)
+                       for setup, trial in by_setup.items()}),
+        charts.curves("Queue age p99, ms", "workers, worst first",
+                      {setup: of_workers(trial, "queue_age_p99_ms")
+                       for setup, trial in by_setup.items()}),
+        table([f'<span style="color: {charts.COLOURS[setup]}">■</span> {SETUPS[setup]}'
+               for setup in by_setup], trials),
+    ]
+
+
+def page(results: Json) -> str:
+    parts = [
+        '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
+        f"<title>shardlb: isolation, measured</title><style>{STYLE}</style>",
+        "<h1>Isolation, measured</h1>",
+        f"<p>{results['others']:,} tenants and a culprit each send {USUAL_RATE} requests a second "
+        f"to {len(WORKERS)} workers in three zones. A worker serves {SLOTS} at once, for "
+        f"{SERVICE_TIME * 1000:g} ms each, and queues {QUEUE}. The budget is {results['budget']} "
+        f"times the usual load. This is the {results['form']} form with seed {results['seed']}: "
+        f"{results['seconds']} s on {results['cpus']} CPUs, Linux {escape(results['kernel'])}.</p>",
+        charts.overview(results),
+        f"<p>{verdicts.aim(results)}</p><p>{verdicts.machine(results)}</p>",
+        "<dl>", *(f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in TERMS.items()), "</dl>",
+    ]
+    for name, event in EVENTS.items():
+        if trials := [trial for trial in results["trials"] if trial["event"] == name]:
+            parts += section(event.title, trials)
+    parts += [f"<h2>The aim: budgets and agents, for {results['aim'][0]['window']} s</h2>",
+              table([EVENTS[trial["event"]].title for trial in results["aim"]], results["aim"])]
+    return "\n".join(parts) + "</html>\n"
+
+
+def main(folder: Path) -> None:
+    results = json.loads((folder / "results.json").read_text())
+    (folder / "report.html").write_text(page(results), encoding="utf-8")
+    (folder / "chart.svg").write_text(charts.overview(results), encoding="utf-8")
+    for verdict in verdicts.aim(results), verdicts.machine(results):
+        print(f"\n{textwrap.fill(verdict, 100)}")
+    print(f"\nWrote results.json, report.html and chart.svg in {folder}.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
