@@ -22,8 +22,8 @@ TIMEOUT = 0.9
 
 # The aim: a p99 rises by more than this factor for less than this share of the others.
 SLOWER, AIM = 1.5, 0.01
-# Timers later than this, at their p99, mean that the machine set the pace.
-MAX_LAG = SERVICE_TIME / 10
+# Timers later than this, at their p99 or even once, mean that the machine set the pace.
+MAX_LAG, MAX_STALL = SERVICE_TIME / 10, SERVICE_TIME
 
 SETUPS = {
     "none": "No sharding",
@@ -45,7 +45,7 @@ EVENTS = {
     "control": Event("Nothing happens"),
     "noisy": Event("A tenant at 100×", load=100),
     "flood": Event("A tenant at 1,000×", load=1000),
-    "crash": Event("A tenant crashes workers", load=100, poison=True),
+    "crash": Event("A poison tenant", load=100, poison=True),
     "worker": Event("A worker fails", fails=("w1",)),
     "zone": Event("A zone fails", fails=tuple(w for w in WORKERS if ZONES[w] == "a")),
 }
@@ -58,13 +58,14 @@ class Form:
     warm_up: float
     window: float
     aim_window: float
+    spare: float  # for repeating the trials that the machine disturbed
 
 
-FULL = Form({setup: list(EVENTS) for setup in SETUPS}, onset=1.5, warm_up=1, window=8,
-            aim_window=50)
+FULL = Form({setup: list(EVENTS) for setup in SETUPS}, onset=1.5, warm_up=1, window=6,
+            aim_window=50, spare=150)
 SHORT = Form({"none": ["crash"], "groups": ["crash"],
               "shards": ["flood", "crash", "worker", "zone"], "budgets": ["flood"]},
-             onset=0.5, warm_up=0, window=1, aim_window=1)
+             onset=0.5, warm_up=0, window=1, aim_window=1, spare=0)
 
 
 def configuration(setup: str, seed: int, budget: int) -> Json:

@@ -2,7 +2,8 @@
 from collections import defaultdict
 from statistics import fmean
 
-from design import CULPRIT, MAX_LAG, OTHERS, SERVICE_TIME, SLOTS, SLOWER, WORKERS, Json
+from design import (CULPRIT, MAX_LAG, MAX_STALL, OTHERS, SERVICE_TIME, SLOTS, SLOWER, WORKERS,
+                    Event, Json)
 from rig import Run
 from tails import by_tenant, own_p99, percentile, pooled_p99, slowed
 from traffic import Outcome
@@ -36,7 +37,8 @@ def machine(run: Run) -> Json:
         "generator_lag_p99_ms": milliseconds(percentile(generator, 0.99)),
         "generator_lag_max_ms": milliseconds(max(generator)),
         "worker_lag_p99_ms": milliseconds(worker),
-        "bottleneck": max(percentile(generator, 0.99), worker) > MAX_LAG,
+        "bottleneck": max(percentile(generator, 0.99), worker) > MAX_LAG
+        or max(generator) > MAX_STALL,
     }
 
 
@@ -51,12 +53,14 @@ def workers(run: Run, window: float) -> Json:
             for name in WORKERS}
 
 
-def measure(calm: Calm, onset: list[Outcome], run: Run, window: float, dead: list[str],
-            reaches: dict[str, set[str]]) -> Json:
+def measure(event: Event, calm: Calm, onset: list[Outcome], run: Run, window: float,
+            dead: list[str], reaches: dict[str, set[str]]) -> Json:
     tenants = by_tenant(run.outcomes)
     everything = onset + run.outcomes
     culprit = [outcome for outcome in run.outcomes if outcome.tenant == CULPRIT]
-    hit = set(dead) or {outcome.worker for outcome in culprit if outcome.worker}
+    hit = set(dead)
+    if event.load > 1:
+        hit |= {outcome.worker for outcome in culprit if outcome.worker}
     overlaps = [len(hit & used) for used in calm.workers.values()]
     pooled, own = pooled_p99(run.outcomes), own_p99(run.outcomes)
     slower = slowed(calm.pooled, pooled)

@@ -10,6 +10,8 @@ def reaches(rig: Rig) -> dict[str, set[str]]:
 
 def impact(rig: Rig, event: Event, reach: set[str]) -> Json:
     failing = reach if event.poison else event.fails
+    if not failing and event.load == 1:
+        return {}
     options = [f"--backend={worker}" for worker in failing] or [f"--tenant={CULPRIT}"]
     reply = rig.shardlb("impact", SERVICE, *options)
     affected = [row for row in reply["named"]["affected"] if row["tenant"] != CULPRIT]
@@ -18,14 +20,15 @@ def impact(rig: Rig, event: Event, reach: set[str]) -> Json:
         "touched": len(affected),
         "worst_overlap": max((row["lost"] for row in affected), default=0),
         "covered": sum(row["lost"] == row["members"] for row in affected),
-        "out": sum(row["out"] for row in affected),
+        # An overloaded worker still replies.
+        "out": sum(row["out"] for row in affected) if failing else None,
     }
 
 
-def odds(rig: Rig, setup: str, event: Event) -> Json | None:
+def odds(rig: Rig, setup: str, event: Event) -> Json:
     """Averages over all keys. It knows only of bad tenants, and takes a group as one backend."""
-    if event.fails:
-        return None
+    if event.load == 1:
+        return {}
     # A crashing tenant takes its spill too.
     size = 2 * SHARD_SIZE if event.poison else SHARD_SIZE
     backends, size, zones = {

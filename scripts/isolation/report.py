@@ -40,13 +40,15 @@ TERMS = {
 }
 
 
-def predicted(figure: str, prediction: str = "") -> Callable[[Json], str]:
-    def cell(trial: Json) -> str:
-        key = prediction or figure
-        odds = (trial["odds"] or {}).get(key)
-        average = "–" if odds is None else f"{round(odds, 2):g}"
-        return f"{trial[figure]} / {trial['impact'][key]} / {average}"
-    return cell
+def count(value: float | list[str] | None) -> str:
+    if value is None:
+        return "–"
+    return str(len(value)) if isinstance(value, list) else f"{round(value, 2):g}"
+
+
+def predicted(trial: Json, figure: str, prediction: str = "") -> str:
+    key = prediction or figure
+    return " / ".join(map(count, [trial[figure], trial["impact"].get(key), trial["odds"].get(key)]))
 
 
 def of_workers(trial: Json, figure: str, scale: float = 1) -> list[float]:
@@ -60,12 +62,11 @@ def spread(values: list[float], digits: int = 0) -> str:
 ROWS: dict[str, Callable[[Json], str]] = {
     "Affected": lambda t: str(t["affected"]),
     "Slowed; by own requests alone": lambda t: f"{t['slowed']}; {t['slowed_by_own_p99']}",
-    "Touched / impact / odds": predicted("touched"),
-    "Swamped / impact / odds": predicted("swamped", "covered"),
-    "Fully out / impact / odds": predicted("out"),
-    "Worst overlap / impact": lambda t: f"{t['worst_overlap']} / {t['impact']['worst_overlap']}",
-    "Workers hit / impact":
-        lambda t: f"{len(t['workers_hit'])} / {len(t['impact']['workers_hit'])}",
+    "Touched / impact / odds": lambda t: predicted(t, "touched"),
+    "Swamped / impact / odds": lambda t: predicted(t, "swamped", "covered"),
+    "Fully out / impact / odds": lambda t: predicted(t, "out"),
+    "Worst overlap / impact / odds": lambda t: predicted(t, "worst_overlap"),
+    "Workers hit / impact / odds": lambda t: predicted(t, "workers_hit"),
     "Replies from outside a reach": lambda t: str(t["strays"]),
     "Others' requests served": lambda t: f"{t['served']:.2%}",
     "Culprit's requests served": lambda t: f"{t['culprit']['served']} of {t['culprit']['sent']}",

@@ -25,12 +25,14 @@ class Experiment:
         self.rig = rig
         self.form = form
         self.seed = seed
+        self.spare = form.spare
+        self.repeated = 0
         self.step = 0
         self.steps = sum(1 + len(events) for events in [*form.events.values(), AIM_EVENTS])
 
     def announce(self, setup: str, title: str) -> None:
         self.step += 1
-        print(f"[{self.step:2}/{self.steps}] {SETUPS[setup]:24}{title:26}", end="", flush=True)
+        print(f"[{self.step:2}/{self.steps}] {SETUPS[setup]:25}{title:20}", end="", flush=True)
 
     def onset(self, event: Event) -> list[Outcome]:
         """The usual traffic while workers die, until the checks have caught up."""
@@ -49,30 +51,50 @@ class Experiment:
     def steady(self, event: Event, window: float) -> Run:
         return self.rig.send(schedule(self.seed, event, self.form.warm_up, window))
 
-    def series(self, setup: str, events: list[str], window: float) -> list[Json]:
-        self.announce(setup, "Calm, for comparison")
+    def try_again(self, machine: Json, start: float) -> bool:
+        """Only the machine's lag decides, never a result."""
+        cost = time.monotonic() - start
+        if not machine["bottleneck"]:
+            return False
+        if cost > self.spare:
+            print("(the machine was late) ", end="")
+            return False
+        print("(late, again) ", end="", flush=True)
+        self.spare -= cost
+        self.repeated += 1
+        return True
+
+    def calm(self, window: float) -> Calm:
         self.rig.revive()
+        while True:
+            start = time.monotonic()
+            calm = Calm(self.steady(EVENTS["control"], window))
+            if not self.try_again(calm.machine, start):
+                return calm
+
+    def trial(self, setup: str, event: Event, calm: Calm, window: float) -> Json:
         reaches = predictions.reaches(self.rig)
-        calm = Calm(self.steady(EVENTS["control"], window))
+        predicted = {"impact": predictions.impact(self.rig, event, reaches[CULPRIT]),
+                     "odds": predictions.odds(self.rig, setup, event)}
+        while True:
+            start = time.monotonic()
+            onset = self.onset(event) if event.poison or event.fails else []
+            run = self.steady(event, window)
+            measured = measure(event, calm, onset, run, window, self.rig.dead(), reaches)
+            self.rig.revive()
+            if not self.try_again(measured["machine"], start):
+                return predicted | measured
+
+    def series(self, setup: str, events: list[str], window: float) -> list[Json]:
+        self.announce(setup, "Calm, to compare")
+        calm = self.calm(window)
         print(flush=True)
         trials = []
         for name in events:
-            event = EVENTS[name]
-            self.announce(setup, event.title)
-            trial: Json = {
-                "setup": setup,
-                "event": name,
-                "window": window,
-                "impact": predictions.impact(self.rig, event, reaches[CULPRIT]),
-                "odds": predictions.odds(self.rig, setup, event),
-            }
-            onset = self.onset(event) if event.poison or event.fails else []
-            run = self.steady(event, window)
-            trial |= measure(calm, onset, run, window, self.rig.dead(), reaches)
-            late = ", but the machine was late" if trial["machine"]["bottleneck"] else ""
-            print(f"{trial['affected']:4} affected, {trial['out']:4} out{late}", flush=True)
-            trials.append(trial)
-            self.rig.revive()
+            self.announce(setup, EVENTS[name].title)
+            trial = self.trial(setup, EVENTS[name], calm, window)
+            print(f"{trial['affected']:4} affected, {trial['out']:4} out", flush=True)
+            trials.append({"setup": setup, "event": name, "window": window} | trial)
         return trials
 
     def run(self, budget: int) -> Json:
@@ -81,7 +103,8 @@ class Experiment:
             self.rig.configure(design.configuration(setup, self.seed, budget))
             trials += self.series(setup, events, self.form.window)
         print(f"The aim, with trials of {self.form.aim_window} s:")
-        return {"trials": trials, "aim": self.series("budgets", AIM_EVENTS, self.form.aim_window)}
+        aim = self.series("budgets", AIM_EVENTS, self.form.aim_window)
+        return {"trials": trials, "aim": aim, "repeated": self.repeated}
 
 
 def main(lab: str, build: str, form: str, seed: str, budget: str, file: str) -> None:

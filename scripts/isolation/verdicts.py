@@ -1,16 +1,17 @@
 """What a run says of the aim, and whether the machine let it say anything."""
-from design import AIM, MAX_LAG, Json
+from design import AIM, MAX_LAG, MAX_STALL, Json
 
 
 def machine(results: Json) -> str:
     runs = [trial[key] for trial in results["trials"] + results["aim"]
             for key in ("machine", "calm_machine")]
     idle = [run["idle"] for run in runs]
+    lag = max(run[f"{part}_lag_p99_ms"] for run in runs for part in ("generator", "worker"))
     figures = (
-        f"In the worst trial, 99% of the requests left within "
-        f"{max(run['generator_lag_p99_ms'] for run in runs)} ms of their time, and 99% of the "
-        f"replies within {max(run['worker_lag_p99_ms'] for run in runs)} ms; the limit is "
-        f"{MAX_LAG * 1000:g} ms. The CPUs were {min(idle):.0%} to {max(idle):.0%} idle.")
+        f"Timers were up to {lag} ms late at their p99 (the limit is {MAX_LAG * 1000:g}), and the "
+        f"generator {max(run['generator_lag_max_ms'] for run in runs)} ms at worst "
+        f"({MAX_STALL * 1000:g}). The CPUs were {min(idle):.0%} to {max(idle):.0%} idle. "
+        f"Trials repeated because the machine was late: {results['repeated']}.")
     if any(run["bottleneck"] for run in runs):
         return f"THE MACHINE WAS THE BOTTLENECK in some trials, so distrust their times. {figures}"
     return f"The workers set the pace, not the machine. {figures}"
