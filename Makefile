@@ -26,7 +26,7 @@ LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lhttp_parse
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
-SHARED := $(filter-out user/daemon/% user/cli/% user/library/%,$(wildcard user/*/*.c))
+SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
 PLACING := $(wildcard user/config/*.c user/placement/*.c user/util/*.c) \
 	user/health/host.c user/health/payload.c
 LIBRARY := $(BUILD)/libshardlb.so.$(VERSION)
@@ -45,7 +45,9 @@ all: $(BUILD)/shardlbd $(BUILD)/shardlb $(LIBRARY) $(MAN_PAGES)
 $(BUILD)/shardlbd: $(call objects,$(wildcard user/daemon/*.c)) $(BUILD)/shared.a
 $(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
 $(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o
-$(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer:
+$(BUILD)/vocabulary: $(call objects,$(filter-out %/main.c,$(wildcard user/cli/*.c))) \
+	$(BUILD)/tests/e2e/vocabulary.o $(BUILD)/shared.a
+$(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer $(BUILD)/vocabulary:
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 # With -z defs, the link fails if placing comes to need another library.
@@ -162,7 +164,8 @@ $(BUILD)/faults.so: tests/packet/faults.c
 other-release:
 	+tests/other-release $(BUILD)/other-release
 
-programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
+programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer \
+	$(BUILD)/vocabulary
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

@@ -1,11 +1,62 @@
 #!/usr/bin/env bats
 
+setup() {
+	cd "$BATS_TEST_DIRNAME/../.." || return
+	SHARDLB=${BUILD:-build}/shardlb
+}
+
 @test "every example configuration is valid and draws no warning" {
-	cd "$BATS_TEST_DIRNAME/../.."
 	for file in docs/examples/*.yaml; do
-		"${BUILD:-build}/shardlb" check "$file"
-		{ grep -v '^key:' "$file" && echo "key: 000102030405060708090a0b0c0d0e0f"; } |
-			"${BUILD:-build}/shardlb" --config /dev/stdin --json plan api |
+		"$SHARDLB" check "$file"
+		{ grep -vE '^key(_file)?:' "$file" && echo "key: 000102030405060708090a0b0c0d0e0f"; } |
+			"$SHARDLB" --config /dev/stdin --json plan api |
 			jq --exit-status '.warnings | debug == []'
 	done
+}
+
+# blocks PAGE...: writes each fenced block to PAGE:LINE.yaml, if it is YAML or in a man page.
+blocks() {
+	awk -v folder="$BATS_TEST_TMPDIR" '
+		/^ *```/ {
+			inside = !inside
+			indent = index($0, "`")
+			page = FILENAME
+			sub(/.*\//, "", page)
+			file = inside && (/yaml$/ || page ~ /scd$/) ? folder "/" page ":" FNR ".yaml" : ""
+			next
+		}
+		file { print substr($0, indent) >file }' "$@"
+}
+
+# A block without `services` is completed at the top level, or else as a service's settings.
+is_valid() {
+	local service=$'- name: api\n  listen: ["tcp://192.0.2.1:443", "udp://192.0.2.1:443"]'
+
+	if grep -q '^services:' "$1"; then
+		"$SHARDLB" check "$1"
+		return
+	fi
+	grep -q '^backends:' "$1" || service+=$'\n  backends: [10.0.1.1]'
+	{
+		grep -q '^interfaces:' "$1" || echo "interfaces: [eth0]"
+		printf 'services:\n%s\n' "$service"
+		cat "$1"
+	} | "$SHARDLB" check /dev/stdin || {
+		printf 'interfaces: [eth0]\ntenants: [{name: north}]\nservices:\n%s\n' "$service"
+		sed 's/^/  /' "$1"
+	} | "$SHARDLB" check /dev/stdin
+}
+
+@test "every configuration in the manual is valid, and so is every part of one" {
+	local file count=0
+
+	blocks README.md docs/*.md docs/man/*.5.scd
+	for file in "$BATS_TEST_TMPDIR"/*.yaml; do
+		# Prometheus's own.
+		grep -q '^scrape_configs:' "$file" && continue
+		echo "${file##*/}"
+		is_valid "$file"
+		((++count))
+	done
+	((count >= 10))
 }

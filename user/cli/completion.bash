@@ -12,7 +12,8 @@ _shardlb_split() {
 		if [[ $char == "$quote" ]]; then
 			quote=''
 		elif [[ $char == \\ && (! $quote || ($quote == \" && ${1:i+1:1} == [\"\\\$\`])) ]]; then
-			word+=${1:++i:1}
+			((++i))
+			word+=${1:i:1}
 		elif [[ ! $quote && $char == [\"\'] ]]; then
 			quote=$char
 		elif [[ ! $quote && $char == [[:space:]] ]]; then

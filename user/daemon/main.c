@@ -3,12 +3,14 @@
 #include <signal.h>
 #include <sodium.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
 
 #include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "daemon/metrics.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/version.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -19,19 +21,17 @@ static const char usage[] =
 	"  --socket PATH    the control socket (" DEFAULT_SOCKET ")\n"
 	"  --group NAME     a group that may use the control socket, beside root\n"
 	"  --state-dir DIR  keeps the changes made by command (/var/lib/shardlb)\n"
-	"  --pin-dir DIR    keeps the maps, on a BPF file system (" DEFAULT_PIN_DIR ")\n";
+	"  --pin-dir DIR    keeps the maps, on a BPF file system (" DEFAULT_PIN_DIR ")\n"
+	"  --version        print the release\n";
 
 /* Returns an exit status, or -1 to go on. */
 static int parse_options(int argc, char **argv, struct settings *settings)
 {
 	static const struct option options[] = {
-		{"config", required_argument, NULL, 0},
-		{"socket", required_argument, NULL, 0},
-		{"state-dir", required_argument, NULL, 0},
-		{"pin-dir", required_argument, NULL, 0},
-		{"group", required_argument, NULL, 0},
-		{"help", no_argument, NULL, 'h'},
-		{0},
+		{"config", required_argument, NULL, 0},	   {"socket", required_argument, NULL, 0},
+		{"state-dir", required_argument, NULL, 0}, {"pin-dir", required_argument, NULL, 0},
+		{"group", required_argument, NULL, 0},	   {"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},	   {0},
 	};
 	const char **values[] = {&settings->config, &settings->socket, &settings->state_dir,
 				 &settings->pin_dir, &settings->group};
@@ -43,6 +43,8 @@ static int parse_options(int argc, char **argv, struct settings *settings)
 		*values[index] = optarg;
 	if (option == -1 && optind == argc && settings->config)
 		return -1;
+	if (option == 'V')
+		return puts("shardlbd " VERSION) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	fputs(usage, option == 'h' ? stdout : stderr);
 	return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
 }
@@ -166,6 +168,7 @@ static int run(struct daemon *daemon, struct report *report)
 	if (!error) {
 		log_line("generation %llu: started",
 			 (unsigned long long)dataplane_generation(daemon->dataplane));
+		sd_notify(0, "READY=1");
 		event_base_dispatch(daemon->base);
 		log_line("%s", daemon->detached ? "detached"
 						: "stopped; the data path goes on forwarding");
