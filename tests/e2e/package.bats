@@ -116,10 +116,7 @@ example_agrees() {
 }
 
 @test "the library exports its header's functions, and neither prints, exits nor links much" {
-	local library=$CLONE/build/libshardlb.so.*
-
-	# shellcheck disable=SC2086 # a pattern
-	set -- $library
+	set -- "$CLONE"/build/libshardlb.so.*
 	same "$(nm -D --defined-only "$1" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' | as_set)" \
 		"$(grep -oE 'shardlb_[a-z_]+\(' "$CLONE/user/library/shardlb.h" | tr -d '(' | as_set)"
 	same "$(objdump -p "$1" | awk '/NEEDED|SONAME/ { sub(/[.]so.*/, ""); print $2 }' | as_set)" \
@@ -188,7 +185,7 @@ example_agrees() {
 	"${make[@]}" PREFIX=/opt/lb install
 	same "$(find "$stage" ! -type d ! -path "$stage/opt/lb/*")" ""
 	grep -q '^ExecStart=/opt/lb/sbin/shardlbd ' "$stage/opt/lb/lib/systemd/system/shardlb.service"
-	same "$(pkg-config --cflags --libs "$stage/opt/lb/lib/pkgconfig/shardlb.pc" | xargs)" \
+	same "$(PKG_CONFIG_PATH=$stage/opt/lb/lib/pkgconfig pkg-config --cflags --libs shardlb | xargs)" \
 		"-I/opt/lb/include -L/opt/lb/lib -lshardlb"
 	"${make[@]}" PREFIX=/opt/lb uninstall
 	same "$(find "$stage" ! -type d -o -name 'shardlb*')" ""
