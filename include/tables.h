@@ -259,6 +259,7 @@ struct state {
 	struct backend_ports backend_ports[BACKEND_IDS];
 	__u32 refusals[REFUSAL_NOTES]; /* who has found no port in this tick, by hash */
 	__u32 last_source;
+	__u32 announced; /* the routing table that has the daemon's routes; 0: none */
 	struct source_entry sources[SOURCE_IDS];
 	struct tracer tracers[TRACERS];
 	struct witness witnesses[TENANT_TALLIES];

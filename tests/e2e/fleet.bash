@@ -150,3 +150,39 @@ announced() {
 announces() {
 	same "$(announced "$1")" "$(as_set <<<"${*:2}")"
 }
+
+# prepare_fleet COUNT [SETTING...]: as prepare_api, announced, and with echo.py on $VIP:7 too.
+prepare_fleet() {
+	local name
+
+	prepare_api "$@"
+	sed -i "/^    listen:/a\      - tcp://$VIP:7" "$LAB/shardlb.yaml"
+	sed -i '1i announce: {table: 100}' "$LAB/shardlb.yaml"
+	for name in $(seq --format w%g "$1"); do
+		lab_spawn "echo-$name" "$name" "$BATS_TEST_DIRNAME/echo.py" "$name" "$VIP:7" </dev/null
+	done
+	for name in $(seq --format w%g "$1"); do
+		lab_wait grep -q listening "$LAB/echo-$name.log"
+	done
+}
+
+# hold COUNT: opens so many connections, and keeps them busy.
+hold() {
+	lab_spawn held clients "$BATS_TEST_DIRNAME/hold.py" $VIP "$1" </dev/null
+	all_hold
+}
+
+held_for() {
+	lab_ended held || (($(grep -c answered "$LAB/held.log") >= $1))
+}
+
+# Each of those connections is answered by its backend, in a round that begins after now.
+all_hold() {
+	LAB_PATIENCE=40 lab_wait held_for $(($(grep -c answered "$LAB/held.log" || true) + 2))
+	! lab_ended held
+}
+
+# packets_on N: how many it has forwarded for `api`.
+packets_on() {
+	on "$1" --json backend list api | jq 'map(.packets) | add'
+}

@@ -70,6 +70,14 @@ TEST(nat_cannot_be_announced)
 		"cannot go with announce");
 }
 
+TEST(the_kernels_own_tables_cannot_be_announced)
+{
+	refused(ONE(HTTP, "l2", "10.0.0.1") "announce: {^table: 253}\n", "the kernel's own");
+	refused(ONE(HTTP, "l2", "10.0.0.1") "announce: {^table: 255}\n", "the kernel's own");
+	taken(ONE(HTTP, "l2", "10.0.0.1") "announce: {table: 252}\n");
+	taken(ONE(HTTP, "snat", "10.0.0.1") "announce: {table: 256}\n");
+}
+
 TEST(under_nat_one_listener_leads_to_a_port_of_a_backend)
 {
 	refused(ONE(HTTP ", ^" OTHER_HTTP, "nat", "10.0.0.1, 10.0.0.2"),
@@ -101,6 +109,7 @@ int main(void)
 		cmocka_unit_test(families_do_not_mix),
 		cmocka_unit_test(a_source_needs_a_mode_that_uses_it),
 		cmocka_unit_test(nat_cannot_be_announced),
+		cmocka_unit_test(the_kernels_own_tables_cannot_be_announced),
 		cmocka_unit_test(under_nat_one_listener_leads_to_a_port_of_a_backend),
 		cmocka_unit_test(under_nat_a_tag_cannot_tell_flows_apart),
 	};

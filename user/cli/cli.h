@@ -15,6 +15,7 @@ struct invocation {
 	json_t *request;
 	json_t *result; /* set by the command, sometimes also when it fails */
 	struct report *report;
+	uint32_t patience; /* with the daemon, in seconds; 0: the usual */
 };
 
 typedef int runner(struct invocation *invocation);
@@ -91,3 +92,7 @@ viewer view_status, view_check, view_keygen, view_shard, view_counters, view_bac
 /* The commands that look at traffic. */
 runner run_top, run_trace;
 viewer view_top, view_neighbours, view_explain;
+
+/* node.c */
+runner run_ready;
+viewer view_ready, view_node, view_routes;

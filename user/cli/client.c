@@ -8,10 +8,10 @@
 
 enum { PATIENCE_SECONDS = 120 };
 
-static int connect_daemon(const char *path, struct report *report)
+static int connect_daemon(const char *path, uint32_t seconds, struct report *report)
 {
 	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	const struct timeval patience = {PATIENCE_SECONDS, 0};
+	const struct timeval patience = {seconds ?: PATIENCE_SECONDS, 0};
 	struct sockaddr_un address;
 
 	if (control_address(path, &address, report))
@@ -42,7 +42,7 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 		return refuse(report, "the request is over the limit of %d bytes",
 			      MAX_REQUEST_BYTES);
 
-	int fd = connect_daemon(path, report);
+	int fd = connect_daemon(path, invocation->patience, report);
 
 	if (fd < 0)
 		return fd;

@@ -66,6 +66,7 @@ void view_status(json_t *result)
 			   COLUMN("UNKNOWN", "unknown", .dull = "0"),
 			   COLUMN("DRAINING", "draining"), COLUMN("VACANT", "vacant", .dull = ""),
 			   COLUMN("FLOWS", "active"), COLUMN("LISTEN", "listen")));
+	view_routes(json_object_get(result, "announce"));
 #define X(id, name, text) add_counter(drops, json_object_get(result, "drops"), name, text);
 	DROP_REASONS(X)
 #undef X

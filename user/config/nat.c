@@ -1,4 +1,5 @@
 /* Refuses the uses of NAT whose replies would not come back, or could not be told apart. */
+#include <linux/rtnetlink.h>
 #include <netinet/in.h>
 
 #include "config/resolve.h"
@@ -95,8 +96,6 @@ static int check_targets(const struct model *model, struct report *report)
 
 static void check_announce(const struct model *model, struct report *report)
 {
-	uint32_t before = report->count;
-
 	if (!model->announce.table)
 		return;
 	for_each(service, model->services) {
@@ -109,9 +108,10 @@ static void check_announce(const struct model *model, struct report *report)
 				report, node_place(node, "forward"),
 				"forward: nat cannot go with announce, since a backend's replies might reach a balancer that lacks their flow; use snat");
 	}
-	if (report->count == before)
-		report_add(report, node_place(model->node, "announce"),
-			   "announce: this release cannot announce routes");
+	if (model->announce.table >= RT_TABLE_DEFAULT && model->announce.table <= RT_TABLE_LOCAL)
+		report_add(
+			report, node_place(model->announce.node, "table"),
+			"announce: tables 253 to 255 are the kernel's own, and the host routes by them; choose another, such as 100");
 }
 
 int nat_resolve(const struct model *model, struct report *report)

@@ -4,6 +4,7 @@
 #include "analysis/warnings.h"
 #include "config/changes.h"
 #include "daemon/metrics.h"
+#include "daemon/node.h"
 #include "util/log.h"
 
 /* The next state of the daemon, while it can still be thrown away. */
@@ -144,6 +145,7 @@ static void commit(struct daemon *daemon, struct draft *draft, json_t *new_warni
 	metrics_settle(daemon);
 	if (daemon->file != draft->file)
 		vips_update(daemon);
+	routes_update(daemon);
 	json_array_foreach(new_warnings, i, warning)
 		log_warning("%s", json_string_value(warning));
 }
@@ -159,6 +161,7 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 
 	if (changed)
 		error = draft_placement(daemon, proposal, &draft, report);
+	error = error ?: routes_check(daemon, draft.model, report);
 	error = error ?: daemon_check_memory(report);
 	if (!error && !proposal->dry_run)
 		error = changed ? stage(daemon, &draft, report)

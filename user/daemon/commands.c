@@ -1,6 +1,7 @@
 /* Dispatch, and the commands that concern the whole configuration. */
 #include "daemon/commands.h"
 
+#include "net/announce.h"
 #include "util/log.h"
 
 static int propose(struct call *call, struct model *file)
@@ -102,7 +103,8 @@ static int serve_detach(struct call *call)
 						       dry_run, "interfaces", names));
 	if (dry_run)
 		return 0;
-	if (dataplane_detach(daemon->dataplane, NULL, call->report))
+	if (announcements_retire(dataplane_announced(daemon->dataplane), call->report) ||
+	    dataplane_detach(daemon->dataplane, NULL, call->report))
 		return -EIO;
 	dataplane_unpin(daemon->dataplane);
 	daemon->detached = true;
@@ -129,6 +131,9 @@ static const struct command {
 	{"doctor", serve_doctor, 0},
 	{"doctor marks", serve_doctor_marks, 0},
 	{"detach", serve_detach, QUEUES},
+	{"ready", serve_ready, 0},
+	{"node drain", serve_node_drain, 0},
+	{"node enable", serve_node_enable, 0},
 	{"backend list", serve_backend_list, TAKES_SERVICE},
 	{"backend add", serve_backend_add, TAKES_SERVICE | EDITS},
 	{"backend set", serve_backend_set, TAKES_SERVICE | NEEDS_NAME | EDITS},

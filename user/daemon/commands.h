@@ -44,3 +44,4 @@ handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backe
 handler serve_tenant_list, serve_tenant_add, serve_tenant_set, serve_tenant_remove,
 	serve_tenant_reshuffle, serve_tenant_limit, serve_tenant_block, serve_tenant_release;
 handler serve_doctor, serve_doctor_marks;
+handler serve_ready, serve_node_drain, serve_node_enable;

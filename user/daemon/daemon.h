@@ -26,7 +26,8 @@ struct member {
 	enum health health;
 	char fault[160]; /* what the path or the agent has against it, if anything */
 	time_t since;
-	bool reachable, cell_fails;
+	bool reachable, resolving, cell_fails;
+	bool settled;	     /* each backend of its service has had a first try */
 	uint64_t ramp_start; /* of its slow start, in milliseconds; 0: none */
 
 	uint64_t transitions; /* of its health */
@@ -64,6 +65,12 @@ struct daemon {
 	uint64_t ticks, tidy_after;
 	uint64_t reloads[2]; /* that worked, and that failed */
 	bool ramping, detached, reload_failed;
+
+	/* See node.h. Call routes_update() after a change to `unfit`. */
+	const char *unfit; /* why it must stay out, as if drained; borrowed */
+	bool drained, settled;
+	uint64_t routes_digest;
+	char routes_fault[256];
 
 	/* What is in force. */
 	struct model *file;

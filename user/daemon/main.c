@@ -8,6 +8,7 @@
 #include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "daemon/metrics.h"
+#include "daemon/node.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/version.h"
@@ -60,6 +61,8 @@ static void on_network_change(void *context, bool routes)
 		vips_update(daemon);
 	}
 	members_update(daemon);
+	if (routes)
+		routes_update(daemon);
 }
 
 static void reload(void *daemon)
@@ -100,7 +103,8 @@ static int start(struct daemon *daemon, struct report *report)
 
 	if (error)
 		return error;
-	error = store_load(daemon, &daemon->changes, report) ?: control_open(daemon, report);
+	error = store_load(daemon, &daemon->changes, report) ?: node_load(daemon, report);
+	error = error ?: control_open(daemon, report);
 	error = error
 			?: network_open(daemon->base, on_network_change, daemon, &daemon->network,
 					report);

@@ -28,6 +28,7 @@ static enum health member_judge(struct member *member)
 	    dataplane_state(member->daemon->dataplane, member->id) & BACKEND_USABLE)
 		reach = REACH_READY;
 	member->reachable = reach == REACH_READY;
+	member->resolving = reach == REACH_PENDING;
 	if (member->reachable)
 		member->fault[0] = '\0';
 	if (member->reachable && member->agent->report.down)

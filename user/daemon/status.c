@@ -1,6 +1,7 @@
 /* `status` and `counters`. */
 #include "config/schema.h"
 #include "daemon/commands.h"
+#include "daemon/node.h"
 #include "placement/identity.h"
 
 void counts_describe(json_t *object, struct counts counts)
@@ -162,6 +163,9 @@ int serve_status(struct call *call)
 	json_t *problems = json_array(), *services = json_array(),
 	       *warnings = json_copy(daemon->warnings);
 	json_t *interfaces = describe_interfaces(daemon, problems);
+
+	json_object_set_new(call->result, "node", node_describe(call->daemon, problems, warnings));
+	json_object_set_new(call->result, "announce", routes_describe(daemon, problems));
 
 	for_each(service, model->services) {
 		json_array_append_new(services, describe_service(daemon, service, census));

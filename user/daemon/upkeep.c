@@ -1,6 +1,7 @@
 /* What the daemon does as time passes: slow starts, flow counts, history and the end of limits. */
 #include "daemon/activity.h"
 #include "daemon/commands.h"
+#include "daemon/node.h"
 #include "util/log.h"
 
 enum {
@@ -80,6 +81,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	if (daemon->detached)
 		return;
 	members_ramp(daemon);
+	routes_follow(daemon);
 	history_record(daemon);
 	if (++daemon->ticks % recount_ticks == 0) {
 		recount_flows(daemon);

@@ -68,6 +68,10 @@ void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint1
 /* Whether the host holds the address of this listener too. */
 void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held);
 
+/* The routing table that has the daemon's routes, which last as long as the maps do. 0: none. */
+uint32_t dataplane_announced(const struct dataplane *dataplane);
+void dataplane_set_announced(struct dataplane *dataplane, uint32_t table);
+
 /* Frames for any other MAC address pass. */
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);
 
@@ -152,7 +156,7 @@ int dataplane_detach(struct dataplane *dataplane, const struct model *model, str
 void dataplane_unpin(struct dataplane *dataplane);
 
 /*
- * Without a daemon: removes the shardlb programs of this network namespace and their pins, or
- * only those of `pin_dir` if given. Adds the interfaces' names to `detached`.
+ * Without a daemon: removes the shardlb programs of this network namespace, their routes and their
+ * pins, or only those of `pin_dir` if given. Adds the interfaces' names to `detached`.
  */
 int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report);

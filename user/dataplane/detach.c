@@ -4,6 +4,7 @@
 #include <net/if.h>
 
 #include "dataplane/hook.h"
+#include "net/announce.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -79,6 +80,21 @@ int dataplane_detach(struct dataplane *dataplane, const struct model *model, str
 	return detach_selected(select_unlisted, &(struct keep){dataplane, model}, NULL, report);
 }
 
+static int retire_pinned_routes(const char *pin_dir, struct report *report)
+{
+	CLEANUP(close) int fd = pin_open(pin_dir, MAP_STATE);
+	struct mapping mapping = {0};
+
+	if (fd < 0 || map_memory(fd, &mapping))
+		return 0;
+
+	uint32_t table =
+		mapping.bytes >= sizeof(struct layout) ? layout_announced(mapping.memory) : 0;
+
+	unmap_memory(&mapping);
+	return announcements_retire(table, report);
+}
+
 /* Pins that a daemon holds stay, and so do those of another owner than the one given, if any. */
 static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
 			      struct report *report)
@@ -90,9 +106,12 @@ static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
 
 	CLEANUP(close) int lock = directory_lock(pin_dir, report);
 
-	if (lock >= 0 && !dry_run)
-		pins_remove(pin_dir);
-	return MIN(lock, 0);
+	if (lock < 0 || dry_run)
+		return MIN(lock, 0);
+	if (retire_pinned_routes(pin_dir, report))
+		return -EIO;
+	pins_remove(pin_dir);
+	return 0;
 }
 
 struct removal {
@@ -120,6 +139,9 @@ static int select_abandoned(const void *context, const struct if_nameindex *link
 	error = chosen ? remove_unused_pins(pin_dir, program_owner(program), removal->dry_run,
 					    report)
 		       : 0;
+	/* The pins may have gone before the program. */
+	if (!error && chosen && !removal->dry_run)
+		error = announcements_retire(layout_announced(mapping.memory), report);
 	unmap_memory(&mapping);
 	if (!error && chosen && removal->dry_run)
 		json_array_append_new(removal->detached, text_json(interface));

@@ -89,6 +89,8 @@ bool layout_is_current(const struct mapping *state);
 void layout_inherit(struct state *state, const struct mapping *former);
 /* Adds what the former programs have counted since the last call. */
 void layout_add_counts(struct dataplane *dataplane);
+/* As dataplane_announced(), in any release's state. */
+uint32_t layout_announced(const struct layout *layout);
 
 /* segments.c */
 

@@ -38,6 +38,7 @@ static const struct column columns[] = {
 	FIELD(sources, ),
 	FIELD(witnesses, ),
 	VALUE(last_source),
+	VALUE(announced),
 	ROOT_VALUE(generation),
 	ROOT_VALUE(identify_digest),
 	ROOT_VALUE(epoch),
@@ -89,6 +90,23 @@ static void carry(struct state *state, const struct layout *former, const struct
 
 	for (uint32_t row = 0; old && row < MIN(old->count, column->count); row++)
 		memcpy(cell(&state->layout, column, row), cell(former, old, row), column->size);
+}
+
+uint32_t layout_announced(const struct layout *layout)
+{
+	const struct column *column = find_column(layout, &(struct column)VALUE(announced));
+
+	return column ? *(const uint32_t *)cell(layout, column, 0) : 0;
+}
+
+uint32_t dataplane_announced(const struct dataplane *dataplane)
+{
+	return dataplane->state->announced;
+}
+
+void dataplane_set_announced(struct dataplane *dataplane, uint32_t table)
+{
+	dataplane->state->announced = table;
 }
 
 void layout_inherit(struct state *state, const struct mapping *former)

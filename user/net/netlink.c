@@ -5,7 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <net/if_arp.h>
 
-enum { REQUEST_BYTES = 256, REPLY_BYTES = 32768 };
+enum { REPLY_BYTES = 32768 };
 
 struct mnl_socket *netlink_open(bool subscribe)
 {
@@ -25,7 +25,7 @@ struct mnl_socket *netlink_open(bool subscribe)
 	return error ? NULL : socket;
 }
 
-static struct nlmsghdr *request_open(void *buffer, uint16_t type, uint16_t flags, size_t header)
+struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, size_t header)
 {
 	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 
@@ -35,8 +35,7 @@ static struct nlmsghdr *request_open(void *buffer, uint16_t type, uint16_t flags
 	return request;
 }
 
-/* Reads to the end of the answer, so the next request starts on a quiet socket. */
-static int ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
 	       void *data)
 {
 	_Alignas(struct nlmsghdr) char reply[REPLY_BYTES];
@@ -134,7 +133,7 @@ int netlink_links(struct mnl_socket *socket, link_list *links)
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 	struct link_dump dump = {links, 0};
 
-	return ask(socket, request_open(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
+	return netlink_ask(socket, netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
 		   on_link, &dump)
 		       ?: dump.error;
 }
@@ -169,14 +168,14 @@ int netlink_route(struct mnl_socket *socket, const struct label *destination, st
 {
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 	struct nlmsghdr *request =
-		request_open(buffer, RTM_GETROUTE, NLM_F_ACK, sizeof(struct rtmsg));
+		netlink_request(buffer, RTM_GETROUTE, NLM_F_ACK, sizeof(struct rtmsg));
 	struct rtmsg *header = mnl_nlmsg_get_payload(request);
 
 	header->rtm_family = label_family(destination);
 	header->rtm_dst_len = label_bits(destination);
 	mnl_attr_put(request, RTA_DST, label_bits(destination) / 8, destination->words);
 	*route = (struct route){0};
-	return ask(socket, request, on_route, route);
+	return netlink_ask(socket, request, on_route, route);
 }
 
 static int on_filter(const struct nlmsghdr *message UNUSED, void *found)
@@ -192,12 +191,12 @@ bool netlink_has_filters(struct mnl_socket *socket, uint32_t ifindex)
 	for (uint32_t side = TC_H_MIN_INGRESS; side <= TC_H_MIN_EGRESS; side++) {
 		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 		struct nlmsghdr *request =
-			request_open(buffer, RTM_GETTFILTER, NLM_F_DUMP, sizeof(struct tcmsg));
+			netlink_request(buffer, RTM_GETTFILTER, NLM_F_DUMP, sizeof(struct tcmsg));
 		struct tcmsg *header = mnl_nlmsg_get_payload(request);
 
 		header->tcm_ifindex = (int)ifindex;
 		header->tcm_parent = TC_H_MAKE(TC_H_CLSACT, side);
-		if (ask(socket, request, on_filter, &found))
+		if (netlink_ask(socket, request, on_filter, &found))
 			return true;
 	}
 	return found;
@@ -241,14 +240,14 @@ static int ask_neighbour(struct mnl_socket *socket, const struct neighbour *neig
 			 struct neighbour *answer)
 {
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-	struct nlmsghdr *request = request_open(buffer, type, NLM_F_ACK | flags, sizeof(header));
+	struct nlmsghdr *request = netlink_request(buffer, type, NLM_F_ACK | flags, sizeof(header));
 
 	header.ndm_family = label_family(&neighbour->address);
 	header.ndm_ifindex = (int)neighbour->ifindex;
 	memcpy(mnl_nlmsg_get_payload(request), &header, sizeof(header));
 	mnl_attr_put(request, NDA_DST, label_bits(&neighbour->address) / 8,
 		     neighbour->address.words);
-	return ask(socket, request, answer ? on_neighbour : NULL, answer);
+	return netlink_ask(socket, request, answer ? on_neighbour : NULL, answer);
 }
 
 void netlink_neighbour(struct mnl_socket *socket, struct neighbour *neighbour)

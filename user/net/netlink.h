@@ -37,6 +37,14 @@ DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
 /* With `subscribe`, it does not block and hears of every change that can affect forwarding. */
 struct mnl_socket *netlink_open(bool subscribe);
 
+enum { REQUEST_BYTES = 256 };
+
+/* Starts a request in a zeroed buffer of that size, with room for a family's `header`. */
+struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, size_t header);
+/* Reads to the end of the answer, so the next request starts on a quiet socket. */
+int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+		void *data);
+
 /* The caller frees the list, also after an error. */
 int netlink_links(struct mnl_socket *socket, link_list *links);
 int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route);

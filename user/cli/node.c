@@ -1,0 +1,43 @@
+/* `ready`, `node drain` and `node enable`, and their part of `status`. */
+#include "cli/cli.h"
+#include "cli/view.h"
+
+/* VRRP must not wait on a daemon that hangs. */
+enum { READY_SECONDS = 2 };
+
+int run_ready(struct invocation *invocation)
+{
+	invocation->patience = READY_SECONDS;
+	return ask_daemon(invocation) ?: flag_at(invocation->result, "ready") ? 0 : -EAGAIN;
+}
+
+void view_ready(json_t *result)
+{
+	if (flag_at(result, "ready"))
+		printf("Ready.\n");
+	else
+		printf("Not ready: %s.\n", text_at(result, "reason"));
+}
+
+void view_node(json_t *result)
+{
+	const char *state = flag_at(result, "drained") ? "drained" : "enabled";
+
+	if (!flag_at(result, "changed"))
+		printf("Nothing changed: this balancer is %s.\n", state);
+	else if (flag_at(result, "dry_run"))
+		printf("This balancer would be %s; nothing was done.\n", state);
+	else
+		printf("This balancer is now %s.\n", state);
+}
+
+void view_routes(json_t *announce)
+{
+	if (!json_is_object(announce))
+		return;
+	printf("\n");
+	view_table(json_object_get(announce, "routes"),
+		   COLUMNS(COLUMN("VIP", "vip"), COLUMN("ANNOUNCED", "announced"),
+			   COLUMN("METRIC", "metric", .dull = ""),
+			   COLUMN("REASON", "reason", .dull = "")));
+}
