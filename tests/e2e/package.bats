@@ -132,7 +132,9 @@ example_agrees() {
 	prepare_api 4 "shard: {size: 2}"
 	boot
 	hide_sources
-	on_machine dpkg --no-triggers --install "$DEBS"/{shardlb,libshardlb0,libshardlb-dev}_*.deb
+	# Small images have dpkg leave out documentation, and so the example.
+	on_machine dpkg --no-triggers --path-include "*" --install \
+		"$DEBS"/{shardlb,libshardlb0,libshardlb-dev}_*.deb
 	run -3 shardlb status
 	same "$(on_machine systemctl --root=/ is-enabled shardlb)" disabled
 
