@@ -44,10 +44,11 @@ all: $(BUILD)/shardlbd $(BUILD)/shardlb $(LIBRARY) $(MAN_PAGES)
 
 $(BUILD)/shardlbd: $(call objects,$(wildcard user/daemon/*.c)) $(BUILD)/shared.a
 $(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
-$(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o
+$(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o $(BUILD)/tests/bench/sender.o
+$(BUILD)/load-katran: $(BUILD)/tests/bench/load-katran.o
 $(BUILD)/vocabulary: $(call objects,$(filter-out %/main.c,$(wildcard user/cli/*.c))) \
 	$(BUILD)/tests/e2e/vocabulary.o $(BUILD)/shared.a
-$(BUILD)/shardlbd $(BUILD)/shardlb $(BUILD)/xdp-timer $(BUILD)/vocabulary:
+$(addprefix $(BUILD)/,shardlbd shardlb xdp-timer load-katran vocabulary):
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 # With -z defs, the link fails if placing comes to need another library.
@@ -94,7 +95,7 @@ $(BUILD)/%.skel.h:
 
 $(call objects,$(SKELETON_USERS)) $(call objects,$(SKELETON_USERS),sanitized/): $(BUILD)/shardlb.skel.h
 $(addsuffix /user/dataplane/decapsulate.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/decapsulate.skel.h
-$(BUILD)/tests/bench/xdp-timer.o: $(BUILD)/source.skel.h
+$(BUILD)/tests/bench/sender.o: $(BUILD)/source.skel.h
 
 $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),sanitized/) \
 		$(BUILD)/sanitized/shared.a
@@ -175,8 +176,9 @@ fuzz-targets: $(FUZZ_TARGETS)
 fuzz: fuzz-targets
 	tests/fuzz/run $(FUZZ_SECONDS) 0
 
-bench: lab $(BUILD)/xdp-timer
-	tests/bench/run
+bench: lab $(BUILD)/xdp-timer $(BUILD)/load-katran
+	@scripts/packages lab bench >&2
+	@tests/bench/run $(if $(KATRAN),--katran "$(KATRAN)") $(ONLY)
 
 C_FILES := $(shell find bpf include user tests scripts $(wildcard docs) -name '*.[ch]')
 TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))

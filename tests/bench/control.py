@@ -1,119 +1,127 @@
-"""Times the control plane: a change of membership, a verdict on health, checks, and `plan`."""
-import contextlib
-import os
-import pathlib
+"""How long changes take, and how long others wait meanwhile."""
+import concurrent.futures
+import itertools
 import socket
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
+from typing import Any
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "packet"))
+from lab import BUILD, PORT, VIP, Lab, address_of, pool, service
+from rig import fresh_lab, named_tenants, output
+from table import duration, head, megabytes, row, target
+from traffic import CLIENT, Flow
 
-from lab import BUILD, CLONE_NEWNET, PORT, Lab, address_of, hide_mounts, libc  # noqa: E402
-from lab import VIP, ip, open_namespace, pool, service, wait_for  # noqa: E402
-from traffic import CLIENT, Flow  # noqa: E402
-
-AGENT_PORT, SAMPLES = 9777, 21
-
-
-@contextlib.contextmanager
-def fresh_lab():
-    home = open_namespace()
-    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
-        stack.callback(libc.setns, home, CLONE_NEWNET)
-        yield Lab(pathlib.Path(directory), stack)
+SAMPLES, CHECK_SECONDS = 11, 0.05
 
 
-def show(title, seconds):
-    print(f"{title}: median {1000 * statistics.median(seconds):.2f} ms, "
-          f"worst of {len(seconds)} {1000 * max(seconds):.2f} ms", flush=True)
+def large_service(**settings: Any) -> Any:
+    return service(pool(1000), shard={"size": 5}, **settings)
 
 
-def timed(action, *arguments):
+def command(lab: Lab, *arguments: str) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen([BUILD / "shardlb", "--socket", lab.socket, *arguments],
+                            stdout=subprocess.DEVNULL)
+
+
+def membership(lab: Lab) -> None:
+    """By source-hash, each new SYN of one client tells whether its backend is in the pool."""
+    def change(present: bool, *arguments: str) -> tuple[float, float]:
+        start = time.perf_counter()
+        with command(lab, "backend", *arguments) as client:
+            while (lab.route(Flow(CLIENT, next(ports)).first()) == member) != present:
+                assert not client.poll() and time.perf_counter() < start + 10, "it never went live"
+                time.sleep(0.0005)
+            live = time.perf_counter() - start
+        assert not client.returncode
+        return live, time.perf_counter() - start
+
+    lab.start(large_service(balance="source-hash"))
+    ports = itertools.cycle(range(1024, 65536))
+    member = lab.route(Flow(CLIENT, next(ports)).first())
+    removals, additions = zip(*[
+        (change(False, "remove", "api", member, "--shrink"),
+         change(True, "add", "api", member, "--address", address_of(member)))
+        for _ in range(SAMPLES)])
+    for verb, samples in ("add", additions), ("remove", removals):
+        live, whole = (float(statistics.median(column)) for column in zip(*samples))
+        row(f"`backend {verb}`, until packets follow it", duration(live),
+            target("under 50 ms", live < 0.05))
+        row("The same, until the command returns", duration(whole), "")
+
+
+def timed_reload(lab: Lab, **settings: Any) -> float:
+    """With a new key, no row of the last tables is of use."""
+    lab.write(large_service(), key=f"{time.monotonic_ns():032x}", **settings)
     start = time.perf_counter()
-    action(*arguments)
+    lab.cli("reload", "--force")
     return time.perf_counter() - start
 
 
-def membership(lab):
-    lab.start(service(pool(1000), shard={"size": 5}))
-    show("backend add, 1,000 backends and 65,536 slots",
-         [timed(lab.cli, "backend", "add", "api", address_of(f"w{1000 + n}"))
-          for n in range(SAMPLES)])
+def builds(lab: Lab) -> None:
+    def with_tenants(count: int) -> float:
+        timed_reload(lab)
+        return timed_reload(lab, tenants=named_tenants(count))
+
+    lab.start(large_service())
+    cold = statistics.median(timed_reload(lab) for _ in range(5))
+    row("A cold build: `reload` with a new key", duration(cold), target("under 500 ms", cold < 0.5))
+    few, many = (statistics.median(with_tenants(count) for _ in range(3))
+                 for count in (10_000, 100_000))
+    row("The same, adding 10,000 named tenants", duration(few), "")
+    row("The same, adding 100,000", f"{duration(many)}, {many / few:.1f} times",
+        target("about 10 times", many / few < 11))
 
 
-def verdict(lab, backends, slots):
-    """From the moment that a backend's agent speaks until a SYN goes by what it said."""
-    def speak_and_see(connection, word):
-        connection.sendall(word + b"\n")
-        deadline = time.monotonic() + 5
-        while (lab.route(syn) == member) != (word == b"up"):
-            assert time.monotonic() < deadline, "the verdict never arrived"
+def longest_gap(listener: socket.socket, client: "subprocess.Popen[bytes]") -> float:
+    """Between the checks that arrive, until the first after the command has ended."""
+    times = [time.perf_counter()]
+    while client.returncode is None:
+        listener.accept()[0].close()
+        times.append(time.perf_counter())
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
 
-    lab.start(service(pool(backends), shard={"size": 3}, identify={"slots": slots},
-                      agent={"port": AGENT_PORT}))
-    syn = Flow(CLIENT).first()
-    member = lab.route(syn)
+
+def waits(lab: Lab) -> None:
+    def ask_status() -> float:
+        time.sleep(0.01)
+        start = time.perf_counter()
+        assert "result" in lab.ask("status")
+        return time.perf_counter() - start
+
+    watched = service(pool(1), "watched", listen=f"tcp://{VIP}:80", check={
+        "type": "tcp", "via": "address", "port": PORT, "interval": f"{CHECK_SECONDS}s"})
     with lab.far_side():
-        agent = lab.stack.enter_context(socket.create_server((address_of(member), AGENT_PORT)))
-    agent.settimeout(10)
-    seconds = []
-    for sample in range(SAMPLES):
-        with agent.accept()[0] as connection:
-            seconds.append(timed(speak_and_see, connection, b"up" if sample % 2 else b"down"))
-    show(f"verdict to data path, {backends:,} backends and {slots:,} slots", seconds)
+        listener = lab.stack.enter_context(socket.create_server((address_of("w0"), PORT)))
+    listener.settimeout(60)
+    lab.start(large_service(), watched)
+    idle = max(ask_status() for _ in range(SAMPLES))
+    lab.write(large_service(), watched, tenants=named_tenants(100_000))
+    answers = []
+    with (concurrent.futures.ThreadPoolExecutor() as threads,
+          command(lab, "reload", "--force") as client):
+        gap = threads.submit(longest_gap, listener, client)
+        while client.poll() is None:
+            answers.append(ask_status())
+    assert not client.returncode
+    row("The slowest `status`, with the daemon idle", duration(idle), "")
+    row("The same, while a `reload` adds 100,000 tenants", duration(max(answers)), "")
+    row("The longest gap meanwhile between checks due every 50 ms", duration(gap.result()), "")
 
 
-def check_costs(lab):
-    """Seconds on the clock, seconds of the daemon's CPU time, and connections begun."""
-    stat = pathlib.Path(f"/proc/{lab.daemon.pid}/stat").read_text().split()
-    snmp = pathlib.Path(f"/proc/{lab.daemon.pid}/net/snmp").read_text().splitlines()
-    tcp = dict(zip(*(line.split() for line in snmp if line.startswith("Tcp:"))))
-    return (time.monotonic(), (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK"),
-            int(tcp["ActiveOpens"]))
-
-
-def checks(lab, via):
-    """Over veth, the backends' half of each handshake is charged to the daemon too."""
-    lab.start(service(pool(4096), check={"type": "tcp", "via": via}))
-    with lab.far_side():
-        ip(f"route add local {VIP} dev lo")
-        subprocess.run([BUILD / "shardlb", "decapsulate", "peer0", "--from", "10.0.0.2"],
-                       stdout=subprocess.DEVNULL, check=True)
-        listener = lab.stack.enter_context(socket.create_server(("", PORT), backlog=4096))
-    # Checks send no data, so with this there is nothing to accept.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 5)
-    wait_for(lambda: all(entry["health"] == "up" for entry in lab.backends().values()))
-    before = check_costs(lab)
-    time.sleep(5)
-    seconds, busy, count = (new - old for new, old in zip(check_costs(lab), before))
-    print(f"TCP checks of 4,096 backends via {via}: {count / seconds:.0f} a second, "
-          f"{busy / seconds:.2f} of a core")
-
-
-def plan(lab, size):
-    tenants = [{"name": f"t{n}", "prefixes": [f"{10 + n // 65536}.{n // 256 % 256}.{n % 256}.0/24"]}
-               for n in range(100000)]
-    lab.write(service(pool(1000), shard={"size": size}), tenants=tenants)
-    title = f"plan, 1,000 backends, 100,000 named tenants, shards of {size}"
-    subprocess.run(["/usr/bin/time", "-f", f"{title}: %e s, %M KiB",
-                    BUILD / "shardlb", "--config", lab.file, "plan", "api"],
-                   stdout=subprocess.DEVNULL, stderr=sys.stdout, check=True)
-
-
-def main():
-    hide_mounts()
-    # The daemon's log would drown the figures.
-    os.dup2(os.open(BUILD / "bench.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-    sys.stderr = sys.stdout
-    for step, *arguments in [(membership,), (verdict, 30, 1024), (verdict, 4096, 1048576),
-                             (checks, "address"), (checks, "vip"),
-                             (plan, 3), (plan, 5), (plan, 10)]:
+def changes() -> None:
+    head("1,000 backends, 65,536 slots, shards of 5", "Figure", "Target")
+    for step in membership, builds, waits:
         with fresh_lab() as lab:
-            step(lab, *arguments)
-        sys.stdout.flush()
+            step(lab)
 
 
-main()
+def plan() -> None:
+    head("`plan`, 1,000 backends, 100,000 named tenants", "Time", "Memory")
+    with fresh_lab() as lab:
+        for size in 3, 5, 10:
+            lab.write(service(pool(1000), shard={"size": size}), tenants=named_tenants(100_000))
+            output("/usr/bin/time", "-f", "%e %M", "-o", lab.directory / "time",
+                   BUILD / "shardlb", "--config", lab.file, "plan", "api")
+            seconds, kibibytes = map(float, (lab.directory / "time").read_text().split())
+            row(f"Shards of {size}", duration(seconds), megabytes(1024 * kibibytes))

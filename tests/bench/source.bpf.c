@@ -28,12 +28,21 @@ struct {
 	__type(value, __u32);
 } targets SEC(".maps");
 
-/* A bijection on 32 bits, so that no prefetcher can guess the next flow. */
+/* A bijection, so that flows are distinct, in an order that no prefetcher can guess. */
 static __always_inline __u32 scramble(__u32 x)
 {
-	x *= 0x9e3779b1;
-	x ^= x >> 15;
-	return x * 0x85ebca6b;
+	x = x * 0x9e3779b1 % TENANT_FLOWS;
+	x ^= x >> 11;
+	return x * 0x85ebca6b % TENANT_FLOWS;
+}
+
+static __always_inline void advance(void)
+{
+	load.flow += load.stride;
+	if (load.flow >= load.flows)
+		load.flow -= load.flows;
+	if (++load.place == load.flows)
+		load.place = 0;
 }
 
 static __always_inline void write_tcp(struct tcphdr *tcp, __be16 source, __be16 destination)
@@ -54,13 +63,13 @@ int source(struct xdp_md *ctx)
 
 	struct ethhdr *eth = (void *)(long)ctx->data;
 	void *end = (void *)(long)ctx->data_end;
-	__u32 n = load.sent++;
-	__u32 flow = load.flows ? (n * 0x9e3779b1) & (load.flows - 1) : n;
+	__u32 flow = load.first + load.flow, place = load.place;
 	__u32 tenant = flow & (load.tenants - 1);
 	__u32 rest = scramble(flow / load.tenants);
-	__u16 source_port = 1024 + (rest >> 17);
-	__u8 host = 1 + (rest >> 9 & 127);
+	__u16 source_port = 1024 + (rest >> 7);
+	__u8 host = 1 + (rest & 127);
 
+	advance();
 	if ((void *)eth + 54 > end)
 		return XDP_ABORTED;
 	__builtin_memcpy(eth->h_dest, load.mac, ETH_ALEN);
@@ -82,11 +91,11 @@ int source(struct xdp_md *ctx)
 		write_tcp((void *)(ip + 1), bpf_htons(source_port), load.port);
 	} else {
 		struct iphdr *ip = (void *)(eth + 1);
-		struct ends ends = {bpf_htonl(10 << 24 | tenant << 8 | host), load.vip[0],
+		struct ends ends = {bpf_htonl(100 << 24 | tenant << 8 | host), load.vip[0],
 				    bpf_htons(source_port), load.port};
 
 		if (load.replies)
-			ends = recorded[n & (load.flows - 1) & (MAX_RECORDED - 1)];
+			ends = recorded[place % MAX_RECORDED];
 
 		__u32 from = bpf_ntohl(ends.source), to = bpf_ntohl(ends.destination);
 		__u32 sum = 0x4500 + 40 + 0x4000 + 0x4006 + (from >> 16) + (from & 0xffff) +

@@ -1,0 +1,109 @@
+"""What flows and services take, by the kernel's own accounting of each map."""
+import json
+import os
+import pathlib
+import re
+import time
+
+from lab import PORT, VIP, Lab, checked, libbpf, pool, service
+from rig import DEFAULT_MAX_FLOWS, MANY_TENANTS, fresh_lab, nanoseconds, ratio, shardlb
+from rig import time_packets
+from table import duration, head, megabytes, row, target
+
+
+def field(path: object, name: str) -> int:
+    """From a file in /proc, or 0."""
+    try:
+        found = re.search(rf"^{name}:\s*(\d+)", pathlib.Path(str(path)).read_text(), re.MULTILINE)
+    except FileNotFoundError:
+        return 0
+    return int(found[1]) if found else 0
+
+
+def map_bytes(fd: int) -> int:
+    """Closes the descriptor."""
+    count = field(f"/proc/self/fdinfo/{checked(fd)}", "memlock")
+    os.close(fd)
+    return count
+
+
+def daemon_of(lab: Lab) -> pathlib.Path:
+    assert lab.daemon
+    return pathlib.Path(f"/proc/{lab.daemon.pid}")
+
+
+def all_maps(lab: Lab) -> int:
+    """Those that the daemon has open, and the segments, which it only maps."""
+    ids = {field(path, "map_id") for path in (daemon_of(lab) / "fdinfo").iterdir()}
+    return sum(map_bytes(libbpf.bpf_map_get_fd_by_id(number))
+               for number in ids.union(lab.segments()) - {0})
+
+
+def bytes_per_flow(forward: str) -> float:
+    with shardlb(forward=forward) as small, shardlb(max_flows=2 * DEFAULT_MAX_FLOWS,
+                                                    forward=forward) as large:
+        return (all_maps(large) - all_maps(small)) / DEFAULT_MAX_FLOWS
+
+
+def tracked_share(tenants: int) -> float:
+    with shardlb() as lab:
+        time_packets([lab], "-f", DEFAULT_MAX_FLOWS, "-t", tenants, "-w", 0, "-c", 0)
+        return int(lab.tracked()) / DEFAULT_MAX_FLOWS
+
+
+def flows() -> None:
+    head("Flows", "Figure", "Target")
+    size = bytes_per_flow("ipip")
+    row("Bytes for each of `max_flows`", f"{size:.1f}", target("at most 36", size <= 36))
+    row("The same, under NAT", f"{bytes_per_flow('nat'):.1f}", "")
+    share = tracked_share(MANY_TENANTS)
+    row("Tracked, of `max_flows` that 16,384 tenants open", f"{share:.3%}",
+        target("at least 99.9%", share >= 0.999))
+    row("The same, if one tenant opens them all", f"{tracked_share(1):.3%}", "")
+
+    # The timer has one count of flows for all its programs, so these take turns run by run.
+    few: list[float] = []
+    many: list[float] = []
+    with shardlb() as small, shardlb(max_flows=10_000_000) as large:
+        for lab, count, rounds in 2 * [(small, 1_000_000, few), (large, 10_000_000, many)]:
+            rounds += time_packets([lab], "-f", count, "-t", MANY_TENANTS, "-c", 31)[0]
+    row("A packet among 1 million flows", nanoseconds(few), "")
+    row("A packet among 10 million, with that as `max_flows`",
+        f"{nanoseconds(many)}, {ratio(many, few):.2f} times",
+        target("at most 1.5 times", ratio(many, few) <= 1.5))
+
+
+def load(title: str, services: list[dict[str, object]], most_bytes: float = 0,
+         most_seconds: float = 0) -> tuple[int, int]:
+    """Returns the bytes of all maps, and of the one that grows with CPUs."""
+    with fresh_lab() as lab:
+        lab.file.write_text(json.dumps({"interfaces": ["lb0"], "services": services}))
+        start = time.monotonic()
+        lab.launch()
+        seconds, size = time.monotonic() - start, all_maps(lab)
+        row(title, megabytes(size), megabytes(1024 * field(daemon_of(lab) / "status", "RssAnon")),
+            duration(seconds),
+            target(f"maps under {megabytes(most_bytes)}", size < most_bytes) if most_bytes
+            else target(f"under {most_seconds} s", seconds < most_seconds))
+        counters = os.fsencode(lab.directory / "bpf/shardlb/counters")
+        return size, map_bytes(libbpf.bpf_obj_get(counters))
+
+
+def small_services(**settings: object) -> list[dict[str, object]]:
+    """Each has four backends of its own, so that no two share a table."""
+    return [service(pool(4, 4 * n), f"s{n}", listen=f"tcp://{VIP}:{1000 + n}", **settings)
+            for n in range(1024)]
+
+
+def maps() -> None:
+    head("File", "Maps", "The daemon's own", "Start", "Target")
+    size, counters = load("The smallest", [{"name": "api", "listen": f"tcp://{VIP}:{PORT}",
+                                            "backends": ["10.0.0.1"]}], most_bytes=150e6)
+    load("1,024 services of 4 backends", small_services(), most_seconds=10)
+    load("The same, in shards of 2", small_services(shard={"size": 2}), most_seconds=10)
+    load("The same, with 1,024 slots each",
+         small_services(shard={"size": 2}, identify={"slots": 1024}), most_seconds=10)
+    cpus = libbpf.libbpf_num_possible_cpus()
+    print(f"\nEach possible CPU takes {megabytes(counters / cpus)} of that, and there are {cpus}. "
+          f"With 128, the smallest file's maps\nwould take "
+          f"{megabytes(size + (128 - cpus) * counters / cpus)}.")

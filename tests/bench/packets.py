@@ -1,0 +1,98 @@
+"""Time per packet: beside a baseline, under NAT, during a trace, and on two cores."""
+import os
+import subprocess
+from typing import Any, Optional
+
+from lab import BUILD, VIP, VIP6, wait_for
+from rig import MANY_TENANTS, floor, katran, nanoseconds, ratio, shardlb, spread, time_packets
+from table import head, row, target
+from traffic import Flow
+
+MILLION = ("-f", 1 << 20, "-t", MANY_TENANTS)
+SYNS = ("-f", 0, "-t", MANY_TENANTS)
+# Katran tracks 125,000 new flows in each second, and forwards the rest untracked and cheaply.
+KATRAN_WARM_UP = ("-w", 11)
+FLOOD = (*SYNS, "-s", 1, "-c", 5, "-w", 2, "-p", 0.1)
+TRACKABLE = (*SYNS, "-n", 120_000, "-c", 9, "-w", 0, "-p", 1)
+
+
+def budget(packets_per_second: str) -> dict[str, Any]:
+    """High enough that it is metered and never exceeded."""
+    return {"budget": {"packets_per_second": packets_per_second}}
+
+
+def tunnel(katran_object: Optional[str]) -> None:
+    def measure(title: str, most: float, *options: object, vip: str = VIP, **settings: Any) -> None:
+        baseline = katran(katran_object, vip) if katran_object else floor()
+        with baseline as other, shardlb(vip, **settings) as lab:
+            theirs, ours = time_packets([other, lab], *options, vip=vip)
+        goal = [target(f"{most:.2f}", ratio(ours, theirs) <= most)] if katran_object else []
+        row(title, nanoseconds(ours), nanoseconds(theirs), spread(ours, theirs), *goal)
+
+    million = (*MILLION, *(KATRAN_WARM_UP if katran_object else ()))
+    head("Workload", "shardlb", *(["Katran", "Ratio", "At most"] if katran_object
+                                  else ["Floor", "Ratio"]))
+    measure("1,024 established flows", 0.5)
+    measure("The same, IPv6", 0.5, vip=VIP6)
+    measure("1 million established flows", 0.55, *million)
+    measure("The same, 16,384 named tenants, a packet budget", 0.7, *million,
+            named=MANY_TENANTS, **budget("1M"))
+    measure("Every packet a new SYN, at full speed", 0.85, *FLOOD)
+    measure("The same, 120,000 a second", 0.85, *TRACKABLE)
+
+
+def nat() -> None:
+    head("Workload", "`ipip`", "`nat`", "`snat`")
+    for title, *options in [("1,024 established flows",),
+                            ("1 million established flows", *MILLION),
+                            ("Replies to 1,024 flows", "-r"),
+                            ("Replies to 1 million flows", "-r", *MILLION),
+                            ("Every packet a new SYN", *SYNS)]:
+        # One address has too few ports for millions of SYNs.
+        with (shardlb() as plain, shardlb(forward="nat") as one_way,
+              shardlb(forward="snat", source="203.0.113.0/24") as both_ways):
+            first, *others = time_packets([plain, one_way, both_ways], "-c", 15, *options)
+        row(str(title), nanoseconds(first),
+            *(f"{nanoseconds(other)}, {ratio(other, first):.1f} times" for other in others))
+
+
+def trace() -> None:
+    head("Trace", "Without", "While it runs", "Ratio")
+    with shardlb() as plain, shardlb() as traced:
+        for title, *options in [("Of one tenant in 1,024", "--tenant", "100.0.0.1"),
+                                ("Of every packet",)]:
+            def has_begun() -> bool:
+                traced.route(Flow("100.0.0.1").next())
+                return bool(lines.stat().st_size)
+
+            lines = traced.directory / "trace"
+            with lines.open("w") as file, subprocess.Popen(
+                    [BUILD / "shardlb", "--socket", traced.socket, "--json", "trace", "--for",
+                     "10m", *options], stdout=file) as tracer:
+                try:
+                    wait_for(has_begun)
+                    without, during = time_packets([plain, traced], "-c", 21, "-n", 1 << 16)
+                    assert tracer.poll() is None, "the trace ended early"
+                finally:
+                    tracer.terminate()
+            row(title, nanoseconds(without), nanoseconds(during), spread(during, without))
+
+
+def scaling() -> None:
+    def measure(title: str, flows: int, tenants: int, **settings: Any) -> None:
+        with floor() as other, shardlb(**settings) as lab:
+            floor_one, floor_two, one, two = time_packets(
+                [other, lab], "-2", "-f", flows // 2, "-t", tenants, "-s", 0.04, "-c", 21)
+        gain = 2 * ratio(one, two)
+        row(title, f"{1000 * len(one) / sum(one):.1f}", f"{2000 * len(two) / sum(two):.1f}",
+            spread([2 * time for time in one], two), target("1.8", gain >= 1.8),
+            f"{2 * ratio(floor_one, floor_two):.2f}")
+
+    if len(os.sched_getaffinity(0)) < 2:
+        print("Not measured: this machine has one CPU.")
+        return
+    head("Workload", "One core, Mpps", "Two cores, Mpps", "Ratio", "At least", "The floor's ratio")
+    measure("1,024 established flows", 1024, 1024)
+    measure("1 million established flows", 1 << 20, MANY_TENANTS)
+    measure("1,024 flows of one named tenant with a packet budget", 1024, 1, named=1,
+            **budget("1G"))

@@ -1,0 +1,52 @@
+"""Prints the tables of docs/performance.md."""
+import argparse
+import functools
+import os
+import pathlib
+import platform
+import re
+import sys
+import time
+from typing import Callable
+
+import control
+import end_to_end
+import health
+import memory
+import packets
+from lab import BUILD, hide_mounts
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+    return (f"{len(os.sched_getaffinity(0))} CPUs, {model[1] if model else platform.machine()}, "
+            f"Linux {platform.release()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+    parser.add_argument("--katran", metavar="OBJECT", type=argparse.FileType("rb"),
+                        help="a built balancer of Katran's, as the baseline")
+    parser.add_argument("names", metavar="SECTION", nargs="*", help="by default, all")
+    arguments = parser.parse_args()
+    sections: dict[str, Callable[[], None]] = {
+        "packets": functools.partial(packets.tunnel, arguments.katran and arguments.katran.name),
+        "nat": packets.nat, "trace": packets.trace, "scaling": packets.scaling,
+        "flows": memory.flows, "memory": memory.maps, "control": control.changes,
+        "health": health.costs, "plan": control.plan, "end-to-end": end_to_end.compare}
+    for name in set(arguments.names) - sections.keys():
+        parser.error(f'no section "{name}"; there are: {" ".join(sections)}')
+
+    hide_mounts()
+    # The daemons' logs would drown the figures.
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+    os.dup2(os.open(BUILD / "bench.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    print(describe_machine())
+    for name in arguments.names or sections:
+        print(f"\n## {name}\n", flush=True)
+        start = time.monotonic()
+        sections[name]()
+        print(f"\n({time.monotonic() - start:.0f} s)", flush=True)
+
+
+main()

@@ -1,0 +1,193 @@
+#include "sender.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <linux/if_link.h>
+#include <net/if.h>
+#include <netinet/if_ether.h>
+#include <netinet/ip.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "source.skel.h"
+
+enum { TCP_SYN = 0x02, TCP_ACK = 0x10 };
+enum { UNDER_TEST, EMPTY };
+enum { BATCH = 1 << 14, EMPTY_PACKETS = 1 << 16, SAMPLES = 1000, LOOPBACK = 1 };
+
+double now(void)
+{
+	struct timespec t;
+
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec + t.tv_nsec / 1e9;
+}
+
+static void enter(const struct sender *sender)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sender->cpu, &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus) || setns(sender->namespace, CLONE_NEWNET))
+		err(1, "%s: enter its namespace on CPU %d", sender->name, sender->cpu);
+}
+
+/* Returns nanoseconds a packet, and the last verdict. */
+static double send_packets(struct sender *sender, int slot, int count, __u32 *verdict)
+{
+	struct workload *load = &sender->source->bss->load, before = *load;
+	char frame[74] = {0};
+	struct xdp_md context = {.data_end = load->ipv6 ? 74 : 54,
+				 .ingress_ifindex = sender->ifindex};
+	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = frame, .data_size_in = context.data_end,
+		    .ctx_in = &context, .ctx_size_in = sizeof(context), .repeat = count,
+		    .data_out = sender->output, .data_size_out = sizeof(sender->output));
+
+	load->slot = slot;
+	if (bpf_prog_test_run_opts(bpf_program__fd(sender->source->progs.source), &options))
+		err(1, "%s: test run", sender->name);
+	if (slot == EMPTY)
+		*load = before;
+	if (verdict)
+		*verdict = options.retval;
+	return options.duration;
+}
+
+/* Programs in one tail-call table must agree on multi-buffer support. */
+static struct source_bpf *load_source(int target, __u32 flags)
+{
+	struct source_bpf *source = source_bpf__open();
+
+	bpf_program__set_flags(source->progs.source, flags);
+	bpf_program__set_flags(source->progs.empty, flags);
+	if (source_bpf__load(source))
+		err(1, "load the packet source");
+
+	int table = bpf_map__fd(source->maps.targets);
+	int empty = bpf_program__fd(source->progs.empty);
+
+	if (bpf_map_update_elem(table, &(int){UNDER_TEST}, &target, 0) ||
+	    bpf_map_update_elem(table, &(int){EMPTY}, &empty, 0)) {
+		source_bpf__destroy(source);
+		return NULL;
+	}
+	return source;
+}
+
+/*
+ * A test run of a program that is attached nowhere rewrites the kernel's XDP dispatcher, and waits
+ * for RCU under one lock, so two CPUs would not run together. An idle namespace holds the source.
+ */
+static void park(const struct sender *sender)
+{
+	if (unshare(CLONE_NEWNET) || open("/proc/thread-self/ns/net", O_RDONLY) < 0 ||
+	    bpf_xdp_attach(LOOPBACK, bpf_program__fd(sender->source->progs.source),
+			   XDP_FLAGS_SKB_MODE, NULL))
+		err(1, "park the packet source");
+	enter(sender);
+}
+
+void sender_open(struct sender *sender, const char *name, int cpu, struct workload load)
+{
+	const char *at = strchr(name, '@');
+	struct ifreq request = {0};
+	__u32 id = 0;
+
+	if (!at)
+		errx(2, "%s is not DEVICE@NAMESPACE", name);
+	*sender = (struct sender){.name = name, .namespace = open(at + 1, O_RDONLY), .cpu = cpu};
+	enter(sender);
+	snprintf(request.ifr_name, IFNAMSIZ, "%.*s", (int)(at - name), name);
+	sender->ifindex = if_nametoindex(request.ifr_name);
+	if (!sender->ifindex || ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCGIFHWADDR, &request))
+		err(1, "%s", name);
+	if (bpf_xdp_query_id(sender->ifindex, 0, &id) || !id)
+		errx(1, "%s has no XDP program", name);
+
+	int target = bpf_prog_get_fd_by_id(id);
+
+	sender->source = load_source(target, 0) ?: load_source(target, BPF_F_XDP_HAS_FRAGS);
+	if (!sender->source)
+		errx(1, "%s: cannot tail-call the attached program", name);
+	memcpy(load.mac, request.ifr_hwaddr.sa_data, sizeof(load.mac));
+	load.tcp_flags = TCP_SYN;
+	/* A prime above any count of flows. */
+	load.stride = load.flows ? 0x9e3779b1 % load.flows : 1;
+	sender->source->bss->load = load;
+	park(sender);
+}
+
+/* A program that tunnels would see no reply, so its clients go on sending. */
+static void turn_round(struct sender *sender)
+{
+	struct workload *load = &sender->source->bss->load;
+
+	for (__u32 i = 0; i < load->flows; i++) {
+		struct ends *reply = &sender->source->bss->recorded[load->place], sent;
+		const __u8 *ip = sender->output + ETH_HLEN;
+
+		send_packets(sender, UNDER_TEST, 1, NULL);
+		if (ip[offsetof(struct iphdr, protocol)] != IPPROTO_TCP)
+			return;
+		memcpy(&sent, ip + offsetof(struct iphdr, saddr), sizeof(sent));
+		*reply = (struct ends){sent.destination, sent.source, sent.destination_port,
+				       sent.source_port};
+	}
+	load->replies = true;
+}
+
+void sender_connect(struct sender *sender, bool replies)
+{
+	struct workload *load = &sender->source->bss->load;
+
+	enter(sender);
+	/* In batches, since a flow that waits too long for its second packet is forgotten. */
+	for (__u32 done = 0; done < load->flows; done += BATCH) {
+		struct workload before = *load;
+
+		load->tcp_flags = TCP_SYN;
+		send_packets(sender, UNDER_TEST, MIN(BATCH, load->flows - done), NULL);
+		*load = before;
+		load->tcp_flags = TCP_ACK;
+		send_packets(sender, UNDER_TEST, MIN(BATCH, load->flows - done), NULL);
+	}
+	if (replies)
+		turn_round(sender);
+}
+
+double sender_time(struct sender *sender, struct turn turn)
+{
+	double total = 0, sent = 0;
+
+	enter(sender);
+	for (double until = now() + turn.seconds;
+	     !sent || (sent < turn.packets && now() < until);) {
+		int count = MIN(BATCH, turn.packets - sent);
+
+		total += count * send_packets(sender, UNDER_TEST, count, NULL);
+		sent += count;
+	}
+	return total / sent - send_packets(sender, EMPTY, EMPTY_PACKETS, NULL);
+}
+
+void sender_check(struct sender *sender)
+{
+	int forwarded = 0;
+
+	enter(sender);
+	for (int i = 0; i < SAMPLES; i++) {
+		__u32 verdict;
+
+		send_packets(sender, UNDER_TEST, 1, &verdict);
+		forwarded += verdict == XDP_TX || verdict == XDP_REDIRECT;
+	}
+	if (forwarded != SAMPLES)
+		errx(1, "%s forwarded only %d of %d packets", sender->name, forwarded, SAMPLES);
+}
