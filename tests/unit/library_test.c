@@ -16,7 +16,7 @@
 	"  cells: {big: {dedicated: true}}\n"                                                   \
 	"  backends: [10.0.1.1, 10.0.1.2, 10.0.1.3, 10.0.1.4, 10.0.1.5, 10.0.1.6,\n"            \
 	"    {address: 10.0.2.1, backup: true}, {seat: s, vacant: true, cell: big, zone: a},\n" \
-	"    {name: b, address: \"fd00::1\", port: 81, cell: big, zone: b, weight: 7, drain: true}]\n"
+	"    {name: b, address: \"10.0.3.1\", port: 81, cell: big, zone: b, weight: 7, drain: true}]\n"
 
 enum { THREADS = 4, TENANTS = 250, ROUNDS = 20 };
 
@@ -80,7 +80,7 @@ TEST(a_reach_describes_its_backends_and_leaves_vacant_seats_out)
 	const struct shardlb_backend *backend = shardlb_reach_backend(reach, SHARDLB_SHARD, 0);
 
 	assert_string_equal(backend->name, "b");
-	assert_string_equal(backend->address, "fd00::1");
+	assert_string_equal(backend->address, "10.0.3.1");
 	assert_string_equal(backend->zone, "b");
 	assert_int_equal(backend->port, 81);
 	assert_int_equal(backend->weight, 7);
