@@ -17,7 +17,8 @@ setup_file() {
 		commit -qm "The working tree"
 	git clone -q "$origin" "$CLONE"
 	unset BUILD MAKEFLAGS
-	make -C "$CLONE" deb
+	# Tests that run beside this have deadlines.
+	nice -n 19 make -C "$CLONE" deb
 	mkdir "$DEBS"
 	cp "$CLONE"/build/deb/*.deb "$DEBS"
 	cp -a "$CLONE"/build/deb/shardlb/build/. "$CLONE/build"
@@ -139,7 +140,7 @@ example_agrees() {
 	same "$(on_machine systemctl --root=/ is-enabled shardlb)" disabled
 
 	start_unit
-	stays_in_shards api $VIP 8 4
+	stays_in_shards api "$VIP" 8 4
 	example_agrees /usr/share
 
 	# shellcheck disable=SC2046 # several words
@@ -149,7 +150,7 @@ example_agrees() {
 	contains "$output" /etc/shardlb/shardlb.yaml:
 	on_machine sed -i 's/size: none/size: 3/' /etc/shardlb/shardlb.yaml
 	reload
-	same "$(shardlb --json shard api $TENANT | jq '.[0].shard | length')" 3
+	same "$(shardlb --json shard api "$TENANT" | jq '.[0].shard | length')" 3
 
 	program=$(program_on eth0)
 	on_machine dpkg --no-triggers --install "$DEBS"/shardlb_*.deb
@@ -174,7 +175,7 @@ example_agrees() {
 	on_machine ldconfig
 	hide_sources
 	start_unit
-	stays_in_shards api $VIP 8 4
+	stays_in_shards api "$VIP" 8 4
 	example_agrees /usr/local/share
 }
 
