@@ -56,10 +56,26 @@ Defaults are in parentheses.
 	*table* (required)
 		The number of the kernel routing table that holds them.
 
+*etcd*
+	Shares tenants, services and the changes made by command with a fleet. See *shardlb push*.
+	These settings change only with a restart.
+
+	*endpoints* (required)
+		A list, tried in turn. Each is a *url* such as https://10.0.0.5:2379.
+
+	*prefix* (/shardlb)
+		Of all keys. Each fleet needs its own.
+
+	*name* (the host name)
+		Of this node, in *shardlb fleet*.
+
+	*ca_file* (the system's authorities), *cert_file*, *key_file*
+		Absolute paths of PEM files. The last two are a client certificate and its key.
+
 *tenants*
 	A list; see *TENANTS*.
 
-*services* (required)
+*services* (required, unless they are in etcd)
 	A list; see *SERVICES*.
 
 # TENANTS

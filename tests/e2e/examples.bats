@@ -33,7 +33,8 @@ is_valid() {
 	local service=$'- name: api\n  listen: ["tcp://192.0.2.1:443", "udp://192.0.2.1:443"]'
 
 	if grep -q '^services:' "$1"; then
-		"$SHARDLB" check "$1"
+		{ grep -q '^interfaces:' "$1" || echo "interfaces: [eth0]"; } | cat - "$1" |
+			"$SHARDLB" check /dev/stdin
 		return
 	fi
 	grep -q '^backends:' "$1" || service+=$'\n  backends: [10.0.1.1]'
