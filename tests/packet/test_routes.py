@@ -10,7 +10,8 @@ import time
 
 import pytest
 
-from lab import (BUILD, CHECKED, OTHER_RELEASE, VIP, VIP6, ip, pool, run, service, wait_for)
+from lab import BUILD, CHECKED, OTHER_RELEASE, PORT, VIP, VIP6
+from lab import address_of, ip, pool, run, service, wait_for
 from servers import eventually, hang, serve
 from traffic import Flow
 
@@ -56,6 +57,16 @@ class Watch:
 def ready(lab, *arguments):
     done = lab.attempt("ready", *arguments)
     return done.returncode, done.stdout.strip()
+
+
+def start_checked(lab, alive):
+    """Those that are alive have never been down."""
+    lab.start(service(pool(2)), **ANNOUNCE)
+    with lab.far_side():
+        lab.listeners = {name: lab.stack.enter_context(
+            socket.create_server((address_of(name), PORT), backlog=4096)) for name in alive}
+    lab.reload(service(pool(2), check={**CHECKED, "timeout": "1m"}), **ANNOUNCE)
+    lab.set_alive(alive)
 
 
 def has_program():
@@ -122,8 +133,7 @@ def test_reloads_and_restarts_add_change_and_remove_tables_and_vips(lab):
 
 
 def test_failing_checks_lower_the_preference_and_only_a_lost_path_withdraws(lab):
-    lab.start(service(pool(2), check=CHECKED), **ANNOUNCE)
-    lab.set_alive(["w0"])
+    start_checked(lab, ["w0"])
     eventually(routes, BOTH)
     assert ready(lab, "--healthy") == (0, "Ready.")
 
@@ -132,10 +142,15 @@ def test_failing_checks_lower_the_preference_and_only_a_lost_path_withdraws(lab)
     eventually(routes, at(200))
     assert watch.heard() == "++--"
     assert ready(lab) == ready(lab, "api") == (0, "Ready.")
-    assert ready(lab, "--healthy") == (1, "Not ready: api: no backend of a cell is usable.")
+    assert ready(lab, "--healthy") == (
+        1, "Not ready: api: a cell has no usable backend, or is still recovering.")
 
-    lab.set_alive(["w0", "w1"])
+    # The other may be about to follow, and its connections would break here until then.
+    lab.set_alive(["w0"])
+    assert ready(lab, "--healthy")[0] == 1
+    lab.reload(service(pool(2), check={**CHECKED, "timeout": "500ms"}), **ANNOUNCE)
     eventually(routes, BOTH)
+    lab.set_alive(["w0", "w1"])
     # Open connections still need a way in.
     lab.drain("w0", "w1")
     assert routes() == at(200)
@@ -189,8 +204,7 @@ def test_only_a_first_start_waits_for_each_backends_first_check(lab):
 
 @pytest.mark.parametrize("alive", [["w0"], []])
 def test_a_stop_a_crash_or_an_upgrade_changes_no_route(lab, alive):
-    lab.start(service(pool(2), check=CHECKED), **ANNOUNCE)
-    lab.set_alive(alive)
+    start_checked(lab, alive)
     eventually(routes, at(100 if alive else 200))
     watch = Watch(lab)
     for number, build in ((signal.SIGTERM, BUILD), (signal.SIGKILL, OTHER_RELEASE)):
@@ -252,7 +266,7 @@ def test_ready_does_not_wait_for_a_daemon_that_hangs(lab):
     lab.start(service(pool(2)))
     lab.daemon.send_signal(signal.SIGSTOP)
     done = lab.attempt("ready")
-    assert done.returncode == 1 and "no answer" in done.stderr
+    assert done.returncode == 3 and "no answer" in done.stderr
 
 
 @pytest.mark.parametrize("remains", ["another release's maps", "no pins"])

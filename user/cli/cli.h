@@ -15,7 +15,7 @@ struct invocation {
 	json_t *request;
 	json_t *result; /* set by the command, sometimes also when it fails */
 	struct report *report;
-	uint32_t patience; /* with the daemon, in seconds; 0: the usual */
+	uint32_t patience; /* seconds after which a silent daemon counts as none; 0: never */
 };
 
 typedef int runner(struct invocation *invocation);

@@ -53,11 +53,12 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 		stream && dprintf(fd, "%s\n", text) > 0 ? json_loadf(stream, 0, NULL) : NULL;
 
 	signal(SIGPIPE, on_pipe);
-	if (!reply)
-		return refuse(
-			report,
-			"shardlbd on %s gave no answer; `shardlb status` shows what is in force",
-			path);
+	if (!reply) {
+		report_add(report, NOWHERE,
+			   "shardlbd on %s gave no answer; `shardlb status` shows what is in force",
+			   path);
+		return invocation->patience ? NO_DAEMON : -EINVAL;
+	}
 	*result = json_incref(json_object_get(reply, "result"));
 	if (*result)
 		return 0;

@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/view.h"
 
-/* VRRP must not wait on a daemon that hangs. */
+/* VRRP must not wait on a daemon that hangs, or is still starting. */
 enum { READY_SECONDS = 2 };
 
 int run_ready(struct invocation *invocation)

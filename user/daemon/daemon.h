@@ -27,6 +27,7 @@ struct member {
 	char fault[160]; /* what the path or the agent has against it, if anything */
 	time_t since;
 	bool reachable, resolving, cell_fails;
+	uint64_t recovered;  /* when it last went from down to up, in milliseconds; 0: never */
 	bool settled;	     /* each backend of its service has had a first try */
 	uint64_t ramp_start; /* of its slow start, in milliseconds; 0: none */
 

@@ -1,5 +1,6 @@
 /* Judges whether this balancer can serve, for the routes and for `ready` alike. */
 #include "daemon/node.h"
+#include "util/clock.h"
 
 /*
  * Until each backend has had its first try, the few that are up would get flows that other
@@ -22,22 +23,34 @@ static bool has_settled(const struct daemon *daemon, const struct service *servi
 	return true;
 }
 
+/*
+ * After an outage, the first backends to come up would get flows that belong to the others. So a
+ * cell is well again once none is down, or once each has had the time for another try.
+ */
 static enum fitness cell_fitness(const struct daemon *daemon, const struct service *service,
 				 const struct cell *cell)
 {
 	/* Backups follow their cell's primaries. */
 	const struct backend *first = &service->backends.at[cell->primaries.first];
-	enum fitness fitness = FIT_DEGRADED;
+	uint64_t now = now_milliseconds(),
+		 round = (uint64_t)service->check.interval + service->check.timeout;
+	bool usable = false, has[HEALTH_DOWN + 1] = {0};
 
 	for (uint32_t i = 0; i < cell->primaries.count + cell->backups.count; i++) {
 		const struct member *member = member_of(daemon, service, first + i);
 
-		if (member && dataplane_state(daemon->dataplane, member->id) & BACKEND_USABLE)
+		if (!member)
+			continue;
+		has[member->health] = true;
+		if (!(dataplane_state(daemon->dataplane, member->id) & BACKEND_USABLE))
+			continue;
+		if (!member->recovered || now - member->recovered >= round)
 			return FIT_WELL;
-		if (member && member->health == HEALTH_UNKNOWN)
-			fitness = FIT_UNKNOWN;
+		usable = true;
 	}
-	return fitness;
+	if (usable)
+		return has[HEALTH_DOWN] ? FIT_DEGRADED : FIT_WELL;
+	return has[HEALTH_UNKNOWN] ? FIT_UNKNOWN : FIT_DEGRADED;
 }
 
 enum fitness service_fitness(const struct daemon *daemon, const struct service *service)
@@ -66,7 +79,7 @@ struct reason fitness_reason(const struct service *service, enum fitness fitness
 {
 	static const char *const texts[] = {
 		[FIT_UNKNOWN] = "the health of its backends is not known yet",
-		[FIT_DEGRADED] = "no backend of a cell is usable",
+		[FIT_DEGRADED] = "a cell has no usable backend, or is still recovering",
 		[FIT_CUT_OFF] = "there is no path to any backend",
 	};
 	struct reason reason = {0};

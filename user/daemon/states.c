@@ -47,6 +47,8 @@ static void note_health(struct member *member, enum health before)
 	log_line("%s: %s went from %s to %s: %s", member->service->name, member->backend->name,
 		 health_names[before], health_names[member->health], member_reason(member));
 	member->since = time(NULL);
+	if (before == HEALTH_DOWN && member->health == HEALTH_UP)
+		member->recovered = now_milliseconds();
 	member->transitions++;
 }
 
