@@ -54,7 +54,7 @@ Defaults are in parentheses.
 	Keeps a route for each VIP that this balancer can serve, for a routing daemon to export.
 
 	*table* (required)
-		The number of the kernel routing table that holds them.
+		The number of the kernel routing table that holds them. The host must not route by it.
 
 *etcd*
 	Shares tenants, services and the changes made by command with a fleet. See *shardlb push*.

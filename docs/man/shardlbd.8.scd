@@ -75,6 +75,9 @@ _/etc/shardlb/shardlb.yaml_
 _/var/lib/shardlb/changes.json_
 	The changes made by command.
 
+_/var/lib/shardlb/node.json_
+	Whether *shardlb node drain* has taken this balancer out.
+
 _/var/lib/shardlb/key_
 	The key, if the configuration sets none. Losing it deals every tenant another shard.
 

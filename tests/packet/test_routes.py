@@ -37,7 +37,7 @@ def routes(table=100, protocol=PROTOCOL):
 
 
 class Watch:
-    """What a routing daemon would hear: "+" for a new route of shardlb's, and "-" for a lost one."""
+    """What a routing daemon hears: "+" for a new route of shardlb's, and "-" for a lost one."""
 
     def __init__(self, lab):
         self.socket = lab.stack.enter_context(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW))
