@@ -14,7 +14,7 @@ VERSION := $(shell cut -s -d '"' -f 2 user/util/version.h)
 SONAME := libshardlb.so.0
 
 PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libevent_extra libmnl smartcols libsodium gmp openssl \
-	libcap-ng libsystemd
+	libcap-ng libcurl libsystemd
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

@@ -15,7 +15,7 @@ def explain(lab, flow, *options):
 
 def everything(lab):
     status = lab.cli("status")
-    return [status[key] for key in ("drops", "events", "flows")], lab.backends(), lab.counters(CLIENT)
+    return status["drops"], status["events"], status["flows"], lab.backends(), lab.counters(CLIENT)
 
 
 @pytest.mark.parametrize("balance", ["flow-hash", "primary", "least-loaded"])

@@ -96,3 +96,7 @@ viewer view_top, view_neighbours, view_explain;
 /* node.c */
 runner run_ready;
 viewer view_ready, view_node, view_routes;
+
+/* fleet.c */
+runner run_push;
+viewer view_fleet;

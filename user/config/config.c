@@ -84,9 +84,38 @@ static void decode_key(struct model *model, struct report *report)
 			   "set key or key_file, not both");
 }
 
+static void read_own(struct model *model, const struct node *root, struct report *report)
+{
+	model_type.read(&(struct reader){&model->arena, report}, &model_type, "the file", root,
+			model);
+	if (root->kind == NODE_MAP && !node_has(root, "services") && !node_has(root, "etcd"))
+		report_add(report, root->place, "the file lacks \"services\"");
+	decode_key(model, report);
+	etcd_resolve(&model->etcd, report);
+}
+
+static void read_shared(struct model *model, const struct node *root, struct model *node,
+			struct report *report)
+{
+	struct model read = *model;
+
+	shared_type.read(&(struct reader){&model->arena, report}, &shared_type, "the file", root,
+			 &read);
+
+	struct arena arena = model->arena;
+
+	*model = *node;
+	model->arena = arena;
+	model->base = model_hold(node);
+	model->references = 1;
+	model->node = root;
+	model->tenants = read.tenants;
+	model->services = read.services;
+}
+
 /* Takes over the arena, which holds the document. */
-static int decode(struct arena *arena, const struct node *root, uint32_t known_problems,
-		  struct model **out, struct report *report)
+static int decode(struct arena *arena, const struct node *root, struct model *node,
+		  uint32_t known_problems, struct model **out, struct report *report)
 {
 	CLEANUP(model_release) struct model *model = malloc(sizeof(*model));
 
@@ -99,9 +128,10 @@ static int decode(struct arena *arena, const struct node *root, uint32_t known_p
 	model->references = 1;
 	if (!root)
 		return -EINVAL;
-	model_type.read(&(struct reader){&model->arena, report}, &model_type, "the file", root,
-			model);
-	decode_key(model, report);
+	if (node)
+		read_shared(model, root, node, report);
+	else
+		read_own(model, root, report);
 	model_resolve(model, report);
 	if (report->count > known_problems)
 		return -EINVAL;
@@ -109,13 +139,19 @@ static int decode(struct arena *arena, const struct node *root, uint32_t known_p
 	return 0;
 }
 
-int config_parse(const char *text, size_t size, struct model **model, struct report *report)
+int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+			struct report *report)
 {
 	struct arena arena = {0};
 	uint32_t known_problems = report->count;
 	const struct node *root = document_parse(&arena, text, size, report);
 
-	return decode(&arena, root, known_problems, model, report);
+	return decode(&arena, root, node, known_problems, model, report);
+}
+
+int config_parse(const char *text, size_t size, struct model **model, struct report *report)
+{
+	return config_parse_shared(text, size, NULL, model, report);
 }
 
 int config_from_json(json_t *value, struct model **model, struct report *report)
@@ -125,17 +161,23 @@ int config_from_json(json_t *value, struct model **model, struct report *report)
 
 	if (!root)
 		report_add(report, NOWHERE, "out of memory");
-	return decode(&arena, root, report->count, model, report);
+	return decode(&arena, root, NULL, report->count, model, report);
 }
 
-int config_read(const char *path, struct model **model, struct report *report)
+int config_read_shared(const char *path, struct model *node, struct model **model,
+		       struct report *report)
 {
 	CLEANUP(free) char *text = NULL;
 	size_t size;
 
 	report->file = path;
 	return file_read(path, MAX_CONFIG_BYTES, &text, &size, report)
-		       ?: config_parse(text, size, model, report);
+		       ?: config_parse_shared(text, size, node, model, report);
+}
+
+int config_read(const char *path, struct model **model, struct report *report)
+{
+	return config_read_shared(path, NULL, model, report);
 }
 
 /* Drops what model_resolve() fills in by itself. */
@@ -167,4 +209,16 @@ json_t *config_json(const struct model *model, bool with_key)
 		json_array_foreach(json_object_get(service, "backends"), j, backend)
 			drop_implied(backend);
 	return value;
+}
+
+char *config_shared_text(const struct model *model)
+{
+	struct model shared = *(const struct model *)model_type.defaults;
+
+	shared.tenants = model->tenants;
+	shared.services = model->services;
+
+	json_auto_t *value = config_json(&shared, false);
+
+	return json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
 }

@@ -26,3 +26,14 @@ json_t *config_json(const struct model *model, bool with_key);
 
 /* Of the model's key_file, where `path` is that of the configuration. */
 struct path_string config_key_path(const struct model *model, const char *path);
+
+/*
+ * What a fleet shares: tenants and services. A model that is read with these takes all its other
+ * settings from `node`, which becomes its base.
+ */
+int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+			struct report *report);
+int config_read_shared(const char *path, struct model *node, struct model **model,
+		       struct report *report);
+/* The caller frees the text; NULL if memory ran out. */
+char *config_shared_text(const struct model *model);

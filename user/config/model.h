@@ -13,6 +13,7 @@ enum { KEY_BYTES = 16, DEFAULT_GUE_PORT = 6080 };
 #define UNSET UINT32_MAX
 #define SPILL_ALL (UINT32_MAX - 1)
 #define UNLIMITED UINT64_MAX
+#define DEFAULT_ETCD_PREFIX "/shardlb"
 #define DEFAULT_CELL "default"
 
 enum xdp_mode { XDP_AUTO, XDP_NATIVE, XDP_GENERIC };
@@ -194,6 +195,12 @@ struct announce {
 	uint32_t table; /* 0: the VIPs are not announced */
 };
 
+struct etcd_settings {
+	const struct node *node;
+	LIST(struct named) endpoints; /* none: a lone daemon */
+	const char *prefix, *name, *ca_file, *cert_file, *key_file;
+};
+
 /* Lists of records with names are sorted by name. */
 struct model {
 	const struct node *node;
@@ -202,6 +209,7 @@ struct model {
 	const char *key_text, *key_file;
 	struct located metrics; /* a TCP endpoint; of kind 0 if there is none */
 	struct announce announce;
+	struct etcd_settings etcd;
 	LIST(struct tenant) tenants;
 	LIST(struct service) services;
 

@@ -20,6 +20,8 @@ void forward_resolve(struct service *service, struct report *report);
 /* What NAT asks of the services together. It comes after forward_resolve(). */
 int nat_resolve(const struct model *model, struct report *report);
 
+void etcd_resolve(const struct etcd_settings *etcd, struct report *report);
+
 bool service_listens_on(const struct service *service, uint8_t protocol);
 
 /* Something that must be unique, and where it was set. */

@@ -203,15 +203,40 @@ static const struct type announce_type = {
 	DEFAULTS(announce, .node = NULL),
 };
 
-const struct type model_type = {
-	RECORD(model),
-	FIELDS(FIELD(model, version, COUNT(1, 1)),
-	       REQUIRED(model, interfaces, LIST_OF(&interface_type, 1, MAX_INTERFACES)),
-	       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)), KEYED("key", model, key_text, TEXT),
-	       FIELD(model, key_file, TEXT), FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),
-	       FIELD(model, metrics, LABEL(listen_parse, write_listen)),
-	       FIELD(model, announce, &announce_type),
-	       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),
-	       REQUIRED(model, services, LIST_OF(&service_type, 1, MAX_SERVICES))),
-	DEFAULTS(model, .version = 1, .max_flows = 2000000),
+static const struct type url_type = {
+	RECORD(named),
+	FIELDS(KEYED("url", named, name, TEXT)),
+	DEFAULTS(named, .node = NULL),
+	.shorthand = "url",
 };
+
+static const struct type etcd_type = {
+	RECORD(etcd_settings),
+	FIELDS(REQUIRED(etcd_settings, endpoints, LIST_OF(&url_type, 1, MAX_ENDPOINTS)),
+	       FIELD(etcd_settings, prefix, NAME), FIELD(etcd_settings, name, NAME),
+	       FIELD(etcd_settings, ca_file, TEXT), FIELD(etcd_settings, cert_file, TEXT),
+	       FIELD(etcd_settings, key_file, TEXT)),
+	DEFAULTS(etcd_settings, .node = NULL),
+};
+
+#define MODEL_TYPE(interfaces_are, services_are)                                                  \
+	{                                                                                         \
+		RECORD(model),                                                                    \
+			FIELDS(FIELD(model, version, COUNT(1, 1)),                                \
+			       interfaces_are(model, interfaces,                                  \
+					      LIST_OF(&interface_type, 1, MAX_INTERFACES)),       \
+			       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)),                    \
+			       KEYED("key", model, key_text, TEXT), FIELD(model, key_file, TEXT), \
+			       FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),                      \
+			       FIELD(model, metrics, LABEL(listen_parse, write_listen)),          \
+			       FIELD(model, announce, &announce_type),                            \
+			       FIELD(model, etcd, &etcd_type),                                    \
+			       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),      \
+			       services_are(model, services,                                      \
+					    LIST_OF(&service_type, 1, MAX_SERVICES))),            \
+			DEFAULTS(model, .version = 1, .max_flows = 2000000)                       \
+	}
+
+/* A node of a fleet may leave its services to etcd, and a file for `push` needs only them. */
+const struct type model_type = MODEL_TYPE(REQUIRED, FIELD);
+const struct type shared_type = MODEL_TYPE(FIELD, REQUIRED);

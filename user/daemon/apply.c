@@ -3,6 +3,7 @@
 
 #include "analysis/warnings.h"
 #include "config/changes.h"
+#include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
 #include "util/log.h"
@@ -104,8 +105,20 @@ static int draft_placement(const struct daemon *daemon, const struct proposal *p
 	return draft->warnings ? 0 : out_of_memory(report);
 }
 
+/* The last step that can fail. A fleet's dry run checks that it would be let through. */
+static int save(struct daemon *daemon, const struct proposal *proposal, const struct draft *draft,
+		struct report *report)
+{
+	if (!daemon->fleet)
+		return proposal->dry_run ? 0 : store_save(daemon, draft->changes, report);
+	return proposal->origin == FROM_STORE
+		       ? 0
+		       : fleet_publish(daemon, proposal, draft->changes, report);
+}
+
 /* Everything with an effect outside the draft. It is undone if a later step fails. */
-static int stage(struct daemon *daemon, struct draft *draft, struct report *report)
+static int stage(struct daemon *daemon, const struct proposal *proposal, struct draft *draft,
+		 struct report *report)
 {
 	REPORT(ignored);
 
@@ -120,7 +133,7 @@ static int stage(struct daemon *daemon, struct draft *draft, struct report *repo
 			    ?: members_create(daemon, draft->model, draft->release, report);
 
 	error = error ?: interfaces_attach(daemon, draft->model, report)
-				 ?: store_save(daemon, draft->changes, report);
+				 ?: save(daemon, proposal, draft, report);
 	if (error && daemon->placement) {
 		interfaces_attach(daemon, daemon_model(daemon), &ignored);
 		members_prune(daemon);
@@ -155,6 +168,7 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 {
 	__attribute__((cleanup(draft_clear))) struct draft draft = {
 		.file = model_hold(proposal->file)};
+	uint64_t before = daemon_generation(daemon);
 	int error = ASIDE(draft_model(daemon, proposal, &draft, report))
 			    ?: checks_prepare(draft.model, report);
 	bool changed = !error && ASIDE(draft_differs(daemon, &draft));
@@ -163,9 +177,9 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 		error = draft_placement(daemon, proposal, &draft, report);
 	error = error ?: routes_check(daemon, draft.model, report);
 	error = error ?: daemon_check_memory(report);
-	if (!error && !proposal->dry_run)
-		error = changed ? stage(daemon, &draft, report)
-				: store_save(daemon, draft.changes, report);
+	if (!error)
+		error = changed && !proposal->dry_run ? stage(daemon, proposal, &draft, report)
+						      : save(daemon, proposal, &draft, report);
 	if (error)
 		return error;
 
@@ -180,10 +194,13 @@ int daemon_apply(struct daemon *daemon, const struct proposal *proposal, json_t 
 		SWAP(daemon->changes, draft.changes);
 		if (changed)
 			commit(daemon, &draft, warnings);
+		if (proposal->origin != FROM_STORE)
+			fleet_tell(daemon);
 	}
-	json_object_update_new(
-		result, json_pack("{sb sb sI sO}", "changed", changed, "dry_run", proposal->dry_run,
-				  "generation", (json_int_t)dataplane_generation(daemon->dataplane),
-				  "warnings", warnings));
+	json_object_update_new(result, json_pack("{sb sb sI sO}", "changed",
+						 changed || daemon_generation(daemon) != before,
+						 "dry_run", proposal->dry_run, "generation",
+						 (json_int_t)daemon_generation(daemon), "warnings",
+						 warnings));
 	return 0;
 }

@@ -1,20 +1,30 @@
 /* Dispatch, and the commands that concern the whole configuration. */
 #include "daemon/commands.h"
 
+#include <sodium.h>
+
+#include "daemon/fleet.h"
 #include "net/announce.h"
 #include "util/log.h"
 
-static int propose(struct call *call, struct model *file)
+/* When another node has written first, a command starts again from what that one wrote. */
+enum { MAX_TRIES = 30, MAX_BACKOFF_MICROSECONDS = 50000 };
+
+static int propose(struct call *call, struct model *file, enum origin origin)
 {
-	struct proposal proposal = {file, call->changes, request_option(call->request, "dry-run"),
-				    request_option(call->request, "force"), call->service};
+	struct proposal proposal = {file,
+				    call->changes,
+				    request_option(call->request, "dry-run"),
+				    request_option(call->request, "force"),
+				    call->service,
+				    origin};
 
 	return daemon_apply(call->daemon, &proposal, call->result, call->report);
 }
 
 int call_apply(struct call *call)
 {
-	return propose(call, call->daemon->file);
+	return propose(call, call->daemon->file, FROM_COMMAND);
 }
 
 void call_note(struct call *call, json_t *note)
@@ -46,16 +56,11 @@ json_t *call_settings(const struct call *call, const char *const *names)
 	return settings;
 }
 
-static int reload(struct call *call)
+int call_replace_file(struct call *call, struct model *file, enum origin origin)
 {
-	CLEANUP(model_release) struct model *file = NULL;
-	int error = daemon_read_file(call->daemon, &file, call->report)
-			    ?: store_key(call->daemon, file, call->report);
 	const char *name;
 	json_t *own;
 
-	if (error)
-		return error;
 	changes_follow(call->changes, call->daemon->file, file);
 	json_object_foreach(json_object_get(call->changes, "services"), name, own)
 		if (!list_find(file->services, name))
@@ -63,7 +68,21 @@ static int reload(struct call *call)
 				  json_sprintf(
 					  "the changes made by command to %s go with that service",
 					  name));
-	return propose(call, file);
+	return propose(call, file, origin);
+}
+
+static int reload(struct call *call)
+{
+	CLEANUP(model_release) struct model *file = NULL;
+	int error = daemon_read_file(call->daemon, &file, call->report)
+			    ?: store_key(call->daemon, file, call->report);
+
+	error = error
+			?: fleet_merge(call->daemon, &file, json_object_get(call->result, "notes"),
+				       call->report);
+	error = error ?: call_replace_file(call, file, FROM_STORE);
+	fleet_tell(call->daemon);
+	return error;
 }
 
 static int serve_reload(struct call *call)
@@ -127,6 +146,8 @@ static const struct command {
 	{"config", serve_config, 0},
 	{"changes", serve_changes, 0},
 	{"reload", serve_reload, EDITS},
+	{"push", serve_push, EDITS},
+	{"fleet", serve_fleet, QUEUES},
 	{"reset", serve_reset, EDITS},
 	{"doctor", serve_doctor, 0},
 	{"doctor marks", serve_doctor_marks, 0},
@@ -181,6 +202,29 @@ static int serve(struct call *call, const struct command *command)
 	return error;
 }
 
+static int serve_in_fleet(struct call *call, const struct command *command)
+{
+	struct fleet *fleet = call->daemon->fleet;
+
+	for (int tries = 1;; tries++) {
+		int error = fleet_catch_up(call->daemon, call->report) ?: serve(call, command);
+
+		if (!fleet->outrun)
+			return error;
+		fleet->outrun = false;
+		if (tries == MAX_TRIES)
+			return error;
+
+		const char *file = call->report->file;
+
+		report_clear(call->report);
+		call->report->file = file;
+		json_decref(TAKE(call->changes));
+		json_object_clear(call->result);
+		ASIDE(usleep(randombytes_uniform(MAX_BACKOFF_MICROSECONDS)));
+	}
+}
+
 static const struct command *find_command(const json_t *request)
 {
 	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
@@ -212,6 +256,8 @@ json_t *command_run(struct daemon *daemon, json_t *request)
 		error = refuse(&report, "this shardlbd has no command \"%.80s\"", name);
 	else if (daemon->detached)
 		error = refuse(&report, "shardlbd has detached and is stopping");
+	else if (daemon->fleet && command->traits & EDITS && command->serve != serve_reload)
+		error = serve_in_fleet(&call, command);
 	else
 		error = serve(&call, command);
 

@@ -24,6 +24,9 @@ json_t *command_run(struct daemon *daemon, json_t *request);
 /* Applies the call's changes on top of the file in force. */
 int call_apply(struct call *call);
 
+/* Applies them on top of another file. */
+int call_replace_file(struct call *call, struct model *file, enum origin origin);
+
 /* Tells the user something beside the result. Takes over the string. */
 void call_note(struct call *call, json_t *note);
 
@@ -39,6 +42,7 @@ json_t *limit_describe(const struct service *service, const struct limit *limit)
 
 handler serve_status, serve_counters, serve_reset;
 handler serve_top, serve_neighbours, serve_explain, serve_trace;
+handler serve_push, serve_fleet;
 handler serve_backend_list, serve_backend_add, serve_backend_remove, serve_backend_drain,
 	serve_backend_enable, serve_backend_set, serve_backend_sync;
 handler serve_tenant_list, serve_tenant_add, serve_tenant_set, serve_tenant_remove,

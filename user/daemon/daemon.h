@@ -59,6 +59,7 @@ struct daemon {
 	struct metrics *metrics;
 	int state_lock;
 	struct worker *worker;
+	struct fleet *fleet; /* NULL: a lone daemon */
 	struct job hangup, tidying;
 	struct event *upkeep;
 	struct history *history;
@@ -67,8 +68,7 @@ struct daemon {
 	uint64_t reloads[2]; /* that worked, and that failed */
 	bool ramping, detached, reload_failed;
 
-	/* See node.h. Call routes_update() after a change to `unfit`. */
-	const char *unfit; /* why it must stay out, as if drained; borrowed */
+	/* See node.h. */
 	bool drained, settled;
 	uint64_t routes_digest;
 	char routes_fault[256];
@@ -87,11 +87,18 @@ struct daemon {
 };
 
 /* apply.c: the one path that every change takes. */
+enum origin {
+	FROM_COMMAND,
+	FROM_PUSH,
+	FROM_STORE, /* the file, or etcd: nothing for a fleet to hear of */
+};
+
 struct proposal {
 	struct model *file;
 	json_t *changes;
 	bool dry_run, force;
 	const struct service *pool; /* of the model in force, if its backends change */
+	enum origin origin;
 };
 
 /* store_key() supplies the key, if the file has none. */
@@ -114,6 +121,11 @@ bool daemon_fell_short(void);
 int daemon_check_memory(struct report *report);
 /* Begins a change too. */
 json_t *daemon_parse(const char *text, size_t length, json_error_t *problem);
+
+/* fleet.c. In a fleet the generation is that of its configuration, and so the same on all nodes. */
+uint64_t daemon_generation(const struct daemon *daemon);
+/* Why this node must not draw the fleet's traffic; NULL if it may. */
+const char *fleet_objection(const struct daemon *daemon);
 
 /* guards.c */
 int guards_check(const struct daemon *daemon, const struct proposal *proposal,

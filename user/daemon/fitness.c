@@ -113,9 +113,9 @@ struct reason node_obstacle(const struct daemon *daemon)
 	const char *bare = bare_interface(daemon);
 	struct reason reason = {0};
 
-	if (daemon->unfit || daemon->drained)
+	if (fleet_objection(daemon) || daemon->drained)
 		snprintf(reason.text, sizeof(reason.text), "%s",
-			 daemon->unfit ?: "this balancer is drained");
+			 fleet_objection(daemon) ?: "this balancer is drained");
 	else if (bare)
 		snprintf(reason.text, sizeof(reason.text), "the program is not on %s", bare);
 	return reason;

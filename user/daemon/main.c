@@ -7,6 +7,7 @@
 
 #include "daemon/activity.h"
 #include "daemon/commands.h"
+#include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
 #include "util/file.h"
@@ -113,6 +114,7 @@ static int start(struct daemon *daemon, struct report *report)
 	error = error ?: dataplane_open(daemon->settings.pin_dir, &daemon->dataplane, report);
 	/* A thread starts with the capabilities of its maker. */
 	error = error ?: privileges_drop(daemon, report) ?: worker_open(daemon->base, &daemon->worker, report);
+	error = error ?: store_key(daemon, file, report) ?: fleet_open(daemon, &file, &daemon->changes, report);
 	if (error)
 		return error;
 
@@ -127,10 +129,9 @@ static int start(struct daemon *daemon, struct report *report)
 		if (!list_find(file->services, name))
 			log_warning("the changes made by command to %s go with that service", name);
 	ports_update(daemon);
-	error = store_key(daemon, file, report)
-			?: daemon_apply(daemon,
-					&(struct proposal){file, changes, false, true, NULL},
-					result, report);
+	error = daemon_apply(daemon,
+			     &(struct proposal){file, changes, false, true, NULL, FROM_STORE},
+			     result, report);
 	/* Maps that never served are of no use to the next daemon. */
 	if (error && !dataplane_generation(daemon->dataplane) &&
 	    !dataplane_detach(daemon->dataplane, NULL, report))
@@ -141,6 +142,7 @@ static int start(struct daemon *daemon, struct report *report)
 static void stop(struct daemon *daemon)
 {
 	worker_close(daemon->worker);
+	fleet_close(daemon);
 	if (daemon->upkeep)
 		event_free(daemon->upkeep);
 	history_free(daemon->history);
@@ -169,9 +171,9 @@ static int run(struct daemon *daemon, struct report *report)
 		error = !signals[i] || event_add(signals[i], NULL) ? out_of_memory(report) : 0;
 	}
 	error = error ?: start(daemon, report) ?: upkeep_start(daemon, report);
+	error = error ?: fleet_start(daemon, report);
 	if (!error) {
-		log_line("generation %llu: started",
-			 (unsigned long long)dataplane_generation(daemon->dataplane));
+		log_line("generation %llu: started", (unsigned long long)daemon_generation(daemon));
 		sd_notify(0, "READY=1");
 		event_base_dispatch(daemon->base);
 		log_line("%s", daemon->detached ? "detached"

@@ -156,7 +156,7 @@ static void write_daemon(struct writer *page)
 	const struct daemon *daemon = page->daemon;
 
 	single(page, "shardlb_generation", "Changes that the data path has taken.",
-	       dataplane_generation(daemon->dataplane));
+	       daemon_generation(daemon));
 	family(page, "shardlb_reloads_total", "Reloads of the file.");
 	sample(page, LABELS("result", "success"), daemon->reloads[0]);
 	sample(page, LABELS("result", "failure"), daemon->reloads[1]);

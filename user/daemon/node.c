@@ -1,4 +1,5 @@
-/* `node drain`, `node enable` and `ready`. A drain is this balancer's alone, in a file of its own. */
+/* `node drain`, `node enable` and `ready`. A drain is this balancer's alone, in a file of its own.
+ */
 #include "daemon/node.h"
 
 #include "daemon/commands.h"
@@ -68,7 +69,8 @@ static int set_drained(struct call *call, bool drained)
 	}
 	routes_update(daemon);
 	if (daemon->routes_fault[0])
-		return refuse(call->report, "this balancer is %s, but its routes are not up to date: %s",
+		return refuse(call->report,
+			      "this balancer is %s, but its routes are not up to date: %s",
 			      drained ? "drained" : "enabled", daemon->routes_fault);
 	return 0;
 }
@@ -91,9 +93,9 @@ static json_t *readiness_describe(struct reason reason)
 
 int serve_ready(struct call *call)
 {
-	const struct service *service =
-		call->name ? model_need_service(daemon_model(call->daemon), call->name, call->report)
-			   : NULL;
+	const struct service *service = call->name ? model_need_service(daemon_model(call->daemon),
+									call->name, call->report)
+						   : NULL;
 
 	if (call->name && !service)
 		return -EINVAL;
@@ -111,8 +113,8 @@ json_t *node_describe(struct daemon *daemon, json_t *problems, json_t *warnings)
 	json_t *node = readiness_describe(node_unready(daemon, NULL, false));
 
 	json_object_set_new(node, "drained", json_boolean(daemon->drained));
-	if (daemon->unfit)
-		json_array_append_new(problems, json_string(daemon->unfit));
+	if (fleet_objection(daemon))
+		json_array_append_new(problems, json_string(fleet_objection(daemon)));
 	if (daemon->drained)
 		json_array_append_new(
 			warnings,

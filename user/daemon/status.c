@@ -1,6 +1,7 @@
 /* `status` and `counters`. */
 #include "config/schema.h"
 #include "daemon/commands.h"
+#include "daemon/fleet.h"
 #include "daemon/node.h"
 #include "placement/identity.h"
 
@@ -167,6 +168,7 @@ int serve_status(struct call *call)
 	json_object_set_new(call->result, "node", node_describe(call->daemon, problems, warnings));
 	json_object_set_new(call->result, "announce", routes_describe(daemon, problems));
 
+	fleet_find_problems(daemon, problems);
 	for_each(service, model->services) {
 		json_array_append_new(services, describe_service(daemon, service, census));
 		find_problems(daemon, service, problems);
@@ -179,14 +181,14 @@ int serve_status(struct call *call)
 			json_string(
 				"offloads have merged packets into ones too big to send; run `ethtool -K DEVICE gro off lro off` on each device below the interface, and `ethtool -K PEER tso off gso off` on the peer of a veth"));
 
-	json_t *status = json_pack(
-		"{so sb so sI so so so si s{sI si si} so}", "warnings", warnings, "healthy",
-		!json_array_size(problems), "problems", problems, "generation",
-		dataplane_generation(daemon->dataplane), "fingerprint",
-		json_sprintf("%016llx", (unsigned long long)daemon->fingerprint), "interfaces",
-		interfaces, "services", services, "tenants", model->tenants.count, "flows",
-		"tracked", census->total, "max", model->max_flows, "tables", census->tables,
-		"overrides", changes_list(daemon->changes));
+	json_t *status = json_pack("{so sb so sI so so so si s{sI si si} so}", "warnings", warnings,
+				   "healthy", !json_array_size(problems), "problems", problems,
+				   "generation", daemon_generation(daemon), "fingerprint",
+				   json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
+				   "interfaces", interfaces, "services", services, "tenants",
+				   model->tenants.count, "flows", "tracked", census->total, "max",
+				   model->max_flows, "tables", census->tables, "overrides",
+				   changes_list(daemon->changes));
 
 	if (json_object_update_new(call->result, status) ||
 	    json_object_set_new(call->result, "limits", describe_limits(model)) ||

@@ -19,6 +19,10 @@ int store_key(const struct daemon *daemon, struct model *file, struct report *re
 
 	if (file->has_key)
 		return 0;
+	if (file->etcd.endpoints.count)
+		return refuse_at(
+			report, node_place(file->node, "etcd"),
+			"a fleet needs \"key\" or \"key_file\", the same on every node; `shardlb keygen` makes one");
 	if (is_absent(path.text)) {
 		if (dataplane_generation(daemon->dataplane))
 			return refuse(

@@ -1,6 +1,7 @@
 /* What the daemon does as time passes: slow starts, flow counts, history and the end of limits. */
 #include "daemon/activity.h"
 #include "daemon/commands.h"
+#include "daemon/fleet.h"
 #include "daemon/node.h"
 #include "util/log.h"
 
@@ -51,6 +52,11 @@ static void drop_ended_limits(void *context)
 	REPORT(report);
 
 	daemon_begin_change();
+	/* Another node may have tidied up already. */
+	if (daemon->fleet && fleet_catch_up(daemon, &report)) {
+		daemon->tidy_after = daemon->ticks + RETRY_TICKS;
+		return;
+	}
 	for_each(service, daemon_model(daemon)->services) {
 		for_each(limit, service->limits) {
 			struct target target = {service->name, CHANGED_LIMITS, limit->name};
@@ -66,9 +72,15 @@ static void drop_ended_limits(void *context)
 	if (!changes || daemon->detached)
 		return;
 	result = json_object();
-	if (daemon_apply(daemon, &(struct proposal){daemon->file, changes, false, true, NULL},
+	if (daemon_apply(daemon,
+			 &(struct proposal){daemon->file, changes, false, true, NULL, FROM_COMMAND},
 			 result, &report))
 		daemon->tidy_after = daemon->ticks + RETRY_TICKS;
+	if (daemon->fleet && daemon->fleet->outrun) {
+		daemon->fleet->outrun = false;
+		daemon->tidy_after = 0;
+		return;
+	}
 	report_print(&report, "warning: ", stderr);
 }
 
@@ -89,6 +101,8 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 		if (!worker_is_busy(daemon->worker))
 			dataplane_shed_stores(daemon->dataplane);
 	}
+	if (daemon->ticks % TICKS_PER_SECOND == 0)
+		fleet_tell(daemon);
 	/* No event tells of a change to the sysctl. */
 	if (daemon->ticks % TICKS_PER_SECOND == 0 && ports_update(daemon))
 		members_update(daemon);

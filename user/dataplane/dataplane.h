@@ -13,6 +13,7 @@ void dataplane_close(struct dataplane *dataplane);
 
 /* 0 until a model has been published in these maps. */
 uint64_t dataplane_generation(const struct dataplane *dataplane);
+bool dataplane_has_services(const struct dataplane *dataplane);
 
 /*
  * Publishing. All that can fail happens in dataplane_prepare(), out of the data path's sight.

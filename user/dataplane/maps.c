@@ -245,3 +245,11 @@ uint64_t dataplane_generation(const struct dataplane *dataplane)
 {
 	return live_root(dataplane)->generation;
 }
+
+bool dataplane_has_services(const struct dataplane *dataplane)
+{
+	for (uint32_t id = 0; id < SERVICE_IDS; id++)
+		if (live_root(dataplane)->services[id].name)
+			return true;
+	return false;
+}

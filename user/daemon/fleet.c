@@ -1,0 +1,428 @@
+#include "daemon/fleet.h"
+
+#include <curl/curl.h>
+#include <netinet/ether.h>
+
+#include "config/changes.h"
+#include "config/schema.h"
+#include "daemon/node.h"
+#include "util/clock.h"
+#include "util/digest.h"
+#include "util/log.h"
+
+/* An edition that was refused is tried again: the cause may have been this machine's. */
+enum { RETRY_MILLISECONDS = 10000 };
+
+#define WRONG_KEY "this node's key is not the fleet's"
+
+struct key_check {
+	char text[17];
+};
+
+/* Shows whether two nodes have one key, and nothing of the key. */
+static struct key_check key_check(const struct model *model)
+{
+	struct key_check check;
+	struct digest digest;
+
+	digest_begin(&digest, "key check");
+	digest_bytes(&digest, model->key, KEY_BYTES);
+	snprintf(check.text, sizeof(check.text), "%016llx",
+		 (unsigned long long)digest_end(&digest));
+	return check;
+}
+
+static bool has_wrong_key(const struct daemon *daemon)
+{
+	const struct edition *edition = &daemon->fleet->edition;
+
+	return edition->generation && strcmp(edition->key_check, key_check(daemon->file).text) != 0;
+}
+
+/* Logs the text if it is news. */
+#define NOTE(place, text)                                   \
+	do {                                                \
+		const char *news = text;                    \
+		if (*news && !(place)[0])                   \
+			log_warning("%s", news);            \
+		snprintf(place, sizeof(place), "%s", news); \
+	} while (0)
+
+/* Positions in a text that no one has typed would help no one, so the report has no file meanwhile.
+ */
+static int read_edition(const struct edition *edition, struct model *node, struct model **file,
+			json_t **changes, struct report *report)
+{
+	const struct blob *model = &edition->parts[PART_MODEL];
+	const char *shown = TAKE(report->file);
+	int error = file ? config_parse_shared(model->text, model->size, node, file, report) : 0;
+
+	report->file = shown;
+	if (error || !changes)
+		return error;
+	*changes = json_loads(edition->parts[PART_CHANGES].text, JSON_REJECT_DUPLICATES, NULL);
+	return json_is_object(*changes) && !changes_flaw(*changes)
+		       ? 0
+		       : refuse(report, "its changes are damaged");
+}
+
+/* Takes over `next`. It is in force by now, whether or not its copy can be written. */
+static void adopt(struct daemon *daemon, struct edition *next)
+{
+	struct fleet *fleet = daemon->fleet;
+	REPORT(report);
+
+	NOTE(fleet->unsaved, ASIDE(copy_save(daemon, next, &report)) ? report_first(&report) : "");
+	edition_clear(&fleet->edition);
+	fleet->edition = *next;
+	*next = (struct edition){0};
+	fleet->latest = fleet->edition.revision;
+	fleet->highest = MAX(fleet->highest, fleet->edition.generation);
+	fleet->refusal[0] = '\0';
+}
+
+static int apply_edition(struct daemon *daemon, struct edition *next, struct report *report)
+{
+	struct fleet *fleet = daemon->fleet;
+	bool same_model = same_blob(&next->parts[PART_MODEL], &fleet->edition.parts[PART_MODEL]);
+	CLEANUP(model_release) struct model *file = same_model ? model_hold(daemon->file) : NULL;
+	json_auto_t *changes = NULL, *result = json_object();
+	int error = ASIDE(edition_fill(fleet->etcd, next, &fleet->edition, report)
+				  ?: read_edition(next, node_settings(daemon),
+						  same_model ? NULL : &file, &changes, report));
+
+	error = error
+			?: daemon_apply(daemon,
+					&(struct proposal){.file = file,
+							   .changes = changes,
+							   .force = true,
+							   .origin = FROM_STORE},
+					result, report);
+	if (error)
+		return error;
+	if (next->generation != fleet->edition.generation)
+		log_line("generation %llu: from etcd", (unsigned long long)next->generation);
+	adopt(daemon, next);
+	return 0;
+}
+
+static int follow_manifest(struct daemon *daemon, struct report *report)
+{
+	struct fleet *fleet = daemon->fleet;
+	EDITION(next);
+	int error = ASIDE(edition_find(fleet->etcd, &next, report));
+
+	if (error && !next.revision)
+		return error;
+	fleet->heard = true;
+	fleet->highest = MAX(fleet->highest, next.generation);
+	if (next.revision != fleet->latest)
+		fleet->refusal[0] = '\0';
+	fleet->latest = next.revision;
+	return error || !next.revision || next.revision == fleet->edition.revision
+		       ? error
+		       : apply_edition(daemon, &next, report);
+}
+
+int fleet_catch_up(struct daemon *daemon, struct report *report)
+{
+	struct fleet *fleet = daemon->fleet;
+	char refusal[sizeof(fleet->refusal)];
+	int64_t tried;
+	int error;
+	REPORT(cause);
+
+	/* A failure may only mean that a later edition has taken the chunks away. */
+	do {
+		tried = fleet->latest;
+		report_clear(&cause);
+		error = follow_manifest(daemon, &cause);
+	} while (error && error != ETCD_UNREACHABLE && fleet->latest != tried);
+	if (error && error != ETCD_UNREACHABLE) {
+		snprintf(refusal, sizeof(refusal), "the configuration in etcd is refused: %s",
+			 report_first(&cause));
+		NOTE(fleet->refusal, refusal);
+		fleet->retry_after = now_milliseconds() + RETRY_MILLISECONDS;
+	}
+	fleet_tell(daemon);
+	return error == ETCD_UNREACHABLE
+		       ? refuse(report, "%s; nothing changed", report_first(&cause))
+		       : 0;
+}
+
+static void sync_with_etcd(void *context)
+{
+	struct daemon *daemon = context;
+	REPORT(ignored);
+
+	daemon_begin_change();
+	if (!daemon->detached)
+		fleet_catch_up(daemon, &ignored);
+}
+
+static void on_watched(void *context, int64_t revision, const char *trouble)
+{
+	struct daemon *daemon = context;
+	struct fleet *fleet = daemon->fleet;
+
+	if (fleet->silence[0] && !trouble)
+		log_line("etcd answers again");
+	NOTE(fleet->silence, trouble ?: "");
+	if (!trouble && (!fleet->heard || revision != fleet->latest ||
+			 (revision && revision != fleet->edition.revision &&
+			  now_milliseconds() >= fleet->retry_after)))
+		worker_submit(daemon->worker, &fleet->sync);
+}
+
+static int check_right_to_write(const struct daemon *daemon, const struct proposal *proposal,
+				struct report *report)
+{
+	const struct fleet *fleet = daemon->fleet;
+	bool pushed = proposal->origin == FROM_PUSH;
+
+	if (has_wrong_key(daemon) && !(pushed && proposal->force))
+		return refuse(
+			report, WRONG_KEY
+			"; give it the right one, or make its own the fleet's with `shardlb push --force`");
+	if (!pushed && !fleet->latest)
+		return refuse(
+			report,
+			"etcd has no configuration under %s; `shardlb push FILE` publishes one",
+			etcd_prefix(fleet->etcd));
+	if (!pushed && fleet->latest != fleet->edition.revision)
+		return refuse(report, "%s; `shardlb push FILE` replaces it",
+			      fleet->refusal[0] ? fleet->refusal
+						: "the configuration in etcd is not in force here");
+	return 0;
+}
+
+static int write_edition(const struct fleet *fleet, const struct proposal *proposal,
+			 json_t *changes, struct edition *next)
+{
+	char *texts[PARTS] = {proposal->origin == FROM_PUSH
+				      ? config_shared_text(proposal->file)
+				      : strdup(fleet->edition.parts[PART_MODEL].text),
+			      json_dumps(changes, JSON_COMPACT | JSON_SORT_KEYS)};
+
+	for (enum part part = 0; part < PARTS; part++)
+		if (texts[part])
+			blob_set(&next->parts[part], texts[part]);
+	next->revision = fleet->latest;
+	next->generation = fleet->highest + 1;
+	memcpy(next->key_check, key_check(proposal->file).text, sizeof(next->key_check));
+	return texts[PART_MODEL] && texts[PART_CHANGES] && !daemon_fell_short() ? 0 : -ENOMEM;
+}
+
+int fleet_publish(struct daemon *daemon, const struct proposal *proposal, json_t *changes,
+		  struct report *report)
+{
+	static const struct edition nothing;
+	struct fleet *fleet = daemon->fleet;
+	const struct edition *stored = fleet->latest && fleet->latest == fleet->edition.revision
+					       ? &fleet->edition
+					       : &nothing;
+	EDITION(next);
+
+	if (check_right_to_write(daemon, proposal, report))
+		return -EINVAL;
+	if (ASIDE(write_edition(fleet, proposal, changes, &next)))
+		return out_of_memory(report);
+	if (proposal->dry_run ||
+	    (same_blob(&next.parts[PART_MODEL], &stored->parts[PART_MODEL]) &&
+	     same_blob(&next.parts[PART_CHANGES], &stored->parts[PART_CHANGES]) &&
+	     !strcmp(next.key_check, stored->key_check)))
+		return 0;
+
+	int error = ASIDE(edition_publish(fleet->etcd, &next, stored, report));
+
+	fleet->outrun = error == -EAGAIN;
+	if (!error)
+		adopt(daemon, &next);
+	return error;
+}
+
+static bool same_settings(const struct model *a, const struct model *b)
+{
+	struct model first = *(const struct model *)model_type.defaults, second = first;
+
+	first.etcd = a->etcd;
+	second.etcd = b->etcd;
+
+	json_auto_t *difference = record_difference(&model_type, &first, &second);
+
+	return !json_object_size(difference);
+}
+
+int fleet_merge(const struct daemon *daemon, struct model **file, json_t *notes,
+		struct report *report)
+{
+	const struct edition *edition = daemon->fleet ? &daemon->fleet->edition : NULL;
+
+	if (!same_settings(daemon->file, *file))
+		return refuse_at(
+			report, node_place((*file)->node, "etcd"),
+			"the settings for etcd change only with a restart, which loses no connection");
+	if (!edition || !edition->generation)
+		return 0;
+
+	CLEANUP(model_release) struct model *node = TAKE(*file);
+	CLEANUP(free) char *own = ASIDE(config_shared_text(node));
+
+	if (node->services.count && text_compare(own, edition->parts[PART_MODEL].text))
+		json_array_append_new(
+			notes,
+			json_string(
+				"the file's tenants and services differ from the fleet's, and are not in force; `shardlb push` publishes them"));
+	return ASIDE(read_edition(edition, node, file, NULL, report));
+}
+
+static int fetch_first(const struct daemon *daemon, struct edition *edition, struct report *report)
+{
+	struct fleet *fleet = daemon->fleet;
+	int error = edition_find(fleet->etcd, edition, report);
+
+	if (!error && edition->revision)
+		error = edition_fill(fleet->etcd, edition, &fleet->edition, report);
+	fleet->heard = !error && !edition->revision;
+	/* So that the first sync takes it up again, and writes its copy. */
+	edition->revision = 0;
+	return error;
+}
+
+/* Changes nothing unless the source has an edition, and that is valid here. */
+static int start_from(typeof(copy_load) *source, struct daemon *daemon, struct model **file,
+		      json_t **changes, struct report *report)
+{
+	CLEANUP(model_release) struct model *merged = NULL;
+	json_auto_t *shared = NULL;
+	EDITION(edition);
+	int error = source(daemon, &edition, report);
+
+	if (error || !edition.generation ||
+	    (error = read_edition(&edition, *file, &merged, &shared, report)))
+		return error;
+	model_release(*file);
+	*file = TAKE(merged);
+	json_decref(*changes);
+	*changes = json_incref(shared);
+	daemon->fleet->highest = edition.generation;
+	daemon->fleet->edition = edition;
+	edition = (struct edition){0};
+	return 0;
+}
+
+int fleet_open(struct daemon *daemon, struct model **file, json_t **changes, struct report *report)
+{
+	REPORT(trouble);
+
+	if (!(*file)->etcd.endpoints.count)
+		return 0;
+
+	struct fleet *fleet = daemon->fleet = calloc(1, sizeof(*fleet));
+
+	if (!fleet || curl_global_init(CURL_GLOBAL_DEFAULT) ||
+	    !(fleet->etcd = etcd_new(&(*file)->etcd)))
+		return out_of_memory(report);
+	fleet->sync = (struct job){.run = sync_with_etcd, .context = daemon};
+	start_from(copy_load, daemon, file, changes, &trouble);
+	/* What the maps hold may be the fleet's, and is then better than the file's. */
+	if (!fleet->edition.generation &&
+	    start_from(fetch_first, daemon, file, changes, &trouble) &&
+	    dataplane_has_services(daemon->dataplane)) {
+		report_merge(report, trouble.problems);
+		return refuse(
+			report,
+			"the fleet's configuration is unknown, so the data path goes on as it is");
+	}
+	report_print(&trouble, "warning: ", stderr);
+	return 0;
+}
+
+/* The MAC address tells apart machines of one name, and outlasts a new installation. */
+int fleet_start(struct daemon *daemon, struct report *report)
+{
+	struct fleet *fleet = daemon->fleet;
+
+	if (!fleet)
+		return 0;
+
+	const struct etcd_settings *settings = &daemon->file->etcd;
+	const struct link *link = network_link(daemon->network, daemon->attachments[0].ifindex);
+
+	gethostname(fleet->name, sizeof(fleet->name) - 1);
+	if (settings->name)
+		snprintf(fleet->name, sizeof(fleet->name), "%s", settings->name);
+	snprintf(fleet->id, sizeof(fleet->id), "%s/%s", fleet->name,
+		 link ? ether_ntoa((const void *)link->mac) : "");
+	fleet->watcher = watcher_new(daemon->base, settings, fleet->id, on_watched, daemon);
+	if (!fleet->watcher)
+		return out_of_memory(report);
+	fleet_tell(daemon);
+	return 0;
+}
+
+void fleet_close(struct daemon *daemon)
+{
+	CLEANUP(free) struct fleet *fleet = TAKE(daemon->fleet);
+	REPORT(ignored);
+
+	if (!fleet)
+		return;
+	watcher_free(fleet->watcher);
+	if (daemon->detached && !fleet->silence[0])
+		nodes_forget(fleet->etcd, fleet->id, &ignored);
+	etcd_free(fleet->etcd);
+	edition_clear(&fleet->edition);
+}
+
+const char *fleet_objection(const struct daemon *daemon)
+{
+	const struct fleet *fleet = daemon->fleet;
+
+	if (fleet && !fleet->edition.generation && (!fleet->heard || fleet->latest))
+		return "the fleet's configuration is not known yet";
+	return fleet && has_wrong_key(daemon) ? WRONG_KEY : NULL;
+}
+
+void fleet_tell(struct daemon *daemon)
+{
+	struct fleet *fleet = daemon->fleet;
+
+	if (!fleet || !fleet->watcher)
+		return;
+	routes_follow(daemon);
+
+	struct reason obstacle = node_obstacle(daemon);
+	json_auto_t *entry = json_pack(
+		"{so sb sI so ss? ss?}", "name", text_json(fleet->name), "wrong_key",
+		has_wrong_key(daemon), "generation", (json_int_t)fleet->edition.generation,
+		"fingerprint", json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
+		"refusal", fleet->refusal[0] ? fleet->refusal : NULL, "withdrawn",
+		obstacle.text[0] ? obstacle.text : NULL);
+
+	watcher_set_entry(fleet->watcher, entry);
+}
+
+void fleet_find_problems(const struct daemon *daemon, json_t *problems)
+{
+	const struct fleet *fleet = daemon->fleet;
+
+	if (!fleet)
+		return;
+
+	const char *texts[] = {
+		fleet->silence, fleet->refusal, fleet->unsaved,
+		fleet->heard && !fleet->latest
+			? "etcd has no configuration; `shardlb push FILE` publishes one"
+			: ""};
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		if (texts[i][0])
+			json_array_append_new(problems, text_json(texts[i]));
+}
+
+uint64_t daemon_generation(const struct daemon *daemon)
+{
+	return daemon->fleet ? daemon->fleet->edition.generation
+			     : dataplane_generation(daemon->dataplane);
+}
