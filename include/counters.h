@@ -107,17 +107,16 @@ struct witness {
 };
 
 struct cpu_counters {
-	struct pending pending;
-	__u32 last_drop; /* for traces */
-	__u64 drops[COUNTER_ROOM] __attribute__((aligned(64)));
+	__u64 drops[COUNTER_ROOM];
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
-	struct capture capture __attribute__((aligned(64)));
+	struct tally backend_replies[BACKEND_TALLIES], tenant_replies[REPLY_TALLIES];
 	__u16 hints[TENANT_TALLIES]; /* by source: the index of its tenant's tally */
-	struct tally backend_replies[BACKEND_TALLIES] __attribute__((aligned(64))),
-		tenant_replies[REPLY_TALLIES];
-};
+	struct pending pending;
+	__u32 last_drop; /* this and the next are for traces */
+	struct capture capture;
+} __attribute__((aligned(64)));
 
 /* A tenant is a slot number, or TENANT_NAMED plus an id. Id 0 stands for a removed tenant. */
 enum { TENANT_BITS = 21, TENANT_MASK = (1 << TENANT_BITS) - 1, TENANT_NAMED = 1 << 20 };

@@ -5,6 +5,7 @@
  */
 #pragma once
 #include <linux/types.h>
+#include <stddef.h>
 
 #include "bindings.h"
 #include "bounds.h"
@@ -247,26 +248,28 @@ struct state {
 	struct label_key tag_key;
 	__u64 macs[MAX_MACS]; /* that this host answers to; 0 ends the list */
 	__u32 masks[256][4];  /* by prefix length */
+	__u64 answers_due[ANSWER_METERS], all_answers_due; /* in nanoseconds */
+	struct link_entry links[MAX_INTERFACES];
+	struct port_range port_range;
+	__u32 last_source;
+	__u32 announced; /* the routing table that has the daemon's routes; 0: none */
+	struct tracer tracers[TRACERS];
+	/* From here on, each table is a whole number of cache lines. */
 	struct backend_entry backends[BACKEND_IDS];
 	struct totals backend_totals[BACKEND_IDS], backend_replies[BACKEND_IDS];
 	struct pressure pressures[BACKEND_IDS];
 	struct probe_entry probes[BACKEND_IDS];
 	__u16 probe_ports[2]
 			 [65536]; /* TCP, UDP: the backend checked from a port, in network order */
-	__u64 answers_due[ANSWER_METERS], all_answers_due; /* in nanoseconds */
-	struct link_entry links[MAX_INTERFACES];
-	struct port_range port_range;
 	struct backend_ports backend_ports[BACKEND_IDS];
 	__u32 refusals[REFUSAL_NOTES]; /* who has found no port in this tick, by hash */
-	__u32 last_source;
-	__u32 announced; /* the routing table that has the daemon's routes; 0: none */
 	struct source_entry sources[SOURCE_IDS];
-	struct tracer tracers[TRACERS];
 	struct witness witnesses[TENANT_TALLIES];
-	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS] CACHE_ALIGNED;
+	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS];
 	struct root roots[2];
 };
 
+_Static_assert(offsetof(struct state, fragments) % 64 == 0, "fragments start a cache line");
 _Static_assert(sizeof(union page) == PAGE_BYTES, "a page is a page");
 _Static_assert(sizeof(struct listener_entry) == 32, "no listener straddles a cache line");
 _Static_assert(sizeof(struct backend_entry) == 64, "a backend is one cache line");
