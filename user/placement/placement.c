@@ -89,10 +89,10 @@ static void fill_rows(const struct builder *builder, const struct service *servi
 		uint16_t *row = &table->cells[(size_t)i << table->shift];
 		uint64_t seed;
 
-		if (tenant)
-			seed = tenant_seed(model->key, tenant->name, salt);
-		else
+		if (seeds)
 			memcpy(&seed, table_row(seeds, i), sizeof(seed));
+		else
+			seed = tenant_seed(model->key, model->tenants.at[i].name, salt);
 
 		bool carried =
 			old && redeal(dealer, builder->revision, seed, table_row(old, i), row);
