@@ -87,16 +87,10 @@ GLOBAL int flush_backend(struct tally *tally, __u32 owner)
 	return 0;
 }
 
-INLINE bool tally_is_due(const struct tally *tally, __u32 owner)
-{
-	return unlikely(tally->owner != owner || tally->bytes >= TALLY_FLUSH);
-}
-
-INLINE void tally_add(struct tally *tally, __u32 length)
-{
-	tally->packets++;
-	tally->bytes += length;
-}
+/* These two take either kind of tally. */
+#define tally_is_due(tally, wanted) \
+	unlikely((tally)->owner != (wanted) || (tally)->bytes >= TALLY_FLUSH)
+#define tally_add(tally, length) ((tally)->packets++, (tally)->bytes += (length))
 
 /* Of kind 0 where the tenant came from a tag that only the SYN carried. */
 INLINE const struct label *packet_sender(const struct packet *packet)
@@ -177,7 +171,18 @@ INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
 	WRITE_ONCE(cpu->pending.owner, tenant_owner(service, packet->tenant));
 }
 
-GLOBAL int flush_tenant_replies(struct tally *tally, __u32 owner, __u32 root)
+INLINE void reply_flush(struct reply_tally *tally, struct totals *totals, __u32 owner)
+{
+	struct reply_tally old = *tally;
+
+	*tally = (struct reply_tally){.owner = owner};
+	if (!totals || !old.owner)
+		return;
+	__sync_fetch_and_add(&totals->packets, old.packets);
+	__sync_fetch_and_add(&totals->bytes, old.bytes);
+}
+
+GLOBAL int flush_tenant_replies(struct reply_tally *tally, __u32 owner, __u32 root)
 {
 	if (!tally)
 		return 0;
@@ -187,26 +192,27 @@ GLOBAL int flush_tenant_replies(struct tally *tally, __u32 owner, __u32 root)
 	__u32 index = tenant_totals_index(service->slots, tally->owner & TENANT_MASK);
 	union page *page = extent_page(&service->replies, index / PAGE_TOTALS);
 
-	tally_flush(tally, page ? &page->totals[within(index, PAGE_TOTALS)] : NULL, owner);
+	reply_flush(tally, page ? &page->totals[within(index, PAGE_TOTALS)] : NULL, owner);
 	return 0;
 }
 
-INLINE void count_reply(const struct packet *packet, __u32 service)
+INLINE void count_reply(const struct packet *packet)
 {
 	struct cpu_counters *cpu = cpu_counters();
+	__u32 owner = tenant_owner(packet->service, packet->tenant);
 
 	if (!cpu)
 		return;
 
-	struct tally *tally = ANCHOR(&cpu->tenant_replies[within(
-		owner_tally_index(tenant_owner(service, packet->tenant)), REPLY_TALLIES)]);
+	struct reply_tally *tally =
+		ANCHOR(&cpu->tenant_replies[within(owner_tally_index(owner), TENANT_TALLIES)]);
 
-	if (tally_is_due(tally, tenant_owner(service, packet->tenant)))
-		flush_tenant_replies(tally, tenant_owner(service, packet->tenant), packet->root);
+	if (tally_is_due(tally, owner))
+		flush_tenant_replies(tally, owner, packet->root);
 	tally_add(tally, packet->length);
 	tally = ANCHOR(&cpu->backend_replies[within(packet->backend, BACKEND_TALLIES)]);
 	if (tally_is_due(tally, packet->backend))
-		tally_flush(tally, &state.backend_replies[within(tally->owner, BACKEND_IDS)],
+		reply_flush(tally, &state.backend_replies[within(tally->owner, BACKEND_IDS)],
 			    packet->backend);
 	tally_add(tally, packet->length);
 }

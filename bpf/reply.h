@@ -69,7 +69,7 @@ GLOBAL int send_reply(struct xdp_md *ctx, const struct packet *packet,
 		return refuse(reason);
 	if (!reframe(ctx, packet, &hop, 0, packet_is_ipv6(packet)) || !push_tags(ctx, &hop))
 		return refuse(DROP_NO_HEADROOM);
-	count_reply(packet, packet->service);
+	count_reply(packet);
 	return transmit(ctx, &hop);
 }
 

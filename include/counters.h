@@ -69,6 +69,11 @@ struct tally {
 	__u32 credits[RESOURCES];
 };
 
+/* The same for NAT's replies, which have no budget. */
+struct reply_tally {
+	__u32 owner, bytes, packets, unused;
+};
+
 enum { GENERATION_MASK = 0x7fff };
 
 /* When each resource is paid off, in nanoseconds << METER_SHIFT; and packets found over budget. */
@@ -80,12 +85,7 @@ enum { METER_SHIFT = 16 };
 
 _Static_assert(sizeof(struct meter) == sizeof(struct totals), "both go by one row number");
 
-enum {
-	TALLY_FLUSH = 1 << 20,
-	TENANT_TALLIES = 65536,
-	BACKEND_TALLIES = 4096,
-	REPLY_TALLIES = 4096
-};
+enum { TALLY_FLUSH = 1 << 20, TENANT_TALLIES = 65536, BACKEND_TALLIES = 4096 };
 enum { COUNTER_ROOM = 64 };
 
 /*
@@ -111,7 +111,7 @@ struct cpu_counters {
 	__u64 events[COUNTER_ROOM];
 	struct tally backends[BACKEND_TALLIES];
 	struct tally tenants[TENANT_TALLIES];
-	struct tally backend_replies[BACKEND_TALLIES], tenant_replies[REPLY_TALLIES];
+	struct reply_tally backend_replies[BACKEND_TALLIES], tenant_replies[TENANT_TALLIES];
 	__u16 hints[TENANT_TALLIES]; /* by source: the index of its tenant's tally */
 	struct pending pending;
 	__u32 last_drop; /* this and the next are for traces */

@@ -16,6 +16,12 @@ void add_tally(struct totals *sum, struct tally tally, uint32_t owner)
 						 tally.dropped});
 }
 
+static void add_replies(struct totals *sum, struct reply_tally tally, uint32_t owner)
+{
+	if (tally.owner == owner)
+		totals_add(sum, &(struct totals){tally.packets, tally.bytes, 0, 0});
+}
+
 void add_pending(struct totals *sum, struct pending last)
 {
 	totals_add(sum,
@@ -49,7 +55,7 @@ struct counts dataplane_backend_counts(const struct dataplane *dataplane, uint16
 		add_tally(&counts.totals, cpu->backends[id % BACKEND_TALLIES], id);
 		if (cpu->pending.owner && cpu->pending.backend == id)
 			add_pending(&counts.totals, cpu->pending);
-		add_tally(&counts.replies, cpu->backend_replies[id % BACKEND_TALLIES], id);
+		add_replies(&counts.replies, cpu->backend_replies[id % BACKEND_TALLIES], id);
 	}
 	return counts;
 }
@@ -85,7 +91,7 @@ static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t 
 		add_tally(&counts->totals, tally, owner);
 		if (cpu->pending.owner == owner)
 			add_pending(&counts->totals, cpu->pending);
-		add_tally(&counts->replies, cpu->tenant_replies[index % REPLY_TALLIES], owner);
+		add_replies(&counts->replies, cpu->tenant_replies[index], owner);
 		counts->over_budget += tally.owner == owner ? tally.over : 0;
 	}
 }
@@ -103,14 +109,12 @@ void release_tenant_counts(const struct release *release, const struct service *
 }
 
 /* The data path may be giving a tally to a new owner at this very moment, hence the swaps. */
-static void disown_backends(struct tally *tallies, const struct rosters *rosters)
+static void disown_backend(__u32 *place, const struct rosters *rosters)
 {
-	for (struct tally *tally = tallies; tally < tallies + BACKEND_TALLIES; tally++) {
-		uint32_t owner = tally->owner;
+	uint32_t owner = *place;
 
-		if (rosters->backends[owner] == ID_RETIRED)
-			__sync_bool_compare_and_swap(&tally->owner, owner, 0);
-	}
+	if (rosters->backends[owner] == ID_RETIRED)
+		__sync_bool_compare_and_swap(place, owner, 0);
 }
 
 static bool is_retired_owner(const struct rosters *rosters, uint32_t owner)
@@ -119,14 +123,12 @@ static bool is_retired_owner(const struct rosters *rosters, uint32_t owner)
 	       is_retired_tenant(rosters, owner & TENANT_MASK);
 }
 
-static void disown_tenants(struct tally *tallies, uint32_t count, const struct rosters *rosters)
+static void disown_tenant(__u32 *place, const struct rosters *rosters)
 {
-	for (struct tally *tally = tallies; tally < tallies + count; tally++) {
-		uint32_t owner = tally->owner;
+	uint32_t owner = *place;
 
-		if (is_retired_owner(rosters, owner))
-			__sync_bool_compare_and_swap(&tally->owner, owner, 0);
-	}
+	if (is_retired_owner(rosters, owner))
+		__sync_bool_compare_and_swap(place, owner, 0);
 }
 
 static void disown_pending(struct pending *last, const struct rosters *rosters)
@@ -157,10 +159,14 @@ void counters_forget_retired(struct dataplane *dataplane)
 
 	for_each_cpu(cpu, dataplane) {
 		disown_pending(&cpu->pending, rosters);
-		disown_backends(cpu->backends, rosters);
-		disown_backends(cpu->backend_replies, rosters);
-		disown_tenants(cpu->tenants, TENANT_TALLIES, rosters);
-		disown_tenants(cpu->tenant_replies, REPLY_TALLIES, rosters);
+		for (uint32_t i = 0; i < BACKEND_TALLIES; i++) {
+			disown_backend(&cpu->backends[i].owner, rosters);
+			disown_backend(&cpu->backend_replies[i].owner, rosters);
+		}
+		for (uint32_t i = 0; i < TENANT_TALLIES; i++) {
+			disown_tenant(&cpu->tenants[i].owner, rosters);
+			disown_tenant(&cpu->tenant_replies[i].owner, rosters);
+		}
 	}
 	for (uint32_t id = 1; id < BACKEND_IDS; id++) {
 		if (rosters->backends[id] != ID_RETIRED)
