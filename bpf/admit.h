@@ -7,7 +7,7 @@
 #include "count.h"
 
 /* Credit is lost with its tally, so a CPU takes ahead only 1 part in LEASE of what it has used. */
-enum { LEASE = 32, UNMETERED_CREDIT = 1 << 24, LARGEST_PACKET = 1 << 16 };
+enum { LEASE = 32, LONGEST_LEASE = 256, UNMETERED_CREDIT = 1 << 24, LARGEST_PACKET = 1 << 16 };
 
 #define ONLY_OBSERVED DROP_COUNT
 
@@ -79,7 +79,7 @@ INLINE bool take_credit(struct tally *tally, const struct budget_entry *budget, 
 	__u64 used = resource == RESOURCE_CONNECTIONS
 			     ? tally->flows
 			     : tally->packets - least(tally->over, tally->packets);
-	__u64 ahead = tally->steady ? LEASE : least(used / LEASE, LEASE);
+	__u64 ahead = least(used / LEASE + (tally->steady ? LEASE : 0), LONGEST_LEASE);
 	__u64 credit = need + least(ahead * need, budget->leases[resource]);
 
 	__sync_fetch_and_add(&meter->due[resource], credit * cost);
