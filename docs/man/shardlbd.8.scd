@@ -75,6 +75,9 @@ _/etc/shardlb/shardlb.yaml_
 _/var/lib/shardlb/changes.json_
 	The changes made by command.
 
+_/var/lib/shardlb/fleet.json_
+	With *etcd*, in place of that: the fleet's last version.
+
 _/var/lib/shardlb/node.json_
 	Whether *shardlb node drain* has taken this balancer out.
 
