@@ -22,7 +22,7 @@ TIMEOUT = 0.9
 
 # The aim: a p99 rises by more than this factor for less than this share of the others.
 SLOWER, AIM = 1.5, 0.01
-# Timers later than this, at their p99 or even once, mean that the machine set the pace.
+# Delays outside the workers above these, at their p99 or even once, mean that the machine set the pace.
 MAX_LAG, MAX_STALL = SERVICE_TIME / 10, SERVICE_TIME
 
 SETUPS = {
@@ -61,11 +61,15 @@ class Form:
     spare: float  # for repeating the trials that the machine disturbed
 
 
-FULL = Form({setup: list(EVENTS) for setup in SETUPS}, onset=1.5, warm_up=1, window=6,
-            aim_window=50, spare=150)
-SHORT = Form({"none": ["crash"], "groups": ["crash"],
-              "shards": ["flood", "crash", "worker", "zone"], "budgets": ["flood"]},
-             onset=0.5, warm_up=0, window=1, aim_window=1, spare=0)
+FORMS = {
+    "full": Form({setup: list(EVENTS) for setup in SETUPS},
+                 onset=1.5, warm_up=1, window=6, aim_window=50, spare=150),
+    "aim": Form({"budgets": ["noisy", "flood"]},
+                onset=1.5, warm_up=1, window=6, aim_window=50, spare=300),
+    "short": Form({"none": ["crash"], "groups": ["crash"],
+                   "shards": ["flood", "crash", "worker", "zone"], "budgets": ["flood"]},
+                  onset=0.5, warm_up=0, window=1, aim_window=1, spare=10),
+}
 
 
 def configuration(setup: str, seed: int, budget: int) -> Json:

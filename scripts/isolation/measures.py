@@ -30,15 +30,18 @@ def jain(values: list[float]) -> float | None:
 
 
 def machine(run: Run) -> Json:
-    generator = [outcome.generator_lag for outcome in run.outcomes]
-    worker = percentile((outcome.worker_lag for outcome in run.outcomes if outcome.served), 0.99)
+    """The overhead is what the workers' queues and service do not explain of a latency."""
+    lags = [outcome.generator_lag for outcome in run.outcomes]
+    overheads = [outcome.latency - outcome.queue_age - SERVICE_TIME
+                 for outcome in run.outcomes if outcome.served]
+    lag, overhead = percentile(lags, 0.99), percentile(overheads, 0.99)
+    stall = max(lags + overheads)
     return {
         "idle": run.idle,
-        "generator_lag_p99_ms": milliseconds(percentile(generator, 0.99)),
-        "generator_lag_max_ms": milliseconds(max(generator)),
-        "worker_lag_p99_ms": milliseconds(worker),
-        "bottleneck": max(percentile(generator, 0.99), worker) > MAX_LAG
-        or max(generator) > MAX_STALL,
+        "generator_lag_p99_ms": milliseconds(lag),
+        "overhead_p99_ms": milliseconds(overhead),
+        "stall_ms": milliseconds(stall),
+        "bottleneck": max(lag, overhead) > MAX_LAG or stall > MAX_STALL,
     }
 
 

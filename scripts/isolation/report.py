@@ -36,6 +36,7 @@ TERMS = {
                "whose whole shard is hit; after a crash they go on to their spill.",
     "Fully out": "Got no reply from any worker.",
     "Jain's index": "Over the share of each tenant's requests that were served; 1 is even.",
+    "Overhead": "What a worker's queue and service time do not explain of a latency.",
     "Predictions": "impact knows this run's shards. odds gives the average over all keys.",
 }
 
@@ -77,8 +78,8 @@ ROWS: dict[str, Callable[[Json], str]] = {
     "Utilisation, %: mean, highest": lambda t: spread(of_workers(t, "utilisation", 100)),
     "Worker CPU, %: mean, highest": lambda t: spread(of_workers(t, "cpu", 100), 2),
     "Queue age p99, ms: mean, highest": lambda t: spread(of_workers(t, "queue_age_p99_ms")),
-    "Generator lag, ms: p99, worst":
-        lambda t: "{generator_lag_p99_ms}, {generator_lag_max_ms}".format(**t["machine"]),
+    "Generator lag p99, ms": lambda t: str(t["machine"]["generator_lag_p99_ms"]),
+    "Overhead, ms: p99, worst": lambda t: "{overhead_p99_ms}, {stall_ms}".format(**t["machine"]),
     "Machine idle": lambda t: f"{t['machine']['idle']:.0%}",
     "Machine was the bottleneck":
         lambda t: "YES" if t["machine"]["bottleneck"] or t["calm_machine"]["bottleneck"] else "no",

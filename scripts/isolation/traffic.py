@@ -23,7 +23,6 @@ class Outcome(NamedTuple):
     latency: float  # the timeout, unless served
     queue_age: float
     generator_lag: float
-    worker_lag: float
 
 
 def stream(dice: random.Random, tenant: str, host: int, word: str, rate: int,
@@ -52,11 +51,11 @@ def encode(requests: list[Request]) -> str:
 
 def outcome(request: Request, line: str) -> Outcome:
     lag, latency, *reply = line.split()
-    if len(reply) < 3:
+    if len(reply) < 2:
         return Outcome(request.tenant, reply[0] if reply else None, False, TIMEOUT, 0,
-                       int(lag) / MICRO, 0)
+                       int(lag) / MICRO)
     return Outcome(request.tenant, reply[0], True, int(latency) / MICRO, int(reply[1]) / MICRO,
-                   int(lag) / MICRO, int(reply[2]) / MICRO)
+                   int(lag) / MICRO)
 
 
 def decode(requests: list[Request], output: str) -> list[Outcome]:

@@ -1,6 +1,6 @@
 """Runs each event in each set-up, and writes the results.
 
-Usage: trials.py LAB BUILD full|short SEED BUDGET FILE
+Usage: trials.py LAB BUILD FORM SEED BUDGET FILE
 """
 import json
 import os
@@ -118,8 +118,7 @@ def main(lab: str, build: str, form: str, seed: str, budget: str, file: str) -> 
         "cpus": os.cpu_count(),
     }
     rig = Rig(Path(lab), Path(build))
-    results |= Experiment(rig, design.SHORT if form == "short" else design.FULL,
-                          int(seed)).run(int(budget))
+    results |= Experiment(rig, design.FORMS[form], int(seed)).run(int(budget))
     results["seconds"] = round(time.monotonic() - start)
     Path(file).write_text(json.dumps(results) + "\n")
 

@@ -6,10 +6,11 @@ def machine(results: Json) -> str:
     runs = [trial[key] for trial in results["trials"] + results["aim"]
             for key in ("machine", "calm_machine")]
     idle = [run["idle"] for run in runs]
-    lag = max(run[f"{part}_lag_p99_ms"] for run in runs for part in ("generator", "worker"))
+    lag, overhead, stall = (max(run[figure] for run in runs)
+                            for figure in ("generator_lag_p99_ms", "overhead_p99_ms", "stall_ms"))
     figures = (
-        f"Timers were up to {lag} ms late at their p99 (the limit is {MAX_LAG * 1000:g}), and the "
-        f"generator {max(run['generator_lag_max_ms'] for run in runs)} ms at worst "
+        f"At the p99 of any trial, the generator was up to {lag} ms late, and the machine added up "
+        f"to {overhead} ms in all (the limit is {MAX_LAG * 1000:g}). It once added {stall} ms "
         f"({MAX_STALL * 1000:g}). The CPUs were {min(idle):.0%} to {max(idle):.0%} idle. "
         f"Trials repeated because the machine was late: {results['repeated']}.")
     if any(run["bottleneck"] for run in runs):
@@ -22,9 +23,11 @@ def aim(results: Json) -> str:
     allowed = AIM * results["others"]
     if results["form"] == "short":
         return "The aim is not judged: the short form has too few requests."
-    if any(run["bottleneck"] for run in (noisy["calm_machine"], noisy["machine"])):
-        verdict = "cannot be judged, because the machine was the bottleneck"
-    elif control["slowed"] >= allowed:
+    # A late machine hides a miss in the calm trial, and feigns one in the noisy trial.
+    if noisy["calm_machine"]["bottleneck"] or (noisy["machine"]["bottleneck"]
+                                               and noisy["slowed"] >= allowed):
+        return "The aim cannot be judged: the machine was late. --aim runs its trials again."
+    if control["slowed"] >= allowed:
         verdict = "cannot be judged, because the control misses it too"
     else:
         verdict = "is met" if noisy["slowed"] < allowed else "is MISSED"

@@ -4,9 +4,8 @@
  * Usage: worker NAME SLOTS SERVICE_TIME QUEUE
  *
  * A request holds one of SLOTS for SERVICE_TIME, and up to QUEUE more wait their turn. The reply is
- * "NAME WAIT LAG": the time in the queue, and how late the timer was. With a full queue it is just
- * "NAME", at once. The request "poison" ends the process. The agent reports the idle share of the
- * slots, averaged over about a second.
+ * NAME and the time in the queue; with a full queue, just NAME at once. The request "poison" ends
+ * the process. The agent reports the idle share of the slots, averaged over about a second.
  */
 #include <event2/listener.h>
 #include <math.h>
@@ -50,7 +49,7 @@ static void on_done(int fd UNUSED, short what UNUSED, void *data)
 {
 	const struct job *job = data;
 
-	dprintf(job->fd, "%s %ld %ld", name, job->wait, now() - job->end);
+	dprintf(job->fd, "%s %ld", name, job->wait);
 	close(job->fd);
 	answered++;
 }
