@@ -22,7 +22,7 @@ TIMEOUT = 0.9
 
 # The aim: a p99 rises by more than this factor for less than this share of the others.
 SLOWER, AIM = 1.5, 0.01
-# Delays outside the workers above these, at their p99 or even once, mean that the machine set the pace.
+# Longer delays outside the workers, at their p99 or even once, mean that the machine set the pace.
 MAX_LAG, MAX_STALL = SERVICE_TIME / 10, SERVICE_TIME
 
 SETUPS = {
