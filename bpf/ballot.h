@@ -29,8 +29,7 @@ INLINE __u32 member_state(const struct member_entry *member)
 	return READ_ONCE(state.backends[member->backend].state);
 }
 
-/* The backend with the lowest lot, of those listed in `page` or else of a run; or NEEDS_WEIGHING.
- */
+/* The backend with the lowest lot, of those in `page` or else of a run; or NEEDS_WEIGHING. */
 INLINE int best_by_lot(const struct ballot *ballot, const union page *page, __u32 first,
 		       __u32 count, const __u32 limit)
 {

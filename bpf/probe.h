@@ -16,8 +16,7 @@ INLINE __u16 probed_backend(__u8 protocol, __be16 port)
 	return *ANCHOR(&state.probe_ports[protocol == IPPROTO_UDP][port]);
 }
 
-/* A backend that routes, and lacks the VIP, sends its check back here. Another must not answer it.
- */
+/* A backend that routes and lacks the VIP sends its check back here. No other may answer it. */
 INLINE bool is_returned_probe(const struct packet *packet)
 {
 	__u16 backend = probed_backend(packet_protocol(packet), packet->source.kind >> 16);
@@ -38,8 +37,7 @@ GLOBAL int readdress_answer(struct xdp_md *ctx, const struct packet *packet, __u
 	__u8 protocol = packet_protocol(packet);
 	struct cursor network = cursor_open(ctx), transport = network;
 
-	/* A UDP server that answers from its own address would pass the check, yet serve no client.
-	 */
+	/* A UDP server that answers from its own address would pass, yet serve no client. */
 	if (packet->source.kind == probe->vip.kind && same_address(packet->source.words, address))
 		return XDP_DROP;
 	network.at += within(packet->network, MAX_HEADERS);

@@ -159,8 +159,7 @@ struct root {
 	struct extent claims;
 	struct lengths lengths[2];
 	__u64 generation;
-	__u64 identify_digest; /* of everything that names tenants, to tell when epoch must change
-				*/
+	__u64 identify_digest; /* of all that names tenants; a new one changes the epoch */
 	__u32 epoch;
 	__u32 extents;
 	struct catalog_entry catalog[MAX_EXTENTS];

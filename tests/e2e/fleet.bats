@@ -5,7 +5,8 @@
 source "$BATS_TEST_DIRNAME/fleet.bash"
 
 setup_file() {
-	unpack bird2 keepalived
+	"$LAB_SOURCE/../unpack" bird2
+	"$LAB_SOURCE/../unpack" keepalived
 }
 
 setup() {

@@ -22,18 +22,6 @@ teardown() {
 	lab_down
 }
 
-# unpack PACKAGE...: each into $LAB_BUILD/PACKAGE, since installing it would start a service.
-unpack() {
-	local package
-
-	for package; do
-		[[ ! -d $LAB_BUILD/$package ]] || continue
-		apt-get -qq update
-		(cd "$BATS_FILE_TMPDIR" && apt-get -qq -o APT::Sandbox::User=root download "$package")
-		dpkg -x "$BATS_FILE_TMPDIR/$package"_*.deb "$LAB_BUILD/$package"
-	done
-}
-
 # configure INTERFACES: starts the file anew; `service` and `backends` add to it.
 configure() {
 	cat >"$LAB/shardlb.yaml" <<-EOF

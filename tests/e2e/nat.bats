@@ -8,7 +8,7 @@ TENANT6=2001:db8:1000::1
 NGINX=$LAB_BUILD/nginx/usr/sbin/nginx
 
 setup_file() {
-	unpack nginx
+	"$LAB_SOURCE/../unpack" nginx
 }
 
 setup() {

@@ -1,5 +1,4 @@
-/* Prints every command, option and configuration key of the programs' tables, each with its kind.
- */
+/* Prints every command, option and configuration key that the programs know, with its kind. */
 #include "cli/cli.h"
 #include "config/schema.h"
 

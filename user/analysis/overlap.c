@@ -245,8 +245,7 @@ static int walk_branches(struct counter *counter, struct crowd *crowd,
 		int error = next.count == crowd->count ? 0 : walk(counter, next);
 
 		crowd->common += next.count == crowd->count;
-		/* The first branches are the largest, yet they can show early that the rest cannot
-		 * fit. */
+		/* The first branches are the largest, yet can rule the rest out early. */
 		if (!crowd->depth &&
 		    (budget - counter->budget) * count / (HEADSTART * (i + 1)) > budget)
 			error = error ?: -E2BIG;

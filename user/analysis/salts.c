@@ -217,8 +217,7 @@ int salt_pick(const struct population *named, const struct salt_wish *wish,
 
 	uint64_t fewest = flaws(&judge, row, choice);
 
-	/* A tenant that need not move does so only for a real gain, so asking twice changes
-	 * nothing. */
+	/* One that need not move does so only for a real gain, so asking twice changes nothing. */
 	if (!wish->must_move)
 		fewest = fewest >> 2 * FLAW_BITS << 2 * FLAW_BITS;
 	for (uint32_t i = 1; i <= SALT_TRIES && fewest; i++) {

@@ -36,8 +36,7 @@ void changes_forget(json_t *changes, struct target target);
 int changes_apply(struct model *file, json_t *changes, struct model **model, json_t **kept,
 		  struct report *report);
 
-/* Moves the changes to services and backends that a newly read file names anew. `old` may be NULL.
- */
+/* Makes the changes follow services and backends that a new file renames. `old` may be NULL. */
 void changes_follow(json_t *changes, const struct model *old, const struct model *file);
 
 /* A new array: {"service", "kind", "name", "change"} for each patch. */

@@ -86,8 +86,7 @@ int serve_backend_list(struct call *call)
 	return 0;
 }
 
-/* A backend that never passed its check, or has just failed one, may have been brought down as
- * well. */
+/* A backend that never passed its check, or has just failed one, may have been crashed too. */
 static struct leaver leaver_of(const struct call *call, const struct backend *backend)
 {
 	const struct member *member = member_of(call->daemon, call->service, backend);

@@ -30,8 +30,7 @@ int call_replace_file(struct call *call, struct model *file, enum origin origin)
 /* Tells the user something beside the result. Takes over the string. */
 void call_note(struct call *call, json_t *note);
 
-/* A new object with those of the named options that were given, as settings. An empty value becomes
- * null. */
+/* A new object with the named options that were given, as settings. An empty value is null. */
 json_t *call_settings(const struct call *call, const char *const *names);
 
 void counts_describe(json_t *object, struct counts counts);

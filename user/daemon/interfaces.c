@@ -126,8 +126,7 @@ int interfaces_attach(struct daemon *daemon, const struct model *model, struct r
 		}
 		same = false;
 		snprintf(attachment->name, sizeof(attachment->name), "%s", interface->name);
-		/* The last daemon would have waited for it, and the others need health to stay
-		 * current. */
+		/* The last daemon would have waited for it, and the others need current health. */
 		if (!daemon->placement && dataplane_generation(daemon->dataplane) &&
 		    !if_nametoindex(attachment->name)) {
 			log_warning("%s is gone", attachment->name);

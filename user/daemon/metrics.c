@@ -21,8 +21,7 @@ enum {
 	PAGE_REUSE = 20,
 };
 
-/* libevent does not tell when it closes a connection. The cookie tells the socket from a later one.
- */
+/* libevent closes connections without telling. The cookie tells the socket from a later one. */
 struct scraper {
 	int fd;
 	uint64_t cookie;
@@ -169,8 +168,7 @@ static void share_port(int fd, int on)
 	setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on));
 }
 
-/* The old server may have the same port on an address that overlaps, so the two share it briefly.
- */
+/* The old server may have the same port on an overlapping address, so both share it briefly. */
 static int bind_beside(int fd, const struct label *endpoint, const struct server *old)
 {
 	bool shares = old && endpoint_port(&old->address) == endpoint_port(endpoint);

@@ -102,8 +102,7 @@ static uint64_t *count_in(struct counts *counts, const struct count_family *coun
 	return (uint64_t *)((char *)counts + count->offset);
 }
 
-/* A reading misses what is on its way from a CPU's tally to the totals. That must not look like a
- * reset. */
+/* A reading misses what is between a CPU's tally and the totals. It must not look like a reset. */
 static void keep_highest(struct counts *highest, struct counts reading)
 {
 	for_each_count(count)

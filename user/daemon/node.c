@@ -1,5 +1,4 @@
-/* `node drain`, `node enable` and `ready`. A drain is this balancer's alone, in a file of its own.
- */
+/* `node drain`, `node enable` and `ready`. A drain is this balancer's alone, in its own file. */
 #include "daemon/node.h"
 
 #include "daemon/commands.h"

@@ -28,8 +28,7 @@ void dataplane_commit(struct release *release);
 void release_free(struct release *release);
 DEFINE_CLEANUP(struct release, release_free)
 
-/* A backend keeps its id for as long as its address and port stay in its service. 0: a vacant seat.
- */
+/* A backend keeps its id while its address and port stay in its service. 0: a vacant seat. */
 uint16_t release_backend_id(const struct release *release, const struct service *service,
 			    const struct backend *backend);
 
@@ -127,8 +126,7 @@ uint64_t ticks_to_milliseconds(uint32_t ticks);
 int tracer_find_idle(struct dataplane *dataplane);
 void tracer_feed(struct dataplane *dataplane, uint32_t index, const struct trace_filter *filter);
 void tracer_stop(struct dataplane *dataplane, uint32_t index);
-/* Copies the records after `*position`, and moves that. `missed`: all that it has had to leave out.
- */
+/* Copies the records after `*position`, and moves that. `missed`: all that it has left out. */
 uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *position,
 		     struct trace_record records[TRACE_RING], uint64_t *missed);
 

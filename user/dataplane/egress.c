@@ -44,8 +44,7 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
 		filter.prog_fd = bpf_program__fd(skeleton->progs.shardlb_probe);
 		error = bpf_tc_attach(&hook, &filter);
 	}
-	/* An `ingress` qdisc holds the place of clsact, and takes filters for either side as its
-	 * own. */
+	/* An `ingress` qdisc holds clsact's place, and takes either side's filters as its own. */
 	if (!error && has_filter(hook.ifindex, BPF_TC_INGRESS)) {
 		LIBBPF_OPTS(bpf_tc_opts, stray, .priority = PRIORITY, .handle = HANDLE);
 

@@ -170,8 +170,7 @@ enum program { PROGRAM_NATIVE, PROGRAM_GENERIC, PROGRAM_CHECKS, PROGRAM_EXPLAIN 
 struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program);
 void program_close(struct shardlb_bpf *skeleton);
 DEFINE_CLEANUP(struct shardlb_bpf, program_close)
-/* Starts listening for the kernel's reasons. program_explain() then has one, or else the errno's.
- */
+/* Listens for the kernel's reasons. program_explain() then has one, or else the errno's. */
 void program_listen(void);
 bool kernel_gave_reason(void);
 bool kernel_refused_program(void);

@@ -449,8 +449,7 @@ void release_free(struct release *release)
 		return;
 
 	const struct dataplane *dataplane = release->dataplane;
-	/* A takeover that failed on a later interface has left this release running on the first.
-	 */
+	/* A takeover that failed on a later interface has left this release on the first. */
 	bool running = dataplane->former.memory && dataplane->pinned;
 
 	for (uint32_t i = 0; i < release->new_count && !running; i++)

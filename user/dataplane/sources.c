@@ -1,5 +1,4 @@
-/* snat's source prefixes. An entry outlasts its last backend for as long as can be: flows use it.
- */
+/* snat's source prefixes. An entry outlasts its last backend as long as it can: flows use it. */
 #include "dataplane/internal.h"
 
 static bool is_in_use(const struct state *state, uint32_t id)

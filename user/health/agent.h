@@ -14,8 +14,7 @@ struct agent_report {
 
 #define AGENT_REPORT_DEFAULT ((struct agent_report){.percent = 100})
 
-/* The report after one line. What the line does not mention stays, and unknown words are skipped.
- */
+/* The report after one line. What it does not mention stays, and unknown words are skipped. */
 struct agent_report agent_parse(struct agent_report report, const char *line);
 
 struct agent {

@@ -27,8 +27,7 @@ struct request {
 	void (*steer)(void *context, uint8_t protocol, uint16_t local_port, bool on);
 	/* If set, it gets each piece, and returns true once it has enough. None follows `last`. */
 	bool (*hear)(void *context, const char *bytes, size_t size, bool last);
-	/* Runs once, from the event loop, with the socket closed. `finding` says what went wrong.
-	 */
+	/* Runs once, from the event loop, with the socket closed. `finding` says what failed. */
 	void (*ended)(void *context, enum ending ending, const char *finding);
 	void *context;
 };

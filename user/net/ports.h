@@ -2,6 +2,5 @@
 #pragma once
 #include <stdint.h>
 
-/* The longer of the unprivileged runs beside ip_local_port_range. No change if that is unreadable.
- */
+/* The longer unprivileged run beside ip_local_port_range. No change if that is unreadable. */
 void ports_spare(uint16_t *first, uint16_t *count);

@@ -4,8 +4,7 @@
 
 struct revision;
 
-/* Both services must have the same key and cells. NULL if too much has changed, or without memory.
- */
+/* Both services need the same key and cells. NULL if too much has changed, or without memory. */
 struct revision *revision_new(const struct model *model, const struct service *old,
 			      const struct service *new);
 

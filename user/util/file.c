@@ -17,8 +17,7 @@ struct path_string path_join(const char *folder, const char *name)
 int stream_read(FILE *file, const char *path, size_t limit, char **text, size_t *size,
 		struct report *report)
 {
-	/* Pages that the file does not fill are never touched, and pipes have no size to ask for.
-	 */
+	/* Pages that the file does not fill are never touched, and pipes have no size. */
 	CLEANUP(free) char *buffer = malloc(limit + 1);
 
 	if (!buffer)
@@ -56,8 +55,7 @@ int file_replace(const char *path, const char *text, struct report *report)
 		return fail(report, error, "cannot write %s", path);
 	}
 
-	/* The rename has happened, so a failure from here on must not be reported as "unchanged".
-	 */
+	/* The rename has happened, so a later failure must not be reported as "unchanged". */
 	CLEANUP(close) int directory = open(dirname(draft), O_RDONLY | O_CLOEXEC);
 
 	fsync(directory);
