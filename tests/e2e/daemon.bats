@@ -90,6 +90,14 @@ nothing_is_left() {
 	same "$(program_on eth0)" ""
 }
 
+@test "the log says whom a change concerns" {
+	start
+	shardlb backend drain api w1
+	shardlb tenant block api "$TENANT"
+	contains "$(<"$LAB/daemon.log")" "generation 2: backend drain api w1"
+	contains "$(<"$LAB/daemon.log")" "generation 3: tenant block api $TENANT"
+}
+
 @test "stopping the daemon leaves traffic flowing" {
 	start
 	lab_kill daemon TERM

@@ -172,6 +172,16 @@ static const struct command {
 	{"tenant reshuffle", serve_tenant_reshuffle, NEEDS_NAME | EDITS},
 };
 
+static void log_change(const struct call *call, const struct command *command)
+{
+	const char *first = request_argument(call->request, 0),
+		   *second = request_argument(call->request, 1);
+
+	log_line("generation %lld: %s%s%s%s%s", integer_at(call->result, "generation"),
+		 command->name, first ? " " : "", first && !text_has_control(first) ? first : "",
+		 second ? " " : "", second && !text_has_control(second) ? second : "");
+}
+
 static int serve(struct call *call, const struct command *command)
 {
 	bool takes_service = command->traits & TAKES_SERVICE;
@@ -196,9 +206,7 @@ static int serve(struct call *call, const struct command *command)
 
 	if (!error && command->traits & EDITS && flag_at(call->result, "changed") &&
 	    !flag_at(call->result, "dry_run"))
-		log_line("generation %lld: %s%s%s%s%s", integer_at(call->result, "generation"),
-			 command->name, service ? " " : "", service ?: "", call->name ? " " : "",
-			 call->name && !text_has_control(call->name) ? call->name : "");
+		log_change(call, command);
 	return error;
 }
 
