@@ -283,6 +283,14 @@ static inline bool service_translates(const struct service *service)
 	return service->modes & TRANSLATING_MODES;
 }
 
+static inline bool model_translates(const struct model *model)
+{
+	for_each(service, model->services)
+		if (service_translates(service))
+			return true;
+	return false;
+}
+
 /* What tells a backend from the others of its service: its address, and its port if it has one. */
 struct label backend_socket(const struct backend *backend);
 bool same_socket(const struct backend *a, const struct backend *b);

@@ -131,14 +131,6 @@ static struct sentence peer_command(const struct peer *peer, const char *setting
 			       peer->namespace[0] ? " " : "", QUOTED(peer->name), setting);
 }
 
-static bool any_translates(const struct model *model)
-{
-	for_each(service, model->services)
-		if (service_translates(service))
-			return true;
-	return false;
-}
-
 static void examine_peer(struct doctor *doctor, const struct attachment *attachment,
 			 const struct peer *peer)
 {
@@ -153,7 +145,7 @@ static void examine_peer(struct doctor *doctor, const struct attachment *attachm
 			 peer->name, attachment->name,
 			 peer->offloads.known ? "" : " unless it has GRO on"),
 		     "Give it one, or turn its GRO on", peer_command(peer, "gro on").text, place);
-	if (peer->offloads.leaves_checksums && (native || any_translates(doctor->model)))
+	if (peer->offloads.leaves_checksums && (native || model_translates(doctor->model)))
 		FIND(doctor, WARNING,
 		     SAY("%s, the peer of %s, offloads checksums, so packets that start on this machine are forwarded without a valid one",
 			 peer->name, attachment->name),

@@ -7,14 +7,6 @@ static uint32_t pages_for(uint32_t max_flows)
 	return howmany(max_flows * 11ULL / 5, FLOW_PAGE_ENTRIES);
 }
 
-static bool model_translates(const struct model *model)
-{
-	for_each(service, model->services)
-		if (service_translates(service))
-			return true;
-	return false;
-}
-
 /* One of the wanted size becomes the first again. False if too many others still have flows. */
 static bool list_stores(const struct dataplane *dataplane, uint32_t pages, struct store *stores)
 {
