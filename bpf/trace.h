@@ -93,6 +93,7 @@ GLOBAL int trace(struct xdp_md *ctx, struct packet *packet, int verdict)
 			    packet->service);
 #pragma nounroll
 	for (__u32 index = 0; index < TRACERS; index++)
-		offer(ctx, packet, index, fate);
+		if (*ANCHOR(&state.tracers[index].until))
+			offer(ctx, packet, index, fate);
 	return 0;
 }

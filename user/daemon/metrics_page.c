@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "config/schema.h"
+#include "daemon/fleet.h"
 #include "daemon/metrics.h"
+#include "daemon/node.h"
 #include "util/clock.h"
 
 /* A census is used again for this many times as long as it took. */
@@ -161,6 +163,10 @@ static void write_daemon(struct writer *page)
 	sample(page, LABELS("result", "failure"), daemon->reloads[1]);
 	single(page, "shardlb_last_reload_failed", "Whether the latest reload was refused.",
 	       daemon->reload_failed);
+	single(page, "shardlb_node_out", "Whether this balancer is drained, or unfit to serve.",
+	       node_obstacle(daemon).text[0] != '\0');
+	single(page, "shardlb_etcd_stale", "Whether etcd is silent, or its latest value refused.",
+	       daemon->fleet && (daemon->fleet->silence[0] || daemon->fleet->refusal[0]));
 	family(page, "shardlb_interface_attached", "Whether the program is on the interface.");
 	for (uint32_t i = 0; i < daemon->attachment_count; i++)
 		sample(page, LABELS("interface", daemon->attachments[i].name),
