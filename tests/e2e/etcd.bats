@@ -150,6 +150,39 @@ verdict() {
 	draining 3 w3
 }
 
+# renew_etcd BACKEND: an etcd without a past, whose fourth revision gives w8 this name.
+renew_etcd() {
+	lab_kill etcd
+	rm -r "$LAB/etcd"
+	lab_wait complains 1 "cannot use etcd"
+	kill -STOP "${LAB_PIDS[daemon1]}"
+	start_etcd
+	etcdctl put "/edge/chunks/$(jq -r .changes.sha256 "$LAB/manifest")/0" "$(<"$LAB/changes")"
+	forge "$(sed "s/w8/$1/g" "$LAB/model")"
+	kill -CONT "${LAB_PIDS[daemon1]}"
+}
+
+has_backend() {
+	contains "$(on 1 backend list api)" "$1"
+}
+
+@test "a node follows an etcd that has begun anew, also if the manifest has the same revision" {
+	local part
+
+	start_etcd
+	node 1
+	on 1 push "$LAB/shardlb.yaml"
+	etcdctl get --print-value-only /edge/manifest >"$LAB/manifest"
+	for part in model changes; do
+		etcdctl get --print-value-only \
+			"/edge/chunks/$(jq -r ".$part.sha256" "$LAB/manifest")/0" >"$LAB/$part"
+	done
+	renew_etcd first
+	lab_wait has_backend first
+	renew_etcd second
+	lab_wait has_backend second
+}
+
 @test "a node with the wrong key does not announce, and cannot write" {
 	start_etcd
 	node 1

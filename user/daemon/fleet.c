@@ -115,6 +115,9 @@ static int follow_manifest(struct daemon *daemon, struct report *report)
 	if (error && !next.revision)
 		return error;
 	fleet->heard = true;
+	fleet->doubts = false;
+	if (!same_edition(&next, &fleet->edition))
+		fleet->edition.revision = 0;
 	fleet->highest = MAX(fleet->highest, next.generation);
 	if (next.revision != fleet->latest)
 		fleet->refusal[0] = '\0';
@@ -168,7 +171,8 @@ static void on_watched(void *context, int64_t revision, const char *trouble)
 	if (fleet->silence[0] && !trouble)
 		log_line("etcd answers again");
 	NOTE(fleet->silence, trouble ?: "");
-	if (!trouble && (!fleet->heard || revision != fleet->latest ||
+	fleet->doubts |= !!trouble;
+	if (!trouble && (!fleet->heard || fleet->doubts || revision != fleet->latest ||
 			 (revision && revision != fleet->edition.revision &&
 			  now_milliseconds() >= fleet->retry_after)))
 		worker_submit(daemon->worker, &fleet->sync);

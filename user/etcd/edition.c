@@ -26,6 +26,13 @@ void blob_set(struct blob *blob, char *text)
 	sodium_bin2hex(blob->digest, sizeof(blob->digest), digest, sizeof(digest));
 }
 
+bool same_edition(const struct edition *a, const struct edition *b)
+{
+	return a->generation == b->generation && !strcmp(a->key_check, b->key_check) &&
+	       same_blob(&a->parts[PART_MODEL], &b->parts[PART_MODEL]) &&
+	       same_blob(&a->parts[PART_CHANGES], &b->parts[PART_CHANGES]);
+}
+
 static bool read_hex(const json_t *object, const char *key, char *out, size_t size)
 {
 	const char *text = text_at(object, key) ?: "";

@@ -37,6 +37,9 @@ static inline bool same_blob(const struct blob *a, const struct blob *b)
 	return !strcmp(a->digest, b->digest);
 }
 
+/* Revisions cannot tell: an etcd that was wiped or restored uses them again. */
+bool same_edition(const struct edition *a, const struct edition *b);
+
 /* Reads the manifest alone. Its revision is set also if it is invalid. */
 int edition_find(struct etcd *etcd, struct edition *edition, struct report *report);
 
