@@ -109,6 +109,19 @@ verdict() {
 	same "$(on 1 --json fleet | jq -r '.nodes[].name' | as_set)" "b1 b2"
 }
 
+@test "the first push withdraws no route" {
+	start_etcd
+	node 1
+	echo "announce: {table: 100}
+etcd: {endpoints: [\"$URL\"], prefix: /edge, name: b2}" | cat - "$LAB/shardlb.yaml" >"$LAB/b2/node.yaml"
+	fleet_start 2 "$LAB/b2/node.yaml"
+	lab_wait announces 2 "$VIP=100" "$VIP6=100"
+	backends 10.9.1. w9
+	on 1 push "$LAB/shardlb.yaml"
+	lab_wait grep -q "from etcd" "$LAB/daemon2.log"
+	run -1 grep withdrawn "$LAB/daemon2.log"
+}
+
 @test "changes made on all nodes at once are all kept" {
 	local pids=()
 

@@ -116,6 +116,7 @@ static int follow_manifest(struct daemon *daemon, struct report *report)
 		return error;
 	fleet->heard = true;
 	fleet->doubts = false;
+	fleet->uses_file |= !next.revision;
 	if (!same_edition(&next, &fleet->edition))
 		fleet->edition.revision = 0;
 	fleet->highest = MAX(fleet->highest, next.generation);
@@ -145,6 +146,7 @@ int fleet_catch_up(struct daemon *daemon, struct report *report)
 		snprintf(refusal, sizeof(refusal), "the configuration in etcd is refused: %s",
 			 report_first(&cause));
 		NOTE(fleet->refusal, refusal);
+		fleet->uses_file = false;
 		fleet->retry_after = now_milliseconds() + RETRY_MILLISECONDS;
 	}
 	fleet_tell(daemon);
@@ -287,7 +289,7 @@ static int fetch_first(const struct daemon *daemon, struct edition *edition, str
 
 	if (!error && edition->revision)
 		error = edition_fill(fleet->etcd, edition, &fleet->edition, report);
-	fleet->heard = !error && !edition->revision;
+	fleet->heard = fleet->uses_file = !error && !edition->revision;
 	/* So that the first sync takes it up again, and writes its copy. */
 	edition->revision = 0;
 	return error;
@@ -383,7 +385,7 @@ const char *fleet_objection(const struct daemon *daemon)
 {
 	const struct fleet *fleet = daemon->fleet;
 
-	if (fleet && !fleet->edition.generation && (!fleet->heard || fleet->latest))
+	if (fleet && !fleet->edition.generation && !fleet->uses_file)
 		return "the fleet's configuration is not known yet";
 	return fleet && has_wrong_key(daemon) ? WRONG_KEY : NULL;
 }

@@ -13,6 +13,7 @@ struct fleet {
 	int64_t latest;		/* the revision of etcd's manifest, as last read */
 	uint64_t highest;	/* generation seen */
 	bool heard, outrun;	/* etcd has answered; the last write lost its race */
+	bool uses_file;		/* it found etcd empty, and has refused no edition since */
 	bool doubts;		/* etcd has been away since `latest` was read */
 	uint64_t retry_after;
 	/* Why etcd does not answer, why its latest edition is not in force, and why that has no
