@@ -109,7 +109,7 @@ verdict() {
 	same "$(on 1 --json fleet | jq -r '.nodes[].name' | as_set)" "b1 b2"
 }
 
-@test "the first push withdraws no route" {
+@test "neither the first push nor a start under a mistyped prefix withdraws a route" {
 	start_etcd
 	node 1
 	echo "announce: {table: 100}
@@ -120,6 +120,14 @@ etcd: {endpoints: [\"$URL\"], prefix: /edge, name: b2}" | cat - "$LAB/shardlb.ya
 	on 1 push "$LAB/shardlb.yaml"
 	lab_wait grep -q "from etcd" "$LAB/daemon2.log"
 	run -1 grep withdrawn "$LAB/daemon2.log"
+
+	lab_wait announces 1 "$VIP=100" "$VIP6=100"
+	fleet_stop 1
+	sed -i 's|/edge|/egde|' "$LAB/b1/node.yaml"
+	run -1 lab_in b1 timeout 10 "$LAB_BUILD/shardlbd" --config "$LAB/b1/node.yaml" \
+		--socket "$LAB/b1/control" --state-dir "$LAB/b1/state" --pin-dir "$LAB/bpf/b1"
+	contains "$output" "no configuration under /egde"
+	announces 1 "$VIP=100" "$VIP6=100"
 }
 
 @test "changes made on all nodes at once are all kept" {

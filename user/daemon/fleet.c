@@ -330,12 +330,20 @@ int fleet_open(struct daemon *daemon, struct model **file, json_t **changes, str
 	    !(fleet->etcd = etcd_new(&(*file)->etcd)))
 		return out_of_memory(report);
 	fleet->sync = (struct job){.run = sync_with_etcd, .context = daemon};
-	start_from(copy_load, daemon, file, changes, &trouble);
+
+	bool unknown = start_from(copy_load, daemon, file, changes, &trouble);
+
+	if (!fleet->edition.generation)
+		unknown |= !!start_from(fetch_first, daemon, file, changes, &trouble);
 	/* What the maps hold may be the fleet's, and is then better than the file's. */
-	if (!fleet->edition.generation &&
-	    start_from(fetch_first, daemon, file, changes, &trouble) &&
+	if (!fleet->edition.generation && (unknown || !(*file)->services.count) &&
 	    dataplane_has_services(daemon->dataplane)) {
 		report_merge(report, trouble.problems);
+		if (fleet->heard)
+			report_add(
+				report, NOWHERE,
+				"etcd has no configuration under %s; correct the prefix, `push` on another node, or run `shardlb detach` to start afresh",
+				etcd_prefix(fleet->etcd));
 		return refuse(
 			report,
 			"the fleet's configuration is unknown, so the data path goes on as it is");
