@@ -51,6 +51,8 @@ static void drop_ended_limits(void *context)
 	json_auto_t *changes = NULL, *result = NULL;
 	REPORT(report);
 
+	if (daemon->detached)
+		return;
 	daemon_begin_change();
 	/* Another node may have tidied up already. */
 	if (daemon->fleet && fleet_catch_up(daemon, &report)) {
@@ -69,7 +71,7 @@ static void drop_ended_limits(void *context)
 				 limit->block ? "block" : "limit", limit->name);
 		}
 	}
-	if (!changes || daemon->detached)
+	if (!changes)
 		return;
 	result = json_object();
 	if (daemon_apply(daemon,
