@@ -174,10 +174,12 @@ void etcd_wait(struct etcd *etcd, const char *key, int64_t revision, long millis
 	CURLcode result = body && revision ? post(etcd, "watch", body, milliseconds, &exchange)
 					   : CURLE_FAILED_INIT;
 
+	bool changed = exchange.reply && strstr(exchange.reply, "\"events\"");
+
 	free(exchange.reply);
-	/* A watch that fails at once must not make its caller spin. */
-	if (result != CURLE_WRITE_ERROR && result != CURLE_OPERATION_TIMEDOUT &&
-	    result != CURLE_ABORTED_BY_CALLBACK && !etcd->abandoned)
+	/* A watch that fails or is cancelled at once must not make its caller spin. */
+	if (!changed && result != CURLE_OPERATION_TIMEDOUT && result != CURLE_ABORTED_BY_CALLBACK &&
+	    !etcd->abandoned)
 		curl_multi_poll(etcd->transfers, NULL, 0, CONNECT_MILLISECONDS / 2, NULL);
 }
 
