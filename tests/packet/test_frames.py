@@ -185,6 +185,8 @@ def test_a_broken_packet_is_dropped_unless_it_may_be_the_hosts(lab):
     assert lab.route(ETHER / V4 / SYN) == "w0"
     lab.reload(service(pool(2)))
     assert_untouched(lab, framed(packets[0]), PASS)
+    lab.drain("w1")
+    assert_untouched(lab, framed(packets[0]), PASS)
 
     follow("delete", DROP)
     assert_dropped(lab, PORTLESS)

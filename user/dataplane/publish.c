@@ -307,15 +307,12 @@ static int write_vip(struct writer *writer, uint32_t id, const struct label *lis
 	const struct dataplane *dataplane = writer->release->dataplane;
 	struct label label = vip_label(listen);
 	struct listener_entry *entry = listener_slot(dataplane->state, writer->root, &label);
-	const struct listener_entry *old =
-		listener_slot(dataplane->state, live_root(dataplane), &label);
 
 	if (!entry)
 		return -ENOSPC;
 	entry->label = label;
 	entry->service = id;
-	entry->vip |= (endpoint_protocol(listen) == IPPROTO_TCP ? VIP_TCP : VIP_UDP) |
-		      (old ? old->vip & VIP_HELD : 0);
+	entry->vip |= endpoint_protocol(listen) == IPPROTO_TCP ? VIP_TCP : VIP_UDP;
 	return 0;
 }
 
@@ -382,10 +379,30 @@ static uint64_t claims_identity(const struct writer *writer)
 	return digest_end(&digest);
 }
 
+/* At the last moment: the host may gain or lose a VIP while a release is being prepared. */
+static void carry_held(const struct release *release)
+{
+	const struct dataplane *dataplane = release->dataplane;
+
+	for_each(service, release->placement->model->services) {
+		for_each(listen, service->listen) {
+			struct label label = vip_label(&listen->label);
+			const struct listener_entry *old =
+				listener_slot(dataplane->state, live_root(dataplane), &label);
+			struct listener_entry *entry =
+				listener_slot(dataplane->state, idle_root(dataplane), &label);
+
+			if (old && entry)
+				entry->vip |= old->vip & VIP_HELD;
+		}
+	}
+}
+
 static void activate(const struct release *release)
 {
 	struct layout *layout = &release->dataplane->state->layout;
 
+	carry_held(release);
 	rosters_claim(release);
 	__atomic_store_n(&layout->live, !layout->live, __ATOMIC_SEQ_CST);
 }
