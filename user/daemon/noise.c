@@ -211,8 +211,8 @@ static int by_address(const void *a, const void *b)
 	return label_compare(a, b);
 }
 
-/* Leaves the entry without `shared` if none of the tenant's traffic goes to those machines. */
-static void apportion(const struct daemon *daemon, const struct home *home, struct ranked *entry)
+/* False if none of the tenant's traffic goes to those machines. Names them if it has `shared`. */
+static bool apportion(const struct daemon *daemon, const struct home *home, struct ranked *entry)
 {
 	const struct model *model = daemon_model(daemon);
 	const struct usage *usage = entry->usage;
@@ -221,21 +221,22 @@ static void apportion(const struct daemon *daemon, const struct home *home, stru
 		.named = usage->slot == UNSET ? list_find(model->tenants, usage->name) : NULL,
 		.slot = usage->slot};
 	struct serving serving;
+	uint32_t shared = 0;
 
 	if (!service || (!identity.named && identity.slot >= service->identify.slots))
-		return;
+		return false;
 	find_serving(daemon, service, placement_row(daemon->placement, service, &identity),
 		     &serving);
 	for (uint32_t i = 0; i < serving.count; i++) {
 		const struct place_of *found = list_search(
 			*home, &service->backends.at[serving.seats[i]].address.label, by_address);
 
-		if (found)
-			json_array_append_new(entry->shared = entry->shared ?: json_array(),
-					      json_string(found->name));
+		shared += !!found;
+		if (found && entry->shared)
+			json_array_append_new(entry->shared, json_string(found->name));
 	}
 
-	double part = share((double)json_array_size(entry->shared), serving.count);
+	double part = share(shared, serving.count);
 	double forwarded = part * share((double)(usage->totals.packets -
 						 MIN(usage->totals.dropped, usage->totals.packets)),
 					(double)usage->totals.packets);
@@ -243,6 +244,7 @@ static void apportion(const struct daemon *daemon, const struct home *home, stru
 	entry->part = (struct totals){llround(forwarded * (double)usage->totals.packets),
 				      llround(forwarded * (double)usage->totals.bytes),
 				      llround(part * (double)usage->totals.flows), 0};
+	return shared;
 }
 
 static struct totals backend_totals(const struct activity *activity, const struct service *service,
@@ -326,11 +328,15 @@ int serve_neighbours(struct call *call)
 		    (tenant.named ? !strcmp(usage->name, tenant.named->name)
 				  : usage->slot == tenant.slot))
 			totals_add(&own, &usage->totals);
-		apportion(daemon, home, &entry);
-		if (entry.shared)
+		if (apportion(daemon, home, &entry))
 			neighbours.at[neighbours.count++] = entry;
 	}
 	rank(&neighbours, query.order);
+	/* Without shards, the names for all rows would run to millions. */
+	for (uint32_t i = 0; i < MIN(neighbours.count, query.rows); i++) {
+		neighbours.at[i].shared = json_array();
+		apportion(daemon, home, &neighbours.at[i]);
+	}
 	json_object_update_new(call->result, identity_describe(&tenant, call->name));
 	json_object_update_new(call->result, describe_totals(own));
 	return json_object_update_new(call->result,
