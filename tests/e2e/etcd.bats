@@ -38,6 +38,7 @@ node() {
 		max_flows: 10000
 		announce: {table: 100}
 		etcd: {endpoints: ["${URL%:*}:1", "$URL/"], prefix: /edge, name: b$1${3:+, $3}}
+		metrics: 10.3.0.1$1:9100
 	EOF
 	fleet_start "$1" "$LAB/b$1/node.yaml"
 }
@@ -76,6 +77,7 @@ verdict() {
 	start_etcd
 	node 1
 	complains 1 "shardlb push"
+	contains "$(lab_in etcd curl -s http://10.3.0.11:9100/metrics)" "shardlb_generation 0"
 	node 2
 	on 2 push "$LAB/shardlb.yaml" --dry-run
 	same "$(etcdctl get /edge/manifest)" ""

@@ -116,7 +116,7 @@ static void keep_highest(struct counts *highest, struct counts reading)
 static uint32_t tenants_shown(const struct model *model)
 {
 	return MIN(model->tenants.count,
-		   MIN(MAX_METRIC_TENANTS, MAX_METRIC_PAIRS / model->services.count));
+		   MIN(MAX_METRIC_TENANTS, MAX_METRIC_PAIRS / MAX(model->services.count, 1)));
 }
 
 static void read_tenants(struct readings *readings, const struct daemon *daemon)
