@@ -78,6 +78,8 @@ verdict() {
 	node 1
 	complains 1 "shardlb push"
 	contains "$(lab_in etcd curl -s http://10.3.0.11:9100/metrics)" "shardlb_generation 0"
+	run -1 on 1 ready
+	contains "$output" "no service"
 	node 2
 	on 2 push "$LAB/shardlb.yaml" --dry-run
 	same "$(etcdctl get /edge/manifest)" ""

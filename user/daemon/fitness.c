@@ -129,6 +129,8 @@ struct reason node_unready(struct daemon *daemon, const struct service *only, bo
 
 	if (obstacle.text[0])
 		return obstacle;
+	if (!daemon_model(daemon)->services.count)
+		return (struct reason){"there is no service"};
 	for_each(service, daemon_model(daemon)->services) {
 		if (only && service != only)
 			continue;
