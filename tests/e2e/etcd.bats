@@ -80,6 +80,7 @@ verdict() {
 	contains "$(lab_in etcd curl -s http://10.3.0.11:9100/metrics)" "shardlb_generation 0"
 	run -1 on 1 ready
 	contains "$output" "no service"
+	on 1 trace --for 1ms
 	node 2
 	on 2 push "$LAB/shardlb.yaml" --dry-run
 	same "$(etcdctl get /edge/manifest)" ""

@@ -85,7 +85,10 @@ static int read_filter(struct call *call, struct trace_filter *filter)
 				call, service,
 				&filter->wishes[release_service_id(call->daemon->release, service)],
 				&misses);
-	return found ? 0 : refuse(call->report, "%s", report_first(&misses));
+	if (found || !narrow)
+		return 0;
+	return refuse(call->report, "%s",
+		      misses.count ? report_first(&misses) : "there is no service");
 }
 
 static json_t *describe_flags(uint8_t flags)
