@@ -1,10 +1,9 @@
+/* Follows the configuration in etcd, and tells the fleet how this node stands. */
 #include "daemon/fleet.h"
 
-#include <curl/curl.h>
 #include <netinet/ether.h>
 
 #include "config/changes.h"
-#include "config/schema.h"
 #include "daemon/node.h"
 #include "util/clock.h"
 #include "util/digest.h"
@@ -13,14 +12,7 @@
 /* An edition that was refused is tried again: the cause may have been this machine's. */
 enum { RETRY_MILLISECONDS = 10000 };
 
-#define WRONG_KEY "this node's key is not the fleet's"
-
-struct key_check {
-	char text[17];
-};
-
-/* Shows whether two nodes have one key, and nothing of the key. */
-static struct key_check key_check(const struct model *model)
+struct key_check fleet_key_check(const struct model *model)
 {
 	struct key_check check;
 	struct digest digest;
@@ -32,11 +24,12 @@ static struct key_check key_check(const struct model *model)
 	return check;
 }
 
-static bool has_wrong_key(const struct daemon *daemon)
+bool fleet_has_wrong_key(const struct daemon *daemon)
 {
 	const struct edition *edition = &daemon->fleet->edition;
 
-	return edition->generation && strcmp(edition->key_check, key_check(daemon->file).text) != 0;
+	return edition->generation &&
+	       strcmp(edition->key_check, fleet_key_check(daemon->file).text) != 0;
 }
 
 /* Logs the text if it is news. */
@@ -50,8 +43,8 @@ static bool has_wrong_key(const struct daemon *daemon)
 
 /* Positions in a text that no one has typed would help no one, so the report has no file meanwhile.
  */
-static int read_edition(const struct edition *edition, struct model *node, struct model **file,
-			json_t **changes, struct report *report)
+int fleet_read_edition(const struct edition *edition, struct model *node, struct model **file,
+		       json_t **changes, struct report *report)
 {
 	const struct blob *model = &edition->parts[PART_MODEL];
 	const char *shown = TAKE(report->file);
@@ -66,8 +59,7 @@ static int read_edition(const struct edition *edition, struct model *node, struc
 		       : refuse(report, "its changes are damaged");
 }
 
-/* Takes over `next`. It is in force by now, whether or not its copy can be written. */
-static void adopt(struct daemon *daemon, struct edition *next)
+void fleet_adopt(struct daemon *daemon, struct edition *next)
 {
 	struct fleet *fleet = daemon->fleet;
 	REPORT(report);
@@ -87,9 +79,10 @@ static int apply_edition(struct daemon *daemon, struct edition *next, struct rep
 	bool same_model = same_blob(&next->parts[PART_MODEL], &fleet->edition.parts[PART_MODEL]);
 	CLEANUP(model_release) struct model *file = same_model ? model_hold(daemon->file) : NULL;
 	json_auto_t *changes = NULL, *result = json_object();
-	int error = ASIDE(edition_fill(fleet->etcd, next, &fleet->edition, report)
-				  ?: read_edition(next, node_settings(daemon),
-						  same_model ? NULL : &file, &changes, report));
+	int error =
+		ASIDE(edition_fill(fleet->etcd, next, &fleet->edition, report)
+			      ?: fleet_read_edition(next, node_settings(daemon),
+						    same_model ? NULL : &file, &changes, report));
 
 	error = error
 			?: daemon_apply(daemon,
@@ -102,7 +95,7 @@ static int apply_edition(struct daemon *daemon, struct edition *next, struct rep
 		return error;
 	if (next->generation != fleet->edition.generation)
 		log_line("generation %llu: from etcd", (unsigned long long)next->generation);
-	adopt(daemon, next);
+	fleet_adopt(daemon, next);
 	return 0;
 }
 
@@ -180,178 +173,6 @@ static void on_watched(void *context, int64_t revision, const char *trouble)
 		worker_submit(daemon->worker, &fleet->sync);
 }
 
-static int check_right_to_write(const struct daemon *daemon, const struct proposal *proposal,
-				struct report *report)
-{
-	const struct fleet *fleet = daemon->fleet;
-	bool pushed = proposal->origin == FROM_PUSH;
-
-	if (has_wrong_key(daemon) && !(pushed && proposal->force))
-		return refuse(
-			report, WRONG_KEY
-			"; give it the right one, or make its own the fleet's with `shardlb push --force`");
-	if (!pushed && !fleet->latest)
-		return refuse(
-			report,
-			"etcd has no configuration under %s; `shardlb push FILE` publishes one",
-			etcd_prefix(fleet->etcd));
-	if (!pushed && fleet->latest != fleet->edition.revision)
-		return refuse(report, "%s; `shardlb push FILE` replaces it",
-			      fleet->refusal[0] ? fleet->refusal
-						: "the configuration in etcd is not in force here");
-	return 0;
-}
-
-static int write_edition(const struct fleet *fleet, const struct proposal *proposal,
-			 json_t *changes, struct edition *next)
-{
-	char *texts[PARTS] = {proposal->origin == FROM_PUSH
-				      ? config_shared_text(proposal->file)
-				      : strdup(fleet->edition.parts[PART_MODEL].text),
-			      json_dumps(changes, JSON_COMPACT | JSON_SORT_KEYS)};
-
-	for (enum part part = 0; part < PARTS; part++)
-		if (texts[part])
-			blob_set(&next->parts[part], texts[part]);
-	next->revision = fleet->latest;
-	next->generation = fleet->highest + 1;
-	memcpy(next->key_check, key_check(proposal->file).text, sizeof(next->key_check));
-	return texts[PART_MODEL] && texts[PART_CHANGES] && !daemon_fell_short() ? 0 : -ENOMEM;
-}
-
-int fleet_publish(struct daemon *daemon, const struct proposal *proposal, json_t *changes,
-		  struct report *report)
-{
-	static const struct edition nothing;
-	struct fleet *fleet = daemon->fleet;
-	const struct edition *stored = fleet->latest && fleet->latest == fleet->edition.revision
-					       ? &fleet->edition
-					       : &nothing;
-	EDITION(next);
-
-	if (check_right_to_write(daemon, proposal, report))
-		return -EINVAL;
-	if (ASIDE(write_edition(fleet, proposal, changes, &next)))
-		return out_of_memory(report);
-	if (proposal->dry_run ||
-	    (same_blob(&next.parts[PART_MODEL], &stored->parts[PART_MODEL]) &&
-	     same_blob(&next.parts[PART_CHANGES], &stored->parts[PART_CHANGES]) &&
-	     !strcmp(next.key_check, stored->key_check)))
-		return 0;
-
-	int error = ASIDE(edition_publish(fleet->etcd, &next, stored, report));
-
-	fleet->outrun = error == -EAGAIN;
-	if (!error)
-		adopt(daemon, &next);
-	return error;
-}
-
-static bool same_settings(const struct model *a, const struct model *b)
-{
-	struct model first = *(const struct model *)model_type.defaults, second = first;
-
-	first.etcd = a->etcd;
-	second.etcd = b->etcd;
-
-	json_auto_t *difference = record_difference(&model_type, &first, &second);
-
-	return !json_object_size(difference);
-}
-
-int fleet_merge(const struct daemon *daemon, struct model **file, json_t *notes,
-		struct report *report)
-{
-	const struct edition *edition = daemon->fleet ? &daemon->fleet->edition : NULL;
-
-	if (!same_settings(daemon->file, *file))
-		return refuse_at(
-			report, node_place((*file)->node, "etcd"),
-			"the settings for etcd change only with a restart, which loses no connection");
-	if (!edition || !edition->generation)
-		return 0;
-
-	CLEANUP(model_release) struct model *node = TAKE(*file);
-	CLEANUP(free) char *own = ASIDE(config_shared_text(node));
-
-	if (node->services.count && text_compare(own, edition->parts[PART_MODEL].text))
-		json_array_append_new(
-			notes,
-			json_string(
-				"the file's tenants and services differ from the fleet's, and are not in force; `shardlb push` publishes them"));
-	return ASIDE(read_edition(edition, node, file, NULL, report));
-}
-
-static int fetch_first(const struct daemon *daemon, struct edition *edition, struct report *report)
-{
-	struct fleet *fleet = daemon->fleet;
-	int error = edition_find(fleet->etcd, edition, report);
-
-	if (!error && edition->revision)
-		error = edition_fill(fleet->etcd, edition, &fleet->edition, report);
-	fleet->heard = fleet->uses_file = !error && !edition->revision;
-	/* So that the first sync takes it up again, and writes its copy. */
-	edition->revision = 0;
-	return error;
-}
-
-/* Changes nothing unless the source has an edition, and that is valid here. */
-static int start_from(typeof(copy_load) *source, struct daemon *daemon, struct model **file,
-		      json_t **changes, struct report *report)
-{
-	CLEANUP(model_release) struct model *merged = NULL;
-	json_auto_t *shared = NULL;
-	EDITION(edition);
-	int error = source(daemon, &edition, report);
-
-	if (error || !edition.generation ||
-	    (error = read_edition(&edition, *file, &merged, &shared, report)))
-		return error;
-	model_release(*file);
-	*file = TAKE(merged);
-	json_decref(*changes);
-	*changes = json_incref(shared);
-	daemon->fleet->highest = edition.generation;
-	daemon->fleet->edition = edition;
-	edition = (struct edition){0};
-	return 0;
-}
-
-int fleet_open(struct daemon *daemon, struct model **file, json_t **changes, struct report *report)
-{
-	REPORT(trouble);
-
-	if (!(*file)->etcd.endpoints.count)
-		return 0;
-
-	struct fleet *fleet = daemon->fleet = calloc(1, sizeof(*fleet));
-
-	if (!fleet || curl_global_init(CURL_GLOBAL_DEFAULT) ||
-	    !(fleet->etcd = etcd_new(&(*file)->etcd)))
-		return out_of_memory(report);
-	fleet->sync = (struct job){.run = sync_with_etcd, .context = daemon};
-
-	bool unknown = start_from(copy_load, daemon, file, changes, &trouble);
-
-	if (!fleet->edition.generation)
-		unknown |= !!start_from(fetch_first, daemon, file, changes, &trouble);
-	/* What the maps hold may be the fleet's, and is then better than the file's. */
-	if (!fleet->edition.generation && (unknown || !(*file)->services.count) &&
-	    dataplane_has_services(daemon->dataplane)) {
-		report_merge(report, trouble.problems);
-		if (fleet->heard)
-			report_add(
-				report, NOWHERE,
-				"etcd has no configuration under %s; correct the prefix, `push` on another node, or run `shardlb detach` to start afresh",
-				etcd_prefix(fleet->etcd));
-		return refuse(
-			report,
-			"the fleet's configuration is unknown, so the data path goes on as it is");
-	}
-	report_print(&trouble, "warning: ", stderr);
-	return 0;
-}
-
 /* The MAC address tells apart machines of one name, and outlasts a new installation. */
 int fleet_start(struct daemon *daemon, struct report *report)
 {
@@ -368,6 +189,7 @@ int fleet_start(struct daemon *daemon, struct report *report)
 		snprintf(fleet->name, sizeof(fleet->name), "%s", settings->name);
 	snprintf(fleet->id, sizeof(fleet->id), "%s/%s", fleet->name,
 		 link ? ether_ntoa((const void *)link->mac) : "");
+	fleet->sync = (struct job){.run = sync_with_etcd, .context = daemon};
 	fleet->watcher = watcher_new(daemon->base, settings, fleet->id, on_watched, daemon);
 	if (!fleet->watcher)
 		return out_of_memory(report);
@@ -395,7 +217,7 @@ const char *fleet_objection(const struct daemon *daemon)
 
 	if (fleet && !fleet->edition.generation && !fleet->uses_file)
 		return "the fleet's configuration is not known yet";
-	return fleet && has_wrong_key(daemon) ? WRONG_KEY : NULL;
+	return fleet && fleet_has_wrong_key(daemon) ? WRONG_KEY : NULL;
 }
 
 void fleet_tell(struct daemon *daemon)
@@ -409,7 +231,7 @@ void fleet_tell(struct daemon *daemon)
 	struct reason obstacle = node_obstacle(daemon);
 	json_auto_t *entry = json_pack(
 		"{so sb sI so ss? ss?}", "name", text_json(fleet->name), "wrong_key",
-		has_wrong_key(daemon), "generation", (json_int_t)fleet->edition.generation,
+		fleet_has_wrong_key(daemon), "generation", (json_int_t)fleet->edition.generation,
 		"fingerprint", json_sprintf("%016llx", (unsigned long long)daemon->fingerprint),
 		"refusal", fleet->refusal[0] ? fleet->refusal : NULL, "withdrawn",
 		obstacle.text[0] ? obstacle.text : NULL);

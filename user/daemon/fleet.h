@@ -44,6 +44,21 @@ int fleet_publish(struct daemon *daemon, const struct proposal *proposal, json_t
 void fleet_tell(struct daemon *daemon);
 void fleet_find_problems(const struct daemon *daemon, json_t *problems);
 
+#define WRONG_KEY "this node's key is not the fleet's"
+
+struct key_check {
+	char text[17];
+};
+
+/* Shows whether two nodes have one key, and nothing of the key. */
+struct key_check fleet_key_check(const struct model *model);
+bool fleet_has_wrong_key(const struct daemon *daemon);
+/* Parses the texts, on top of the node's settings. `file` or `changes` may be NULL. */
+int fleet_read_edition(const struct edition *edition, struct model *node, struct model **file,
+		       json_t **changes, struct report *report);
+/* Takes over `next`. It is in force by now, whether or not its copy can be written. */
+void fleet_adopt(struct daemon *daemon, struct edition *next);
+
 /* The file's own settings, without the fleet's part. */
 static inline struct model *node_settings(const struct daemon *daemon)
 {

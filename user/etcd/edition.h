@@ -1,6 +1,6 @@
 /*
  * The fleet's membership map. Under the prefix, `manifest` names two texts by their digests, and
- * `chunks/DIGEST/N` hold them in parts that fit a request. docs/fleet.md has the format.
+ * `chunks/DIGEST/N` hold them in parts that fit a request. docs/etcd.md has the format.
  */
 #pragma once
 #include "etcd/client.h"
