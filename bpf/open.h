@@ -71,9 +71,11 @@ GLOBAL int open_plain(struct packet *packet, const struct listener_entry *listen
 
 	enum drop reason = admit(packet, listener);
 
-	if (!reason && !flow_insert(page, packet,
-				    life_make(listener->epoch, FLOW_NEW, packet->tenant,
-					      packet->now + listener->brief)))
+	if (reason)
+		packet->backend = 0;
+	else if (!flow_insert(page, packet,
+			      life_make(listener->epoch, FLOW_NEW, packet->tenant,
+					packet->now + listener->brief)))
 		count_event(EVENT_UNTRACKED);
 	return reason;
 }

@@ -37,6 +37,7 @@ def test_memory_descriptors_and_maps_come_back_to_where_they_began(lab):
     churn(range(20, 20 + CHANGES // 2))
     wait_for(lambda: len(lab.descriptors()) <= descriptors)
     print(f"before {memory} kB, {descriptors} descriptors, {maps}; after {usage(lab)}")
-    assert usage(lab)[0] <= memory + SLACK_KB and list(usage(lab)[1:]) == maps
+    wait_for(lambda: usage(lab)[0] <= memory + SLACK_KB)
+    assert list(usage(lab)[1:]) == maps
     assert (lab.cli("config"), lab.cli("status")["fingerprint"]) == before
     assert lab.cli("status")["overrides"] == []

@@ -1,5 +1,6 @@
 /* shardlbd: keeps the data path's maps current. Stopping it leaves traffic flowing. */
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sodium.h>
 #include <sys/resource.h>
@@ -14,7 +15,7 @@
 #include "util/log.h"
 #include "util/version.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, LARGE_BLOCK = 128 * 1024 };
 
 static const char usage[] =
 	"usage: shardlbd --config FILE [OPTION...]\n"
@@ -210,6 +211,8 @@ int main(int argc, char **argv)
 	if (status >= 0)
 		return status;
 	signal(SIGPIPE, SIG_IGN);
+	/* Left to itself, malloc() raises this, and then keeps the tables of past changes. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
 	/* Every backend can have a check in flight. */
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
