@@ -18,7 +18,8 @@ enum fitness service_fitness(const struct daemon *daemon, const struct service *
 struct reason fitness_reason(const struct service *service, enum fitness fitness);
 /* Why it can serve nothing, whatever the state of the backends. */
 struct reason node_obstacle(const struct daemon *daemon);
-/* Why it cannot serve this service, or with NULL any. `well` asks for more: all of them FIT_WELL. */
+/* Why it cannot serve this service, or with NULL any. `well` asks for more: all of them FIT_WELL.
+ */
 struct reason node_unready(struct daemon *daemon, const struct service *service, bool well);
 
 /* routes.c */

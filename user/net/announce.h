@@ -1,6 +1,7 @@
 /*
  * shardlb's routes in the kernel table that a routing daemon exports. They are blackholes, which
- * need no device and so outlast any change to one. No rule looks the table up, so they drop nothing.
+ * need no device and so outlast any change to one. No rule looks the table up, so they drop
+ * nothing.
  */
 #pragma once
 #include "net/netlink.h"

@@ -36,7 +36,7 @@ struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, si
 }
 
 int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
-	       void *data)
+		void *data)
 {
 	_Alignas(struct nlmsghdr) char reply[REPLY_BYTES];
 	int status = MNL_CB_OK;
@@ -133,8 +133,10 @@ int netlink_links(struct mnl_socket *socket, link_list *links)
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 	struct link_dump dump = {links, 0};
 
-	return netlink_ask(socket, netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
-		   on_link, &dump)
+	return netlink_ask(
+		       socket,
+		       netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
+		       on_link, &dump)
 		       ?: dump.error;
 }
 

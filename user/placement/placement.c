@@ -87,12 +87,10 @@ static void fill_rows(const struct builder *builder, const struct service *servi
 		const struct tenant *tenant = seeds ? NULL : &model->tenants.at[i];
 		uint32_t salt = tenant ? service_salt(service, tenant) : 0;
 		uint16_t *row = &table->cells[(size_t)i << table->shift];
-		uint64_t seed;
+		uint64_t seed = tenant ? tenant_seed(model->key, tenant->name, salt) : 0;
 
 		if (seeds)
 			memcpy(&seed, table_row(seeds, i), sizeof(seed));
-		else
-			seed = tenant_seed(model->key, model->tenants.at[i].name, salt);
 
 		bool carried =
 			old && redeal(dealer, builder->revision, seed, table_row(old, i), row);
