@@ -76,6 +76,19 @@ decapsulate() {
 	done
 }
 
+# w1 by l2, w2 by ipip over IPv4, and w3 by gue over IPv6.
+prepare_mixed() {
+	lab_add_machines 1 w1
+	lab_add_machines 3 w2 w3
+	configure eth0
+	service api 1 "shard: {size: 1}"
+	backends 10.1.1. w1
+	SETTINGS="forward: ipip" backends 10.3.1. w2
+	SETTINGS="forward: gue" backends fd00:3::1: w3
+	lab_set_up w1 api w1
+	decapsulate w2 w3
+}
+
 start() {
 	lab_start_daemon
 	lab_wait lab_health_is api up

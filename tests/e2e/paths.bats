@@ -11,19 +11,6 @@ setup() {
 	lab_up
 }
 
-# Each mode, and each family of tunnel.
-prepare_mixed() {
-	lab_add_machines 1 w1
-	lab_add_machines 3 w2 w3
-	configure eth0
-	service api 1 "shard: {size: 1}"
-	backends 10.1.1. w1
-	SETTINGS="forward: ipip" backends 10.3.1. w2
-	SETTINGS="forward: gue" backends fd00:3::1: w3
-	lab_set_up w1 api w1
-	decapsulate w2 w3
-}
-
 # tenant_of BACKEND 4|6: an address whose shard is that backend.
 tenant_of() {
 	lab_tenants "$2" 40 | offline --json shard api - |

@@ -89,15 +89,7 @@ tunnels_to() {
 }
 
 @test "one pool mixes l2 and tunnelled backends, and an l2 backend off the link is down" {
-	lab_add_machines 1 w1
-	lab_add_machines 3 w2 w3
-	configure eth0
-	service api 1 "shard: {size: 1}"
-	backends 10.1.1. w1
-	SETTINGS="forward: ipip" backends 10.3.1. w2
-	SETTINGS="forward: gue" backends fd00:3::1: w3
-	lab_set_up w1 api w1
-	decapsulate w2 w3
+	prepare_mixed
 	BULK=1000000 serves_all w1 w2 w3
 
 	shardlb backend add api w4 --address 10.3.1.4
