@@ -206,11 +206,6 @@ struct home {
 	uint32_t count;
 };
 
-static int by_address(const void *a, const void *b)
-{
-	return label_compare(a, b);
-}
-
 /* False if none of the tenant's traffic goes to those machines. Names them if it has `shared`. */
 static bool apportion(const struct daemon *daemon, const struct home *home, struct ranked *entry)
 {
@@ -229,7 +224,7 @@ static bool apportion(const struct daemon *daemon, const struct home *home, stru
 		     &serving);
 	for (uint32_t i = 0; i < serving.count; i++) {
 		const struct place_of *found = list_search(
-			*home, &service->backends.at[serving.seats[i]].address.label, by_address);
+			*home, &service->backends.at[serving.seats[i]].address.label, by_label);
 
 		shared += !!found;
 		if (found && entry->shared)
@@ -298,7 +293,7 @@ static json_t *describe_home(const struct call *call, const uint16_t *row,
 				(struct place_of){backend->address.label, backend->name};
 		}
 	}
-	list_sort(*home, by_address);
+	list_sort(*home, by_label);
 	return list;
 }
 

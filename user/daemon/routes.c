@@ -33,16 +33,11 @@ static void plan_clear(struct plan *plan)
 	free(plan->present.at);
 }
 
-static int by_address(const void *a, const void *b)
-{
-	return label_compare(a, b);
-}
-
 static int by_address_and_service(const void *a, const void *b)
 {
 	const struct vip *x = a, *y = b;
 
-	return by_address(a, b) ?: COMPARE(x->worst, y->worst);
+	return by_label(a, b) ?: COMPARE(x->worst, y->worst);
 }
 
 /* From the entries of one address, which has one for each of its listeners. */
@@ -88,7 +83,7 @@ static int plan_make(const struct daemon *daemon, struct plan *plan)
 	sort(uses, count, sizeof(*uses), by_address_and_service);
 	plan->obstacle = node_obstacle(daemon);
 	for (const struct vip *first = uses, *next = uses; first < end; first = next) {
-		while (next < end && !by_address(first, next))
+		while (next < end && !by_label(first, next))
 			next++;
 		uses[plan->vips.count++] = plan->obstacle.text[0] ? *first : vip_judge(first, next);
 	}
@@ -135,7 +130,7 @@ static int add_route(struct mnl_socket *socket, uint32_t table, const struct pla
 static int prune_route(struct mnl_socket *socket, uint32_t table, const struct plan *plan,
 		       const struct announcement *route, struct report *report)
 {
-	const struct vip *vip = list_search(plan->vips, route, by_address);
+	const struct vip *vip = list_search(plan->vips, route, by_label);
 
 	if (vip && (vip->waits || (vip->route.metric && vip->route.metric == route->metric)))
 		return 0;
@@ -245,7 +240,7 @@ json_t *routes_describe(const struct daemon *daemon, json_t *problems)
 	if (table_is_consulted(table))
 		json_array_append_new(problems, json_sprintf(CONSULTED, table));
 	for_each(vip, plan.vips) {
-		const struct announcement *route = list_search(plan.present, vip, by_address);
+		const struct announcement *route = list_search(plan.present, vip, by_label);
 		struct reason reason = vip_reason(&plan, vip);
 
 		json_array_append_new(

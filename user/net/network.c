@@ -30,11 +30,6 @@ struct network {
 	bool hops_changed;
 };
 
-static int by_destination(const void *a, const void *b)
-{
-	return label_compare(a, b);
-}
-
 static int by_neighbour(const void *a, const void *b)
 {
 	const struct neighbour *x = a, *y = b;
@@ -143,14 +138,14 @@ static void path_read(struct network *network, struct path *path)
 
 struct path *network_hold(struct network *network, const struct label *destination)
 {
-	struct path *path = index_find(&network->path_index, destination, by_destination);
+	struct path *path = index_find(&network->path_index, destination, by_label);
 
 	if (!path) {
 		path = calloc(1, sizeof(*path));
 		if (!path)
 			return NULL;
 		path->destination = *destination;
-		if (!tsearch(path, &network->path_index, by_destination)) {
+		if (!tsearch(path, &network->path_index, by_label)) {
 			free(path);
 			return NULL;
 		}
@@ -166,7 +161,7 @@ void network_release(struct network *network, struct path *path)
 	if (!path || --path->references)
 		return;
 	hop_release(network, path->hop);
-	tdelete(path, &network->path_index, by_destination);
+	tdelete(path, &network->path_index, by_label);
 	LIST_REMOVE(path, all);
 	free(path);
 }
@@ -248,7 +243,7 @@ static void on_second(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 static void on_narrow(void *context, const struct label *destination, uint32_t mtu)
 {
 	struct network *network = context;
-	struct path *path = index_find(&network->path_index, destination, by_destination);
+	struct path *path = index_find(&network->path_index, destination, by_label);
 
 	mtu = MAX(mtu, NARROWEST_BELIEVED);
 	if (!path || !path->route.gateway.kind || (path->narrow_seconds && mtu >= path->narrowest))

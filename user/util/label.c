@@ -254,6 +254,11 @@ int label_compare(const struct label *a, const struct label *b)
 		       ?: memcmp(a->words, b->words, sizeof(a->words)) ?: COMPARE(a->kind, b->kind);
 }
 
+int by_label(const void *a, const void *b)
+{
+	return label_compare(a, b);
+}
+
 struct label prefix_cut(const struct label *prefix, uint32_t length)
 {
 	struct label cut = {.kind = prefix_kind(label_is_ipv6(prefix), length)};

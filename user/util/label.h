@@ -33,6 +33,8 @@ bool label_is_meant(const char *text);
 
 /* By kind, address and length, so a prefix comes just before those that it covers. */
 int label_compare(const struct label *a, const struct label *b);
+/* The same order, to sort and search items that begin with a label. */
+int by_label(const void *a, const void *b);
 
 struct label prefix_cut(const struct label *prefix, uint32_t length);
 bool prefix_covers(const struct label *outer, const struct label *inner);
