@@ -1,5 +1,6 @@
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
+PKG_CONFIG ?= pkg-config
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
@@ -10,25 +11,24 @@ INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
-VERSION := $(shell cut -s -d '"' -f 2 user/util/version.h)
+VERSION := $(shell cut -s -d '"' -f 2 user/base/version.h)
 SONAME := libshardlb.so.0
 
 PACKAGES := libbpf libxdp yaml-0.1 jansson libevent_core libevent_extra libmnl smartcols libsodium gmp openssl \
 	libcap-ng libcurl libsystemd
 WARNINGS := -Wall -Wextra -Werror
 INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 # Lists and records are read through generic views, as in the kernel.
 C_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) $(INCLUDES)
 BPF_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) -O2 -g -target bpf -mcpu=v3 \
 	-iquote include -I/usr/include/$(shell $(CC) -print-multiarch)
-LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lhttp_parser -lm
+LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lhttp_parser -lm
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
 SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
-PLACING := $(wildcard user/config/*.c user/placement/*.c user/util/*.c) \
-	user/health/host.c user/health/payload.c
+PLACING := $(wildcard user/base/*.c user/model/*.c user/placement/*.c)
 LIBRARY := $(BUILD)/libshardlb.so.$(VERSION)
 MAN_PAGES := $(patsubst docs/%.scd,$(BUILD)/%,$(wildcard docs/man/*.scd))
 SKELETON_USERS := $(shell grep -l shardlb.skel.h $(SHARED))
@@ -56,7 +56,7 @@ $(LIBRARY): $(call objects,$(wildcard user/library/*.c),pic/) $(BUILD)/pic/share
 		user/library/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs,--gc-sections \
 		-Wl,--version-script,$(filter %.map,$^) $(filter-out %.map,$^) \
-		$(shell pkg-config --libs yaml-0.1 jansson libsodium) -o $@
+		$(shell $(PKG_CONFIG) --libs yaml-0.1 jansson libsodium) -o $@
 
 $(BUILD)/pic/shared.a: $(call objects,$(PLACING),pic/)
 $(BUILD)/shared.a: $(call objects,$(SHARED))
@@ -178,7 +178,7 @@ fuzz: fuzz-targets
 
 bench: lab $(BUILD)/xdp-timer $(BUILD)/load-katran
 	@scripts/packages lab bench >&2
-	@tests/bench/run $(if $(KATRAN),--katran "$(KATRAN)") $(ONLY)
+	@tests/bench/run $(if $(BASE),--base "$(BASE)") $(if $(KATRAN),--katran "$(KATRAN)") $(ONLY)
 
 C_FILES := $(shell find bpf include user tests scripts $(wildcard docs) -name '*.[ch]')
 TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))

@@ -1,6 +1,6 @@
 /* Prints every command, option and configuration key that the programs know, with its kind. */
 #include "cli/cli.h"
-#include "config/schema.h"
+#include "model/schema.h"
 
 static void print_keys(const struct type *type)
 {

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-#include "health/agent.h"
+#include "check/agent.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "analysis/warnings.h"
-#include "config/document.h"
+#include "model/document.h"
 
 enum { MAX_PLACED_SLOTS = 256 };
 

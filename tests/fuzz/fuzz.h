@@ -2,8 +2,8 @@
 #pragma once
 #include <sodium.h>
 
-#include "config/config.h"
-#include "util/text.h"
+#include "base/text.h"
+#include "model/config.h"
 
 #define require(condition)                                                                  \
 	do {                                                                                \

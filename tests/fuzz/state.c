@@ -1,8 +1,8 @@
 /* A state file is refused with reasons, or gives changes whose canonical form means the same. */
 #include "fuzz.h"
 
-#include "config/changes.h"
 #include "daemon/daemon.h"
+#include "model/changes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

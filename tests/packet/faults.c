@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "util/base.h"
+#include "base/base.h"
 
 enum trouble { FAIL_ONE, FAIL_ALL, DIE };
 

@@ -1,7 +1,7 @@
 /* The grammar of an agent's line. */
 #include "support.h"
 
-#include "health/agent.h"
+#include "check/agent.h"
 
 /* The lines, one after another, must leave "PERCENT MAXCONN [down] [drain] (REASON)". */
 static void check_lines(const char *expected, const char *const *lines)

@@ -1,8 +1,8 @@
 /* The analysis takes short cuts. These tests get the same figures the slow way, from full rows. */
 #include "analysis/load.h"
 #include "analysis/overlap.h"
+#include "base/text.h"
 #include "support.h"
-#include "util/text.h"
 
 enum { POOLS = 120, MOST_SEATS = 64, MOST_ROWS = 300 };
 

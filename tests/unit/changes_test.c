@@ -1,5 +1,5 @@
 /* Changes on top of a file, and who takes which seat. JSON is written with single quotes here. */
-#include "config/seating.h"
+#include "model/seating.h"
 #include "support.h"
 
 #define IN_API(section, patches) "{'services': {'api': {'" section "': {" patches "}}}}"

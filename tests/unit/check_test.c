@@ -1,10 +1,10 @@
 /* A check's settings, its judgement of answers, and its schedule. */
 #include "support.h"
 
-#include "health/answer.h"
-#include "health/payload.h"
-#include "health/schedule.h"
-#include "util/text.h"
+#include "base/text.h"
+#include "check/answer.h"
+#include "check/schedule.h"
+#include "model/payload.h"
 
 #define BEFORE HEAD SERVICE "  backends: [10.0.0.1]\n"
 

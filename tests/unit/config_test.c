@@ -1,9 +1,9 @@
 /* The configuration reader: what it takes, what it refuses, and where it points. */
 #include "support.h"
 
-#include "config/quantity.h"
+#include "base/quantity.h"
+#include "base/text.h"
 #include "placement/placement.h"
-#include "util/text.h"
 
 #define ONE_BACKEND "  backends: [10.0.0.1]\n"
 #define TOP(lines) lines "\n" HEAD SERVICE ONE_BACKEND

@@ -1,8 +1,8 @@
 /* The history of traffic over days, on a clock and samples that the test supplies. */
 #include <sys/sysinfo.h>
 
+#include "base/clock.h"
 #include "daemon/activity.h"
-#include "util/clock.h"
 
 static uint64_t clock_now, unread;
 

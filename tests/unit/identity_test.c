@@ -1,7 +1,7 @@
 /* Which tenant a name, an address or a tag stands for. */
 #include "support.h"
 
-#include "util/text.h"
+#include "base/text.h"
 
 enum { PREFIXES = 600 };
 

@@ -1,7 +1,7 @@
 /* Salts and max_overlap. Shards are dealt afresh and compared pair by pair. */
 #include "analysis/salts.h"
+#include "base/text.h"
 #include "support.h"
-#include "util/text.h"
 
 enum { MOST_TENANTS = 200 };
 

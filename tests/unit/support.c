@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 static uint64_t random_state;
 

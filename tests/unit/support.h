@@ -3,7 +3,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "config/config.h"
+#include "model/config.h"
 #include "placement/identity.h"
 
 /* cmocka has a macro of the same name. */

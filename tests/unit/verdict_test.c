@@ -1,7 +1,7 @@
 /* From a run of probe results to a backend's health. */
 #include "support.h"
 
-#include "health/probe.h"
+#include "check/probe.h"
 
 TEST(only_results_in_a_row_change_the_verdict)
 {

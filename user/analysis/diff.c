@@ -3,7 +3,7 @@
 #include "analysis/load.h"
 #include "analysis/overlap.h"
 #include "analysis/warnings.h"
-#include "util/text.h"
+#include "base/text.h"
 
 /* Fewer named tenants than this are moved on purpose, even if they are all there are. */
 enum { GUARDED_NAMED = 10, NO_SEAT = UINT16_MAX };

@@ -1,6 +1,6 @@
 #include "analysis/ledger.h"
 
-#include "util/text.h"
+#include "base/text.h"
 
 /* The tenants whose shards hold one seat. */
 struct holders {

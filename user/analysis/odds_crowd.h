@@ -1,6 +1,6 @@
 /* How many independent shards the noisy tenants hold. Those that share a slot share a shard. */
 #pragma once
-#include "util/base.h"
+#include "base/base.h"
 
 struct crowd {
 	long double collision; /* the chance that one of them is in a given tenant's own slot */

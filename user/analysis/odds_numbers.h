@@ -2,7 +2,7 @@
 #pragma once
 #include <gmp.h>
 
-#include "util/base.h"
+#include "base/base.h"
 
 /* Ample wherever nothing is subtracted. The exponent is as good as unbounded at any precision. */
 enum { PLAIN_BITS = 128 };

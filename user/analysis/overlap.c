@@ -5,7 +5,7 @@
  */
 #include "analysis/overlap.h"
 
-#include "util/arena.h"
+#include "base/arena.h"
 
 enum {
 	NARROW = 2 * MAX_LISTED,

@@ -4,9 +4,9 @@
 #include <stdarg.h>
 
 #include "analysis/ledger.h"
+#include "base/text.h"
+#include "model/shape.h"
 #include "placement/identity.h"
-#include "placement/shape.h"
-#include "util/text.h"
 
 enum { SAMPLES = 4096, VIOLATIONS_COUNTED = 1000 };
 

@@ -4,7 +4,7 @@
 #include "analysis/plan.h"
 #include "analysis/salts.h"
 #include "cli/cli.h"
-#include "config/changes.h"
+#include "model/changes.h"
 #include "placement/identity.h"
 
 static int load_service(struct invocation *invocation, struct placement **placement,

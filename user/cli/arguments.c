@@ -1,8 +1,8 @@
 /* From the command line to a request, and the help that says how to write one. */
 #include <getopt.h>
 
+#include "base/version.h"
 #include "cli/cli.h"
-#include "util/version.h"
 
 enum { MAX_OPTIONS = 128, FIRST_OPTION = 256 };
 

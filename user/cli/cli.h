@@ -1,7 +1,7 @@
 /* A command computes its result once, as JSON. The text for people is a view of that. */
 #pragma once
-#include "config/config.h"
-#include "util/control.h"
+#include "api/protocol.h"
+#include "model/config.h"
 
 enum { EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
 

@@ -2,9 +2,9 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "dataplane/dataplane.h"
-#include "util/file.h"
 
 enum { PATIENCE_SECONDS = 120 };
 

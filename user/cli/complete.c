@@ -2,7 +2,7 @@
 #include <net/if.h>
 
 #include "cli/cli.h"
-#include "config/schema.h"
+#include "model/schema.h"
 
 enum kind {
 	FILES = 1 << 0,

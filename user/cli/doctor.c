@@ -1,9 +1,9 @@
 /* `doctor`. The daemon examines, since it sees the network that matters. */
 #include <time.h>
 
+#include "base/quantity.h"
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/quantity.h"
 
 enum { WATCH_MILLISECONDS = 1000, LONGEST_WATCH = 3600 * 1000 };
 

@@ -1,7 +1,7 @@
 /* `push`, and the view of `fleet`. */
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/schema.h"
+#include "model/schema.h"
 
 /* The file is read here, so that its errors have their lines and its key goes nowhere. */
 int run_push(struct invocation *invocation)

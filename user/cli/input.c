@@ -1,6 +1,6 @@
 /* Lists on standard input. */
+#include "base/file.h"
 #include "cli/cli.h"
-#include "util/file.h"
 
 int input_read(char **text, struct report *report)
 {

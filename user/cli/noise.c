@@ -1,9 +1,9 @@
 /* `top` and `neighbours`. The daemon gives sums over a span; people get rates. */
 #include <sys/ioctl.h>
 
+#include "base/quantity.h"
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/quantity.h"
 
 /* Besides the rows of two tables. */
 enum { OTHER_LINES = 6, LIVE_MILLISECONDS = 2000 };

@@ -1,9 +1,9 @@
 /* `odds`: what a shard size buys, and which size to choose. */
 #include "analysis/odds.h"
+#include "base/quantity.h"
 #include "bounds.h"
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/quantity.h"
 
 enum { MAX_ODDS_TENANTS = 4000000000, NEARBY_SIZES = 2, SHORT_OVERLAP = 32, SHORT_HANDS = 24 };
 

@@ -1,6 +1,6 @@
 /* The values of options that several commands read. */
+#include "base/quantity.h"
 #include "cli/cli.h"
-#include "config/quantity.h"
 
 int option_count(struct invocation *invocation, const char *name, uint32_t limit, uint32_t *value)
 {

@@ -1,6 +1,6 @@
 #include "cli/plan_sections.h"
 
-#include "config/model.h"
+#include "model/model.h"
 
 struct layout {
 	section_printer *print;

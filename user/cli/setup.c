@@ -9,11 +9,11 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
+#include "base/digest.h"
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/resolve.h"
-#include "config/schema.h"
-#include "util/digest.h"
+#include "model/resolve.h"
+#include "model/schema.h"
 
 enum { DEFAULT_MTU = 1500, LEAST_MTU = 1280, GUE_HEADERS = 12 };
 enum family { IPV4, IPV6, FAMILIES };

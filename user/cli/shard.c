@@ -1,7 +1,7 @@
 /* `shard` and `counters`: questions about given tenants. */
 #include "cli/cli.h"
 #include "cli/view.h"
-#include "config/schema.h"
+#include "model/schema.h"
 #include "placement/identity.h"
 
 static json_t *describe_row(const struct service *service, const uint16_t *row, json_t *entry)

@@ -3,8 +3,8 @@
  * "[NAME] ADDRESS [KEY=VALUE...]", or several bare addresses.
  */
 #include "cli/cli.h"
-#include "config/schema.h"
-#include "config/seating.h"
+#include "model/schema.h"
+#include "model/seating.h"
 
 #define SEPARATORS " \t,;"
 

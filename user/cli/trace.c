@@ -2,10 +2,10 @@
 #include <signal.h>
 #include <sodium.h>
 
+#include "base/clock.h"
+#include "base/quantity.h"
 #include "cli/cli.h"
-#include "config/quantity.h"
 #include "traces.h"
-#include "util/clock.h"
 
 enum { POLL_MICROSECONDS = 100000, LINKTYPE_ETHERNET = 1 };
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdio.h>
 
-#include "util/text.h"
+#include "base/text.h"
 
 struct column {
 	const char *title, *key;

@@ -1,7 +1,7 @@
 /* `backend drain` and `enable`, which can wait for their effect. */
+#include "base/clock.h"
+#include "base/quantity.h"
 #include "cli/cli.h"
-#include "config/quantity.h"
-#include "util/clock.h"
 
 enum { POLL_MILLISECONDS = 250 };
 

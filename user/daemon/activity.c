@@ -2,7 +2,7 @@
 
 #include <sys/sysinfo.h>
 
-#include "util/clock.h"
+#include "base/clock.h"
 
 /*
  * When a level has PER_LEVEL samples, its oldest MERGED become one of the next level. So a look

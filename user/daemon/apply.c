@@ -2,11 +2,11 @@
 #include <sys/stat.h>
 
 #include "analysis/warnings.h"
-#include "config/changes.h"
+#include "base/log.h"
 #include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
-#include "util/log.h"
+#include "model/changes.h"
 
 /* The next state of the daemon, while it can still be thrown away. */
 struct draft {

@@ -1,8 +1,8 @@
 /* The `backend` commands. */
-#include "config/quantity.h"
-#include "config/schema.h"
-#include "config/seating.h"
+#include "base/quantity.h"
 #include "daemon/commands.h"
+#include "model/schema.h"
+#include "model/seating.h"
 
 static const char *const backend_options[] = {
 	"address", "seat",   "weight", "zone",

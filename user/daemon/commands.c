@@ -3,9 +3,9 @@
 
 #include <sodium.h>
 
+#include "base/log.h"
 #include "daemon/fleet.h"
-#include "net/announce.h"
-#include "util/log.h"
+#include "io/routes.h"
 
 /* When another node has written first, a command starts again from what that one wrote. */
 enum { MAX_TRIES = 30, MAX_BACKOFF_MICROSECONDS = 50000 };

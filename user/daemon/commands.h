@@ -1,8 +1,8 @@
 /* The commands that the daemon serves. */
 #pragma once
-#include "config/changes.h"
+#include "api/protocol.h"
 #include "daemon/daemon.h"
-#include "util/control.h"
+#include "model/changes.h"
 
 struct call {
 	struct daemon *daemon;

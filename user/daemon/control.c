@@ -6,8 +6,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "daemon/commands.h"
-#include "util/file.h"
 
 /* Over a limit the oldest client goes, so that idle ones can never lock a new one out. */
 enum {

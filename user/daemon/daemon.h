@@ -1,11 +1,11 @@
 /* The daemon's state, and what its files offer each other. */
 #pragma once
-#include "config/config.h"
+#include "check/agent.h"
+#include "check/probe.h"
 #include "daemon/worker.h"
 #include "dataplane/dataplane.h"
-#include "health/agent.h"
-#include "health/probe.h"
-#include "net/network.h"
+#include "io/network.h"
+#include "model/config.h"
 
 struct settings {
 	const char *config, *socket, *state_dir, *pin_dir, *group;

@@ -1,6 +1,6 @@
 /* Works out how frames get to a backend, or says why they cannot. */
 #include "daemon/daemon.h"
-#include "net/ports.h"
+#include "io/ports.h"
 
 static struct label source_towards(const struct member *member)
 {

@@ -1,6 +1,6 @@
 /* Examines the host's sysctls, where they matter. XDP itself forwards whatever they say. */
+#include "base/file.h"
 #include "daemon/doctor.h"
-#include "util/file.h"
 
 enum { FEW_PORTS = 4096 };
 

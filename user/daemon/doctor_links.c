@@ -1,9 +1,9 @@
 /* Examines the kernel and the interfaces. */
 #include <sys/utsname.h>
 
-#include "config/schema.h"
 #include "daemon/doctor.h"
-#include "net/device.h"
+#include "io/device.h"
+#include "model/schema.h"
 
 /* With any driver's headroom, a frame of this MTU fits in a page. */
 enum { ONE_BUFFER_MTU = 3400 };

@@ -1,6 +1,6 @@
 /* Examines the way to each backend, and what its check found there. */
-#include "config/schema.h"
 #include "daemon/doctor.h"
+#include "model/schema.h"
 
 #define ABOUT(member, format, ...) \
 	SAY("%s: %s: " format, (member)->service->name, (member)->backend->name, __VA_ARGS__)

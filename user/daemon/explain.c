@@ -2,9 +2,9 @@
 #include <netinet/in.h>
 
 #include "analysis/population.h"
-#include "config/schema.h"
 #include "daemon/commands.h"
 #include "dataplane/names.h"
+#include "model/schema.h"
 
 static const char *const over_names[RESOURCES] = {"connection_budget", "packet_budget",
 						  "bit_budget"};

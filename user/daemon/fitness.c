@@ -1,6 +1,6 @@
 /* Judges whether this balancer can serve, for the routes and for `ready` alike. */
+#include "base/clock.h"
 #include "daemon/node.h"
-#include "util/clock.h"
 
 /*
  * Until each backend has had its first try, the few that are up would get flows that other

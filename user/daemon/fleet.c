@@ -3,11 +3,11 @@
 
 #include <netinet/ether.h>
 
-#include "config/changes.h"
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/log.h"
 #include "daemon/node.h"
-#include "util/clock.h"
-#include "util/digest.h"
-#include "util/log.h"
+#include "model/changes.h"
 
 /* An edition that was refused is tried again: the cause may have been this machine's. */
 enum { RETRY_MILLISECONDS = 10000 };

@@ -1,8 +1,8 @@
 /* A daemon whose tenants, services and changes live in etcd. */
 #pragma once
 #include "daemon/daemon.h"
-#include "etcd/edition.h"
-#include "etcd/watcher.h"
+#include "store/revision.h"
+#include "store/watcher.h"
 
 struct fleet {
 	struct etcd *etcd; /* for jobs */

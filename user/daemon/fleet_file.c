@@ -1,8 +1,8 @@
 /* Joins the node's file with the fleet's last edition, at a start and at a reload. */
 #include <curl/curl.h>
 
-#include "config/schema.h"
 #include "daemon/fleet.h"
+#include "model/schema.h"
 
 static bool same_settings(const struct model *a, const struct model *b)
 {

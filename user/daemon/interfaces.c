@@ -1,7 +1,7 @@
 /* Keeps the program on the configured interfaces, and on no others. */
-#include "config/schema.h"
+#include "base/log.h"
 #include "daemon/daemon.h"
-#include "util/log.h"
+#include "model/schema.h"
 
 static struct attachment *find_attachment(struct daemon *daemon, const char *name)
 {

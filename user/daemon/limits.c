@@ -1,9 +1,9 @@
 /* `tenant limit`, `block` and `release`. */
 #include <time.h>
 
-#include "config/quantity.h"
-#include "config/schema.h"
+#include "base/quantity.h"
 #include "daemon/commands.h"
+#include "model/schema.h"
 
 #define LONGEST_LIMIT (366ULL * 24 * 3600 * 1000)
 

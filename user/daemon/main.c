@@ -6,14 +6,14 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/file.h"
+#include "base/log.h"
+#include "base/version.h"
 #include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
-#include "util/file.h"
-#include "util/log.h"
-#include "util/version.h"
 
 enum { EXIT_USAGE = 2, LARGE_BLOCK = 128 * 1024 };
 

@@ -6,8 +6,8 @@
 #include <event2/listener.h>
 #include <netinet/in.h>
 
-#include "config/listen.h"
-#include "util/clock.h"
+#include "base/clock.h"
+#include "model/listen.h"
 
 enum {
 	CLIENT_SECONDS = 30,

@@ -1,11 +1,11 @@
 /* Writes the metrics in Prometheus's text format. */
 #include <inttypes.h>
 
-#include "config/schema.h"
+#include "base/clock.h"
 #include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/node.h"
-#include "util/clock.h"
+#include "model/schema.h"
 
 /* A census is used again for this many times as long as it took. */
 enum { CENSUS_REUSE = 100 };

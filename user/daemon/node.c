@@ -1,9 +1,9 @@
 /* `node drain`, `node enable` and `ready`. A drain is this balancer's alone, in its own file. */
 #include "daemon/node.h"
 
+#include "base/file.h"
+#include "base/log.h"
 #include "daemon/commands.h"
-#include "util/file.h"
-#include "util/log.h"
 
 enum { NODE_VERSION = 1 };
 

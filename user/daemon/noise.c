@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "analysis/population.h"
-#include "config/quantity.h"
-#include "config/schema.h"
+#include "base/quantity.h"
 #include "daemon/activity.h"
 #include "daemon/commands.h"
+#include "model/schema.h"
 
 enum { DEFAULT_ROWS = 20, TOP_MILLISECONDS = 10000, NEIGHBOURS_MILLISECONDS = 60000 };
 

@@ -1,8 +1,8 @@
 /* Keeps a route for each VIP that this balancer can serve. They stay when the daemon goes. */
+#include "io/routes.h"
+#include "base/digest.h"
+#include "base/log.h"
 #include "daemon/node.h"
-#include "net/announce.h"
-#include "util/digest.h"
-#include "util/log.h"
 
 #define CONSULTED                                                                               \
 	"announce: an `ip rule` looks up table %u, so its routes would change this host's own " \

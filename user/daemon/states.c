@@ -1,7 +1,7 @@
 /* Joins each backend's check, agent, path and drain into the one word that the data path reads. */
+#include "base/clock.h"
+#include "base/log.h"
 #include "daemon/daemon.h"
-#include "util/clock.h"
-#include "util/log.h"
 
 const char *member_reason(const struct member *member)
 {

@@ -1,8 +1,8 @@
 /* `status` and `counters`. */
-#include "config/schema.h"
 #include "daemon/commands.h"
 #include "daemon/fleet.h"
 #include "daemon/node.h"
+#include "model/schema.h"
 #include "placement/identity.h"
 
 void counts_describe(json_t *object, struct counts counts)

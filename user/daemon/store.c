@@ -1,8 +1,8 @@
 /* The state directory: the key of a daemon that was given none, and the changes made by command. */
-#include "config/changes.h"
+#include "base/file.h"
+#include "base/log.h"
 #include "daemon/daemon.h"
-#include "util/file.h"
-#include "util/log.h"
+#include "model/changes.h"
 
 #define STATE_REMEDY "mend it, or remove it to drop the changes made by command"
 

@@ -1,8 +1,8 @@
 /* The `tenant` commands. */
 #include "analysis/salts.h"
-#include "config/quantity.h"
-#include "config/schema.h"
+#include "base/quantity.h"
 #include "daemon/commands.h"
+#include "model/schema.h"
 #include "placement/identity.h"
 
 static const char *const tenant_options[] = {"prefixes", "tags", "class", NULL};

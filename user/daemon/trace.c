@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <time.h>
 
-#include "config/quantity.h"
+#include "base/quantity.h"
 #include "daemon/commands.h"
 #include "dataplane/names.h"
 

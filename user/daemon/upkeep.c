@@ -1,9 +1,9 @@
 /* What the daemon does as time passes: slow starts, flow counts, history and the end of limits. */
+#include "base/log.h"
 #include "daemon/activity.h"
 #include "daemon/commands.h"
 #include "daemon/fleet.h"
 #include "daemon/node.h"
-#include "util/log.h"
 
 enum {
 	TICK_MICROSECONDS = 100000,

@@ -7,7 +7,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#include "util/report.h"
+#include "base/report.h"
 
 struct job {
 	void (*run)(void *context);

@@ -3,8 +3,8 @@
 #include <linux/if_link.h>
 #include <net/if.h>
 
+#include "base/log.h"
 #include "dataplane/hook.h"
-#include "util/log.h"
 
 #include "shardlb.skel.h"
 

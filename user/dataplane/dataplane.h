@@ -1,9 +1,9 @@
 /* The only part that touches the maps and the program. The maps are pinned and outlive it. */
 #pragma once
+#include "base/totals.h"
 #include "inquiry.h"
 #include "placement/identity.h"
 #include "tables.h"
-#include "util/totals.h"
 
 struct dataplane;
 

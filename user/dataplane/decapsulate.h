@@ -1,8 +1,8 @@
 /* The decapsulator, on a backend. The interface holds the program, so nothing is pinned. */
 #pragma once
+#include "base/label.h"
+#include "base/report.h"
 #include "decapsulator.h"
-#include "util/label.h"
-#include "util/report.h"
 
 struct decapsulator {
 	const char *interface;

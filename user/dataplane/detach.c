@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <net/if.h>
 
+#include "base/file.h"
+#include "base/text.h"
 #include "dataplane/hook.h"
-#include "net/announce.h"
-#include "util/file.h"
-#include "util/text.h"
+#include "io/routes.h"
 
 DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
 

@@ -4,7 +4,7 @@
 #include <net/if.h>
 
 #include "dataplane/internal.h"
-#include "net/netlink.h"
+#include "io/netlink.h"
 
 #include "shardlb.skel.h"
 

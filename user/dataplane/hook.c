@@ -2,7 +2,7 @@
 
 #include <bpf/bpf.h>
 
-#include "util/file.h"
+#include "base/file.h"
 
 enum { MAX_PROGRAM_MAPS = 16 };
 

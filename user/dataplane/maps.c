@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
+#include "base/file.h"
+#include "base/log.h"
 #include "dataplane/internal.h"
-#include "util/file.h"
-#include "util/log.h"
 
 uint32_t map_id(int fd)
 {

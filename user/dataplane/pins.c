@@ -2,8 +2,8 @@
 #include <bpf/bpf.h>
 #include <net/if.h>
 
+#include "base/file.h"
 #include "dataplane/internal.h"
-#include "util/file.h"
 
 #define PROGRAM_PIN "program_"
 /* A BPF file system allows no dot in a name. */

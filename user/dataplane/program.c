@@ -4,9 +4,9 @@
 #include <sys/utsname.h>
 #include <xdp/libxdp.h>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "dataplane/internal.h"
-#include "util/log.h"
-#include "util/text.h"
 
 #include "shardlb.skel.h"
 

@@ -1,9 +1,9 @@
 /* Turns a placement into the idle root and its extents, then makes that root the live one. */
 #include <netinet/in.h>
 
+#include "base/digest.h"
 #include "dataplane/internal.h"
 #include "placement/seed.h"
-#include "util/digest.h"
 
 /* How long an unconfirmed or a closing flow is kept, in milliseconds. */
 enum { BRIEF = 10000 };

@@ -3,8 +3,8 @@
  * whose holder has gone is retired, and becomes free only once nothing refers to it any more, so
  * an old flow can never lead to a stranger.
  */
+#include "base/digest.h"
 #include "dataplane/internal.h"
-#include "util/digest.h"
 
 /* Freeing ids means reading the whole flow table, so it waits until it is worth it. */
 enum { RETIRED_BATCH = 256 };

@@ -6,9 +6,9 @@
 
 #include <pthread.h>
 
-#include "config/config.h"
+#include "base/version.h"
+#include "model/config.h"
 #include "placement/identity.h"
-#include "util/version.h"
 
 _Static_assert((int)SHARDLB_SHARD == TIER_SHARD && (int)SHARDLB_SPILL == TIER_SPILL &&
 		       (int)SHARDLB_BACKUPS == TIER_BACKUPS,

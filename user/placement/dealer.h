@@ -3,9 +3,9 @@
  * members tier by tier in rank order, each as an index into the service's backends.
  */
 #pragma once
-#include "config/model.h"
+#include "model/model.h"
 #include "placement/rank.h"
-#include "placement/revision.h"
+#include "placement/reseat.h"
 
 enum { MAX_ROW = 1 + MAX_SERVICE_BACKENDS };
 

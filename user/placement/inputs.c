@@ -1,7 +1,7 @@
 #include "placement/inputs.h"
 
+#include "base/digest.h"
 #include "placement/placement.h"
-#include "util/digest.h"
 
 uint64_t tenants_digest(const struct model *model)
 {

@@ -1,6 +1,6 @@
 /* Digests of what a table follows from, so that equal tables are made once. */
 #pragma once
-#include "config/model.h"
+#include "model/model.h"
 
 /* Of the named tenants' names and classes. */
 uint64_t tenants_digest(const struct model *model);

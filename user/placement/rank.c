@@ -5,8 +5,8 @@
  */
 #include "placement/rank.h"
 
+#include "base/arena.h"
 #include "hash.h"
-#include "util/arena.h"
 
 #ifdef __x86_64__
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))

@@ -1,6 +1,6 @@
 /* Weighted rendezvous ranking, balanced over zones. */
 #pragma once
-#include "util/base.h"
+#include "base/base.h"
 
 struct candidate {
 	uint64_t hash;

@@ -1,6 +1,6 @@
 /* Everything that placement derives from the key: SipHash-2-4 of a letter and a name or number. */
 #pragma once
-#include "config/model.h"
+#include "model/model.h"
 
 uint64_t tenant_seed(const uint8_t *key, const char *name, uint32_t salt);
 uint64_t slot_seed(const uint8_t *key, uint32_t slot);

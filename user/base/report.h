@@ -1,0 +1,47 @@
+/* Collects what went wrong, for whoever asked: a terminal, a log or the control socket. */
+#pragma once
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/base.h"
+
+/* A position in a file. Line 0 is for what came from no file. */
+struct place {
+	uint32_t line, column;
+};
+
+#define NOWHERE ((struct place){0, 0})
+
+struct report {
+	const char *file; /* that places refer to; borrowed */
+	json_t *problems; /* [{"file", "line", "column", "reason"}], the first thousand */
+	uint32_t count;
+};
+
+#define REPORT(name) __attribute__((cleanup(report_clear))) struct report name = {0}
+
+void report_add(struct report *report, struct place place, const char *format, ...) PRINTF(3);
+/* Adds problems in the form that report_json() gives. */
+void report_merge(struct report *report, json_t *problems);
+void report_clear(struct report *report);
+
+/* The reason of the first problem, for passing it on in other words. */
+const char *report_first(const struct report *report);
+
+/* A new array of the problems, in the order of the file. */
+json_t *report_json(const struct report *report);
+
+/* A line for each problem: "FILE:LINE:COLUMN: reason", or "PREFIXreason" if it has no place. */
+void problems_print(const json_t *problems, const char *prefix, FILE *stream);
+void report_print(const struct report *report, const char *prefix, FILE *stream);
+
+/* Each adds a problem and yields the negative errno to return. */
+#define refuse_at(report, place, ...) (report_add(report, place, __VA_ARGS__), -EINVAL)
+#define refuse(report, ...) refuse_at(report, NOWHERE, __VA_ARGS__)
+#define out_of_memory(report) (report_add(report, NOWHERE, "out of memory"), -ENOMEM)
+#define fail(report, error, format, ...)                                                       \
+	({                                                                                     \
+		int failure = (error);                                                         \
+		report_add(report, NOWHERE, format ": %s", ##__VA_ARGS__, strerror(-failure)); \
+		failure < 0 ? failure : -EIO;                                                  \
+	})

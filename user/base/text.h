@@ -1,0 +1,55 @@
+/* Users' text: keeping it harmless, guessing what was meant, and reading it out of JSON. */
+#pragma once
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/base.h"
+
+/* A new JSON string, with '?' for control characters and for bytes that are not UTF-8. */
+json_t *text_json(const char *text);
+
+bool text_has_control(const char *text);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* Past the byte-order mark that Windows editors put first. */
+static inline char *text_skip_mark(char *text)
+{
+	return strncmp(text, "\xef\xbb\xbf", 3) != 0 ? text : text + 3;
+}
+
+/* Feed it candidates; `hint` becomes "; did you mean ...?" once one is close to `typed`. */
+struct guess {
+	const char *typed;
+	uint32_t closeness;
+	char hint[160];
+};
+
+void guess_consider(struct guess *guess, const char *candidate);
+
+/* A number that no double can hold, as a marked string. json_print() prints it bare. */
+json_t *number_literal(const char *digits);
+/* The digits of such a number, or NULL for any other value. */
+const char *literal_at(const json_t *value);
+int json_print(const json_t *value, FILE *stream);
+
+static inline const char *text_at(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static inline json_int_t integer_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static inline double number_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static inline bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}

@@ -1,0 +1,32 @@
+#include "check/schedule.h"
+
+#include "base/clock.h"
+#include <sodium.h>
+
+void timer_start(struct event *timer, uint64_t milliseconds)
+{
+	event_add(timer, &(struct timeval){(time_t)(milliseconds / 1000),
+					   (suseconds_t)(milliseconds % 1000 * 1000)});
+}
+
+void schedule_start(struct schedule *schedule, uint32_t interval, uint32_t delay)
+{
+	schedule->interval = interval;
+	schedule->first = true;
+	schedule->due = now_milliseconds() + delay % interval;
+	timer_start(schedule->timer, delay % interval);
+}
+
+void schedule_next(struct schedule *schedule)
+{
+	uint64_t now = now_milliseconds();
+	uint32_t interval = schedule->interval;
+
+	/* First tries come close together. A random phase spreads the later ones. */
+	schedule->due += schedule->first ? interval / 2 + randombytes_uniform(interval) : interval;
+	schedule->first = false;
+	/* Missed turns are skipped whole, or a stall would leave every backend in one phase. */
+	if (schedule->due < now)
+		schedule->due += (now - schedule->due) / interval * interval;
+	timer_start(schedule->timer, schedule->due > now ? schedule->due - now : 0);
+}

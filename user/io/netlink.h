@@ -1,0 +1,61 @@
+/* The questions that shardlb asks the kernel about links, routes and neighbours. */
+#pragma once
+#include <libmnl/libmnl.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+
+#include "base/label.h"
+
+struct link {
+	uint32_t ifindex, mtu;
+	uint32_t parent, master; /* the link that it is stacked on, and its bond or bridge */
+	char name[IF_NAMESIZE];
+	uint8_t mac[ETH_ALEN];
+	uint16_t vlan_id, vlan_protocol; /* protocol 0: it is no VLAN device */
+	bool running;
+};
+
+typedef LIST(struct link) link_list;
+
+struct route {
+	uint32_t ifindex, mtu;	      /* mtu 0: the link's */
+	struct label gateway, source; /* kind 0: none */
+	bool local;
+};
+
+struct neighbour {
+	uint32_t ifindex;
+	struct label address;
+	uint16_t state; /* NUD_* */
+	uint8_t flags;	/* NTF_* */
+	uint8_t mac[ETH_ALEN];
+	bool has_mac;
+};
+
+DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
+
+/* With `subscribe`, it does not block and hears of every change that can affect forwarding. */
+struct mnl_socket *netlink_open(bool subscribe);
+
+enum { REQUEST_BYTES = 256 };
+
+/* Starts a request in a zeroed buffer of that size, with room for a family's `header`. */
+struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, size_t header);
+/* Reads to the end of the answer, so the next request starts on a quiet socket. */
+int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
+		void *data);
+
+/* The caller frees the list, also after an error. */
+int netlink_links(struct mnl_socket *socket, link_list *links);
+int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route);
+
+/* On either side of its clsact qdisc. True if that cannot be told. */
+bool netlink_has_filters(struct mnl_socket *socket, uint32_t ifindex);
+
+/* Fills in the rest from `ifindex` and `address`. An absent entry has no state. */
+void netlink_neighbour(struct mnl_socket *socket, struct neighbour *neighbour);
+bool neighbour_parse(const struct nlmsghdr *message, struct neighbour *neighbour);
+
+/* Have the kernel find a neighbour's MAC address, or check the one that it knows. */
+int netlink_resolve(struct mnl_socket *socket, const struct neighbour *neighbour);
+int netlink_verify(struct mnl_socket *socket, const struct neighbour *neighbour);

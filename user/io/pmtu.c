@@ -1,0 +1,105 @@
+#include "io/pmtu.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
+
+/* ICMP_FILTER, from <linux/icmp.h>, which clashes with the C library's headers. */
+enum { RAW_ICMP_FILTER = 1 };
+
+enum { MESSAGE_BYTES = 128 };
+
+struct narrows {
+	narrows_listener *heard;
+	void *context;
+	struct event *readable[2]; /* IPv4, IPv6 */
+};
+
+static void on_icmp(evutil_socket_t fd, short what UNUSED, void *data)
+{
+	const struct narrows *narrows = data;
+	_Alignas(struct ip) char message[MESSAGE_BYTES] = {0};
+
+	if (recv(fd, message, sizeof(message), 0) < 0)
+		return;
+
+	const struct icmp *icmp = (void *)(message + ((struct ip *)message)->ip_hl * 4L);
+	struct label destination = address_make(AF_INET, &icmp->icmp_ip.ip_dst);
+
+	if (icmp->icmp_type == ICMP_UNREACH && icmp->icmp_code == ICMP_UNREACH_NEEDFRAG)
+		narrows->heard(narrows->context, &destination, ntohs(icmp->icmp_nextmtu));
+}
+
+static void on_icmp6(evutil_socket_t fd, short what UNUSED, void *data)
+{
+	const struct narrows *narrows = data;
+	struct {
+		struct icmp6_hdr icmp;
+		struct ip6_hdr quote;
+	} message;
+
+	if (recv(fd, &message, sizeof(message), 0) != sizeof(message) ||
+	    message.icmp.icmp6_type != ICMP6_PACKET_TOO_BIG)
+		return;
+
+	struct label destination = address_make(AF_INET6, &message.quote.ip6_dst);
+
+	narrows->heard(narrows->context, &destination, ntohl(message.icmp.icmp6_mtu));
+}
+
+static int open_socket(bool ipv6)
+{
+	int fd = socket(ipv6 ? AF_INET6 : AF_INET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC,
+			ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
+	struct icmp6_filter filter;
+
+	ICMP6_FILTER_SETBLOCKALL(&filter);
+	ICMP6_FILTER_SETPASS(ICMP6_PACKET_TOO_BIG, &filter);
+	if (fd >= 0 && ipv6)
+		setsockopt(fd, IPPROTO_ICMPV6, ICMP6_FILTER, &filter, sizeof(filter));
+	else if (fd >= 0)
+		setsockopt(fd, SOL_RAW, RAW_ICMP_FILTER, &(uint32_t){~(1U << ICMP_UNREACH)},
+			   sizeof(uint32_t));
+	return fd;
+}
+
+DEFINE_CLEANUP(struct narrows, narrows_close)
+
+struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, void *context)
+{
+	CLEANUP(narrows_close) struct narrows *narrows = malloc(sizeof(*narrows));
+
+	if (!narrows)
+		return NULL;
+	*narrows = (struct narrows){heard, context, {0}};
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		int fd = open_socket(ipv6);
+
+		if (fd < 0 && errno == EAFNOSUPPORT) /* booted with ipv6.disable=1 */
+			continue;
+		if (fd < 0)
+			return NULL;
+		narrows->readable[ipv6] = event_new(base, fd, EV_READ | EV_PERSIST,
+						    ipv6 ? on_icmp6 : on_icmp, narrows);
+		if (!narrows->readable[ipv6])
+			close(fd);
+		if (!narrows->readable[ipv6] || event_add(narrows->readable[ipv6], NULL))
+			return NULL;
+	}
+	return TAKE(narrows);
+}
+
+void narrows_close(struct narrows *narrows)
+{
+	for (int ipv6 = 0; narrows && ipv6 < 2; ipv6++) {
+		if (!narrows->readable[ipv6])
+			continue;
+
+		int fd = event_get_fd(narrows->readable[ipv6]);
+
+		event_free(narrows->readable[ipv6]);
+		close(fd);
+	}
+	free(narrows);
+}

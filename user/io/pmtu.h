@@ -1,0 +1,16 @@
+/*
+ * Hears routers say that a packet of this host was too big. The kernel ignores them for the data
+ * path's tunnels, which belong to no socket and no device.
+ */
+#pragma once
+#include <event2/event.h>
+
+#include "base/label.h"
+
+struct narrows;
+
+typedef void narrows_listener(void *context, const struct label *destination, uint32_t mtu);
+
+/* NULL with errno set. */
+struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, void *context);
+void narrows_close(struct narrows *narrows);

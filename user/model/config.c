@@ -1,0 +1,224 @@
+#include "model/config.h"
+
+#include <limits.h>
+#include <sodium.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/resolve.h"
+#include "model/schema.h"
+
+enum { MAX_KEY_FILE_BYTES = 4096 };
+
+static bool key_parse(const char *text, uint8_t key[KEY_BYTES])
+{
+	size_t length;
+
+	return !sodium_hex2bin(key, KEY_BYTES, text, strlen(text), " \t\r\n", &length, NULL) &&
+	       length == KEY_BYTES;
+}
+
+struct key_string key_format(const uint8_t key[KEY_BYTES])
+{
+	struct key_string out;
+
+	sodium_bin2hex(out.text, sizeof(out.text), key, KEY_BYTES);
+	return out;
+}
+
+struct key_string key_generate(void)
+{
+	uint8_t key[KEY_BYTES];
+
+	randombytes_buf(key, sizeof(key));
+	return key_format(key);
+}
+
+/* No message quotes the key. */
+int key_read(const char *path, uint8_t key[KEY_BYTES], struct report *report)
+{
+	CLEANUP(free) char *text = NULL;
+	size_t size;
+	int error = file_read(path, MAX_KEY_FILE_BYTES, &text, &size, report);
+
+	if (!error && !key_parse(text_skip_mark(text), key))
+		return refuse(report, "%s must hold 32 hex digits, as `shardlb keygen` prints",
+			      path);
+	return error;
+}
+
+struct path_string config_key_path(const struct model *model, const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	struct path_string resolved;
+
+	snprintf(resolved.text, sizeof(resolved.text), "%.*s%s",
+		 slash && model->key_file[0] != '/' ? (int)(slash + 1 - path) : 0, path,
+		 model->key_file);
+	return resolved;
+}
+
+int config_read_key(struct model *model, const char *path, struct report *report)
+{
+	REPORT(cause);
+
+	if (!model->key_file)
+		return 0;
+	if (key_read(config_key_path(model, path).text, model->key, &cause))
+		return refuse_at(report, node_place(model->node, "key_file"), "key_file: %s",
+				 report_first(&cause));
+	model->has_key = true;
+	return 0;
+}
+
+static void decode_key(struct model *model, struct report *report)
+{
+	if (!model->key_text)
+		return;
+	model->has_key = key_parse(model->key_text, model->key);
+	if (!model->has_key)
+		report_add(report, node_place(model->node, "key"),
+			   "key must be 32 hex digits, as `shardlb keygen` prints");
+	if (model->key_file)
+		report_add(report, node_place(model->node, "key_file"),
+			   "set key or key_file, not both");
+}
+
+static void read_own(struct model *model, const struct node *root, struct report *report)
+{
+	model_type.read(&(struct reader){&model->arena, report}, &model_type, "the file", root,
+			model);
+	if (root->kind == NODE_MAP && !node_has(root, "services") && !node_has(root, "etcd"))
+		report_add(report, root->place, "the file lacks \"services\"");
+	decode_key(model, report);
+	etcd_resolve(&model->etcd, report);
+}
+
+static void read_shared(struct model *model, const struct node *root, struct model *node,
+			struct report *report)
+{
+	struct model read = *model;
+
+	shared_type.read(&(struct reader){&model->arena, report}, &shared_type, "the file", root,
+			 &read);
+
+	struct arena arena = model->arena;
+
+	*model = *node;
+	model->arena = arena;
+	model->base = model_hold(node);
+	model->references = 1;
+	model->node = root;
+	model->tenants = read.tenants;
+	model->services = read.services;
+}
+
+/* Takes over the arena, which holds the document. */
+static int decode(struct arena *arena, const struct node *root, struct model *node,
+		  uint32_t known_problems, struct model **out, struct report *report)
+{
+	CLEANUP(model_release) struct model *model = malloc(sizeof(*model));
+
+	if (!model) {
+		arena_free(arena);
+		return out_of_memory(report);
+	}
+	*model = *(const struct model *)model_type.defaults;
+	model->arena = *arena;
+	model->references = 1;
+	if (!root)
+		return -EINVAL;
+	if (node)
+		read_shared(model, root, node, report);
+	else
+		read_own(model, root, report);
+	model_resolve(model, report);
+	if (report->count > known_problems)
+		return -EINVAL;
+	*out = TAKE(model);
+	return 0;
+}
+
+int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+			struct report *report)
+{
+	struct arena arena = {0};
+	uint32_t known_problems = report->count;
+	const struct node *root = document_parse(&arena, text, size, report);
+
+	return decode(&arena, root, node, known_problems, model, report);
+}
+
+int config_parse(const char *text, size_t size, struct model **model, struct report *report)
+{
+	return config_parse_shared(text, size, NULL, model, report);
+}
+
+int config_from_json(json_t *value, struct model **model, struct report *report)
+{
+	struct arena arena = {0};
+	const struct node *root = document_from_json(&arena, value);
+
+	if (!root)
+		report_add(report, NOWHERE, "out of memory");
+	return decode(&arena, root, NULL, report->count, model, report);
+}
+
+int config_read_shared(const char *path, struct model *node, struct model **model,
+		       struct report *report)
+{
+	CLEANUP(free) char *text = NULL;
+	size_t size;
+
+	report->file = path;
+	return file_read(path, MAX_CONFIG_BYTES, &text, &size, report)
+		       ?: config_parse_shared(text, size, node, model, report);
+}
+
+int config_read(const char *path, struct model **model, struct report *report)
+{
+	return config_read_shared(path, NULL, model, report);
+}
+
+/* Drops what model_resolve() fills in by itself. */
+static void drop_implied(json_t *backend)
+{
+	if (!text_compare(text_at(backend, "cell"), DEFAULT_CELL))
+		json_object_del(backend, "cell");
+	if (flag_at(backend, "vacant"))
+		json_object_del(backend, "name");
+	if (!text_compare(text_at(backend, "seat"), text_at(backend, "name")))
+		json_object_del(backend, "seat");
+	if (!text_compare(text_at(backend, "name"), text_at(backend, "address")))
+		json_object_del(backend, "name");
+}
+
+json_t *config_json(const struct model *model, bool with_key)
+{
+	struct key_string key = key_format(model->key);
+	struct model shown = *model;
+	json_t *service, *backend;
+	size_t i, j;
+
+	shown.key_text = with_key ? key.text : NULL;
+	shown.key_file = with_key ? NULL : model->key_file;
+
+	json_t *value = model_type.write(&model_type, &shown);
+
+	json_array_foreach(json_object_get(value, "services"), i, service)
+		json_array_foreach(json_object_get(service, "backends"), j, backend)
+			drop_implied(backend);
+	return value;
+}
+
+char *config_shared_text(const struct model *model)
+{
+	struct model shared = *(const struct model *)model_type.defaults;
+
+	shared.tenants = model->tenants;
+	shared.services = model->services;
+
+	json_auto_t *value = config_json(&shared, false);
+
+	return json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+}

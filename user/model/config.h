@@ -1,0 +1,39 @@
+/* From a file to a model, and back. The caller releases the model. */
+#pragma once
+#include "base/file.h"
+#include "model/model.h"
+
+enum { MAX_CONFIG_BYTES = 256 * 1024 * 1024 };
+
+/* Sets the report's file. Leaves key_file unread, since not every command needs the key. */
+int config_read(const char *path, struct model **model, struct report *report);
+int config_parse(const char *text, size_t size, struct model **model, struct report *report);
+int config_from_json(json_t *value, struct model **model, struct report *report);
+
+/* Reads key_file, if the model has one. A relative path starts at the folder of `path`. */
+int config_read_key(struct model *model, const char *path, struct report *report);
+int key_read(const char *path, uint8_t key[KEY_BYTES], struct report *report);
+
+struct key_string {
+	char text[2 * KEY_BYTES + 1];
+};
+
+struct key_string key_format(const uint8_t key[KEY_BYTES]);
+struct key_string key_generate(void);
+
+/* A new JSON value that loads as the same model. Settings at their defaults are left out. */
+json_t *config_json(const struct model *model, bool with_key);
+
+/* Of the model's key_file, where `path` is that of the configuration. */
+struct path_string config_key_path(const struct model *model, const char *path);
+
+/*
+ * What a fleet shares: tenants and services. A model that is read with these takes all its other
+ * settings from `node`, which becomes its base.
+ */
+int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+			struct report *report);
+int config_read_shared(const char *path, struct model *node, struct model **model,
+		       struct report *report);
+/* The caller frees the text; NULL if memory ran out. */
+char *config_shared_text(const struct model *model);

@@ -1,0 +1,126 @@
+/* Between JSON values and documents: JSON in as a tree, and JSON out as YAML. */
+#include <yaml.h>
+
+#include "model/document.h"
+
+static const struct node *scalar_node(struct arena *arena, const char *text)
+{
+	struct node node = {.kind = NODE_SCALAR, .text = text ? arena_text(arena, text) : NULL};
+
+	return node.text ? arena_copy(arena, &node, 1, sizeof(node)) : NULL;
+}
+
+/* The caller frees the text. */
+static char *scalar_text(const json_t *value)
+{
+	return json_is_string(value) ? strdup(json_string_value(value))
+				     : json_dumps(value, JSON_ENCODE_ANY);
+}
+
+const struct node *document_from_json(struct arena *arena, json_t *value)
+{
+	struct node node = {.kind = json_is_object(value)  ? NODE_MAP
+				    : json_is_array(value) ? NODE_LIST
+							   : NODE_NULL};
+	const char *key;
+	json_t *item;
+	size_t i;
+
+	if (node.kind == NODE_NULL && !json_is_null(value)) {
+		CLEANUP(free) char *text = scalar_text(value);
+
+		return scalar_node(arena, text);
+	}
+	node.entries.at = arena_array(arena, json_object_size(value) + json_array_size(value),
+				      sizeof(struct child));
+	if (!node.entries.at)
+		return NULL;
+	json_object_foreach(value, key, item)
+		node.entries.at[node.entries.count++] =
+			(struct child){scalar_node(arena, key), document_from_json(arena, item)};
+	json_array_foreach(value, i, item)
+		node.entries.at[node.entries.count++].value = document_from_json(arena, item);
+	for_each(entry, node.entries)
+		if (!entry->value || (node.kind == NODE_MAP && !entry->key))
+			return NULL;
+	return arena_copy(arena, &node, 1, sizeof(node));
+}
+
+/* These return the id of a new node, or 0. */
+static int add_scalar(yaml_document_t *document, const char *text)
+{
+	bool reads_as_null = !*text || !strcmp(text, "~") || !strcasecmp(text, "null");
+
+	return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
+					reads_as_null ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
+						      : YAML_ANY_SCALAR_STYLE);
+}
+
+static bool is_flat(json_t *value)
+{
+	const char *key;
+	json_t *item;
+
+	json_object_foreach(value, key, item)
+		if (json_is_object(item) || json_is_array(item))
+			return false;
+	return !json_is_object(json_array_get(value, 0));
+}
+
+static int add_value(yaml_document_t *document, json_t *value)
+{
+	const char *key;
+	json_t *item;
+	size_t i;
+	int id;
+
+	if (json_is_object(value)) {
+		id = yaml_document_add_mapping(document, NULL,
+					       is_flat(value) ? YAML_FLOW_MAPPING_STYLE
+							      : YAML_BLOCK_MAPPING_STYLE);
+	} else if (json_is_array(value)) {
+		id = yaml_document_add_sequence(document, NULL,
+						is_flat(value) ? YAML_FLOW_SEQUENCE_STYLE
+							       : YAML_BLOCK_SEQUENCE_STYLE);
+	} else {
+		CLEANUP(free) char *text = scalar_text(value);
+
+		return text ? add_scalar(document, text) : 0;
+	}
+	json_object_foreach(value, key, item) {
+		int name = add_scalar(document, key), child = add_value(document, item);
+
+		if (!id || !name || !child ||
+		    !yaml_document_append_mapping_pair(document, id, name, child))
+			return 0;
+	}
+	json_array_foreach(value, i, item) {
+		int child = add_value(document, item);
+
+		if (!id || !child || !yaml_document_append_sequence_item(document, id, child))
+			return 0;
+	}
+	return id;
+}
+
+int document_print(json_t *value, FILE *stream)
+{
+	yaml_document_t document;
+	yaml_emitter_t emitter;
+
+	if (!yaml_document_initialize(&document, NULL, NULL, NULL, true, true))
+		return -ENOMEM;
+	if (!add_value(&document, value) || !yaml_emitter_initialize(&emitter)) {
+		yaml_document_delete(&document);
+		return -ENOMEM;
+	}
+	yaml_emitter_set_output_file(&emitter, stream);
+	yaml_emitter_set_unicode(&emitter, true);
+	yaml_emitter_set_width(&emitter, 100);
+
+	/* This frees the document. */
+	bool written = yaml_emitter_dump(&emitter, &document);
+
+	yaml_emitter_delete(&emitter);
+	return written ? 0 : -EIO;
+}

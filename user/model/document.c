@@ -1,0 +1,335 @@
+#include "model/document.h"
+
+#include <search.h>
+#include <yaml.h>
+
+enum { MAX_DEPTH = 32, MAX_NODES = 16 * 1024 * 1024 };
+
+struct anchor {
+	const char *name;
+	const struct node *node;
+};
+
+struct parser {
+	yaml_parser_t yaml;
+	yaml_event_t event;
+	const char *text;
+	struct arena *arena;
+	struct report *report;
+	void *anchors;
+	uint32_t nodes;
+};
+
+/* A collection while it is read. Of equal keys, the one that was added first wins. */
+struct draft {
+	struct numbered {
+		struct child entry;
+		uint32_t number;
+	} * at;
+	uint32_t count, room;
+};
+
+static void draft_free(struct draft *draft)
+{
+	free(draft->at);
+}
+
+static struct place place_of(yaml_mark_t mark)
+{
+	return (struct place){mark.line + 1, mark.column + 1};
+}
+
+static struct place place_of_offset(const char *text, size_t offset)
+{
+	struct place place = {1, 1};
+
+	for (size_t i = 0; i < offset; i++)
+		place = text[i] == '\n' ? (struct place){place.line + 1, 1}
+					: (struct place){place.line, place.column + 1};
+	return place;
+}
+
+static int next_event(struct parser *parser)
+{
+	const yaml_parser_t *yaml = &parser->yaml;
+
+	yaml_event_delete(&parser->event);
+	if (yaml_parser_parse(&parser->yaml, &parser->event))
+		return 0;
+	if (yaml->error == YAML_MEMORY_ERROR)
+		return out_of_memory(parser->report);
+	if (yaml->error == YAML_READER_ERROR)
+		return refuse_at(parser->report,
+				 place_of_offset(parser->text, yaml->problem_offset),
+				 "%s; the file must be text in UTF-8", yaml->problem);
+	if (yaml->buffer.pointer && *yaml->buffer.pointer == '\t')
+		return refuse_at(parser->report, place_of(yaml->problem_mark),
+				 "YAML is indented with spaces, not tabs");
+	if (!yaml->context)
+		return refuse_at(parser->report, place_of(yaml->problem_mark), "%s", yaml->problem);
+	return refuse_at(parser->report, place_of(yaml->problem_mark),
+			 "%s %s that starts on line %zu", yaml->problem, yaml->context,
+			 yaml->context_mark.line + 1);
+}
+
+static int count_nodes(struct parser *parser, uint32_t nodes)
+{
+	parser->nodes += nodes;
+	if (parser->nodes <= MAX_NODES)
+		return 0;
+	return refuse_at(parser->report, place_of(parser->event.start_mark),
+			 "with its aliases expanded, the file is over the limit of %d values",
+			 MAX_NODES);
+}
+
+static int by_anchor(const void *a, const void *b)
+{
+	return strcmp(((const struct anchor *)a)->name, ((const struct anchor *)b)->name);
+}
+
+static void leave_to_arena(void *anchor UNUSED)
+{
+}
+
+static int read_alias(struct parser *parser, const struct node **node)
+{
+	struct anchor wanted = {(const char *)parser->event.data.alias.anchor, NULL};
+	struct anchor **found = tfind(&wanted, &parser->anchors, by_anchor);
+
+	if (!found)
+		return refuse_at(parser->report, place_of(parser->event.start_mark),
+				 "no anchor &%s comes before this alias", wanted.name);
+	*node = (*found)->node;
+	return count_nodes(parser, (*node)->size);
+}
+
+static int add_anchor(struct parser *parser, const char *name, const struct node *node)
+{
+	struct anchor *anchor =
+		arena_copy(parser->arena, &(struct anchor){name, node}, 1, sizeof(*anchor));
+	struct anchor **found = anchor ? tsearch(anchor, &parser->anchors, by_anchor) : NULL;
+
+	if (!found)
+		return out_of_memory(parser->report);
+	(*found)->node = node;
+	return 0;
+}
+
+static int read_scalar(struct parser *parser, struct node *node)
+{
+	const char *text = (const char *)parser->event.data.scalar.value;
+	bool plain = parser->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+
+	if (strlen(text) != parser->event.data.scalar.length)
+		return refuse_at(parser->report, node->place,
+				 "a value may not hold a NUL character");
+	node->kind = plain && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"))
+			     ? NODE_NULL
+			     : NODE_SCALAR;
+	node->text = arena_text(parser->arena, text);
+	return node->text ? 0 : out_of_memory(parser->report);
+}
+
+static int draft_add(struct parser *parser, struct draft *draft, struct child entry)
+{
+	if (draft->count == draft->room) {
+		void *grown = reallocarray(draft->at, 2 * draft->room + 8, sizeof(*draft->at));
+
+		if (!grown)
+			return out_of_memory(parser->report);
+		draft->at = grown;
+		draft->room = 2 * draft->room + 8;
+	}
+	draft->at[draft->count] = (struct numbered){entry, draft->count};
+	draft->count++;
+	return 0;
+}
+
+static int merge(struct parser *parser, struct draft *draft, const struct node *source)
+{
+	int error = 0;
+
+	if (source->kind != NODE_MAP && source->kind != NODE_LIST)
+		return refuse_at(parser->report, source->place,
+				 "<< takes a mapping, or a list of mappings");
+	for_each(entry, source->entries)
+		error = error
+				?: entry->key ? draft_add(parser, draft, *entry)
+					      : merge(parser, draft, entry->value);
+	return error;
+}
+
+static int by_key(const void *a, const void *b)
+{
+	const struct numbered *x = a, *y = b;
+
+	return strcmp(x->entry.key->text, y->entry.key->text) ?: COMPARE(x->number, y->number);
+}
+
+/* Adds what merge keys bring, sorts, and leaves one entry for each key. */
+static int settle_map(struct parser *parser, struct draft *draft)
+{
+	uint32_t written = draft->count, kept = 0;
+
+	for (uint32_t i = 0; i < written; i++)
+		if (!strcmp(draft->at[i].entry.key->text, "<<") &&
+		    merge(parser, draft, draft->at[i].entry.value))
+			return -EINVAL;
+	list_sort(*draft, by_key);
+	for_each(item, *draft) {
+		const struct node *key = item->entry.key;
+		const struct node *last = kept ? draft->at[kept - 1].entry.key : NULL;
+
+		if (last && !strcmp(last->text, key->text)) {
+			if (item->number < written)
+				report_add(parser->report, key->place,
+					   "\"%s\" is already set on line %u", key->text,
+					   last->place.line);
+		} else if (strcmp(key->text, "<<") != 0) {
+			draft->at[kept++] = *item;
+		}
+	}
+	draft->count = kept;
+	return 0;
+}
+
+static int read_node(struct parser *parser, int depth, const struct node **out);
+
+static int read_entry(struct parser *parser, int depth, bool keyed, struct child *entry)
+{
+	if (!keyed)
+		return read_node(parser, depth, &entry->value);
+
+	int error = read_node(parser, depth, &entry->key);
+
+	if (error)
+		return error;
+	if (!entry->key->text)
+		return refuse_at(parser->report, entry->key->place, "a key must be plain text");
+	return next_event(parser) ?: read_node(parser, depth, &entry->value);
+}
+
+static int read_collection(struct parser *parser, int depth, struct node *node)
+{
+	__attribute__((cleanup(draft_free))) struct draft draft = {0};
+	bool keyed = parser->event.type == YAML_MAPPING_START_EVENT;
+	int error;
+
+	if (depth == MAX_DEPTH)
+		return refuse_at(parser->report, node->place,
+				 "the file nests deeper than the limit of %d levels", MAX_DEPTH);
+	while (!(error = next_event(parser)) && parser->event.type != YAML_MAPPING_END_EVENT &&
+	       parser->event.type != YAML_SEQUENCE_END_EVENT) {
+		struct child entry = {0};
+
+		error = read_entry(parser, depth + 1, keyed, &entry)
+				?: draft_add(parser, &draft, entry);
+		if (error)
+			return error;
+	}
+	if (error || (keyed && settle_map(parser, &draft)))
+		return -EINVAL;
+	node->kind = keyed ? NODE_MAP : NODE_LIST;
+	node->entries.at = arena_array(parser->arena, draft.count, sizeof(struct child));
+	if (!node->entries.at)
+		return out_of_memory(parser->report);
+	for_each(item, draft)
+		node->entries.at[node->entries.count++] = item->entry;
+	return 0;
+}
+
+static int read_node(struct parser *parser, int depth, const struct node **out)
+{
+	const yaml_event_t *event = &parser->event;
+
+	if (event->type == YAML_ALIAS_EVENT)
+		return read_alias(parser, out);
+
+	bool scalar = event->type == YAML_SCALAR_EVENT;
+	const yaml_char_t *name = scalar ? event->data.scalar.anchor
+				  : event->type == YAML_MAPPING_START_EVENT
+					  ? event->data.mapping_start.anchor
+					  : event->data.sequence_start.anchor;
+	const char *anchor = name ? arena_text(parser->arena, (const char *)name) : NULL;
+	struct node *node = arena_array(parser->arena, 1, sizeof(*node));
+	uint32_t before = parser->nodes;
+
+	if (!node || (name && !anchor))
+		return out_of_memory(parser->report);
+	node->place = place_of(event->start_mark);
+
+	int error = count_nodes(parser, 1)
+			    ?: scalar ? read_scalar(parser, node)
+				      : read_collection(parser, depth, node);
+
+	node->size = parser->nodes - before;
+	*out = node;
+	return error ?: anchor ? add_anchor(parser, anchor, node) : 0;
+}
+
+/* A "---" at the end opens a document that holds nothing, which does no harm. */
+static int read_stream(struct parser *parser, const struct node **root)
+{
+	int error;
+
+	while (!(error = next_event(parser)) && parser->event.type != YAML_STREAM_END_EVENT) {
+		const struct node *node;
+
+		if (parser->event.type != YAML_DOCUMENT_START_EVENT)
+			continue;
+		error = next_event(parser) ?: read_node(parser, 0, &node);
+		if (error)
+			return error;
+		if (node->kind == NODE_NULL)
+			continue;
+		if (*root)
+			return refuse_at(parser->report, node->place,
+					 "a second document starts here; the file must hold one");
+		*root = node;
+	}
+	if (!error && !*root)
+		return refuse_at(parser->report, ((struct place){1, 1}), "the file is empty");
+	return error;
+}
+
+const struct node *document_parse(struct arena *arena, const char *text, size_t size,
+				  struct report *report)
+{
+	struct parser parser = {.text = text, .arena = arena, .report = report};
+	const struct node *root = NULL;
+
+	if (!yaml_parser_initialize(&parser.yaml)) {
+		report_add(report, NOWHERE, "out of memory");
+		return NULL;
+	}
+	yaml_parser_set_input_string(&parser.yaml, (const unsigned char *)text, size);
+
+	int error = read_stream(&parser, &root);
+
+	tdestroy(parser.anchors, leave_to_arena);
+	yaml_event_delete(&parser.event);
+	yaml_parser_delete(&parser.yaml);
+	return error ? NULL : root;
+}
+
+static const struct node *find_key(const struct node *map, const char *key)
+{
+	if (!map || !key)
+		return NULL;
+	for_each(entry, map->entries)
+		if (entry->key && !strcasecmp(entry->key->text, key))
+			return entry->key;
+	return NULL;
+}
+
+bool node_has(const struct node *map, const char *key)
+{
+	return find_key(map, key);
+}
+
+struct place node_place(const struct node *map, const char *key)
+{
+	const struct node *node = find_key(map, key) ?: map;
+
+	return node ? node->place : NOWHERE;
+}

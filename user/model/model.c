@@ -1,0 +1,271 @@
+#include "model/model.h"
+
+#include <netinet/in.h>
+
+#include "base/text.h"
+
+struct model *model_hold(struct model *model)
+{
+	model->references++;
+	return model;
+}
+
+void model_release(struct model *model)
+{
+	if (!model || --model->references)
+		return;
+	model_release(model->base);
+	arena_free(&model->arena);
+	free(model);
+}
+
+int by_name(const void *a, const void *b)
+{
+	return text_compare(((const struct named *)a)->name, ((const struct named *)b)->name);
+}
+
+static bool share_a_listener(const struct service *a, const struct service *b)
+{
+	for_each(first, a->listen)
+		for_each(second, b->listen)
+			if (label_equal(&first->label, &second->label))
+				return true;
+	return false;
+}
+
+const struct service *service_before(const struct model *old, const struct model *new,
+				     const struct service *service)
+{
+	const struct service *same = list_find(old->services, service->name);
+
+	if (same)
+		return same;
+	for_each(other, old->services)
+		if (!list_find(new->services, other->name) && share_a_listener(other, service))
+			return other;
+	return NULL;
+}
+
+const struct service *model_need_service(const struct model *model, const char *name,
+					 struct report *report)
+{
+	const struct service *found = list_find(model->services, name);
+	struct guess guess = {.typed = name};
+
+	if (found)
+		return found;
+	for_each(service, model->services)
+		guess_consider(&guess, service->name);
+	report_add(report, NOWHERE, "there is no service \"%s\"%s", name, guess.hint);
+	return NULL;
+}
+
+const struct tenant *model_need_tenant(const struct model *model, const char *name,
+				       struct report *report)
+{
+	const struct tenant *found = list_find(model->tenants, name);
+	struct guess guess = {.typed = name};
+
+	if (found)
+		return found;
+	/* A long list of wrong names must not cost its length times the tenants. */
+	if (report->count < 10)
+		for_each(tenant, model->tenants)
+			guess_consider(&guess, tenant->name);
+	report_add(report, NOWHERE, "there is no tenant named \"%s\"%s", name, guess.hint);
+	return NULL;
+}
+
+static int by_wanted_name(const void *name, const void *backend)
+{
+	return strcmp(name, (*(const struct backend *const *)backend)->name);
+}
+
+const struct backend *service_backend(const struct service *service, const char *name)
+{
+	const struct backend **found = search(name, service->by_name.at, service->by_name.count,
+					      sizeof(void *), by_wanted_name);
+
+	return found ? *found : NULL;
+}
+
+const struct backend *service_need_backend(const struct service *service, const char *name,
+					   struct report *report)
+{
+	const struct backend *found = service_backend(service, name);
+	struct guess guess = {.typed = name};
+	struct label address = {0};
+
+	if (found)
+		return found;
+	if (!address_parse(name, &address)) {
+		for_each(backend, service->backends) {
+			if (backend->vacant || !label_equal(&backend->address.label, &address))
+				continue;
+			if (found) {
+				report_add(
+					report, NOWHERE,
+					"service %s has several backends at %s; name one, such as %s",
+					service->name, name, found->name);
+				return NULL;
+			}
+			found = backend;
+		}
+		if (found)
+			return found;
+	} else {
+		for_each(backend, service->by_name)
+			guess_consider(&guess, (*backend)->name);
+	}
+	report_add(report, NOWHERE, "service %s has no backend \"%s\"%s", service->name, name,
+		   guess.hint);
+	return NULL;
+}
+
+bool service_need_zone(const struct service *service, const char *zone, struct report *report)
+{
+	struct guess guess = {.typed = zone};
+
+	for_each(backend, service->backends) {
+		if (!text_compare(backend->zone, zone))
+			return true;
+		guess_consider(&guess, backend->zone ?: "");
+	}
+	report_add(report, NOWHERE, "service %s has no zone \"%s\"%s", service->name, zone,
+		   guess.hint);
+	return false;
+}
+
+const struct backend *service_seat(const struct service *service, const char *seat)
+{
+	for_each(backend, service->backends)
+		if (!strcmp(backend->seat, seat))
+			return backend;
+	return NULL;
+}
+
+const struct policy *service_policy(const struct service *service, const struct tenant *tenant)
+{
+	const struct service_class *class =
+		tenant && tenant->class ? list_find(service->classes, tenant->class) : NULL;
+
+	return &service->policies.at[class ? 1 + class - service->classes.at : 0];
+}
+
+uint32_t service_salt(const struct service *service, const struct tenant *tenant)
+{
+	const struct salt *salt = list_find(service->salts, tenant->name);
+
+	return salt ? salt->value : 0;
+}
+
+static uint8_t checked_protocol(const struct service *service)
+{
+	return service->check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP;
+}
+
+struct check service_check(const struct service *service)
+{
+	struct check check = service->check;
+	uint32_t lowest = 0;
+
+	for_each(listen, service->listen)
+		if (endpoint_protocol(&listen->label) == checked_protocol(service) &&
+		    (!lowest || endpoint_port(&listen->label) < lowest))
+			lowest = endpoint_port(&listen->label);
+	check.port = check.port ?: lowest;
+	if (check.type == UNSET)
+		check.type = check.port ? CHECK_TCP : CHECK_NONE;
+	return check;
+}
+
+/* The lowest one that listens on the checked port, or else the lowest of all. */
+const struct label *service_checked_vip(const struct service *service, bool ipv6)
+{
+	uint32_t port = service_check(service).port;
+	const struct label *best = NULL;
+	bool best_listens = false;
+
+	for_each(listen, service->listen) {
+		const struct label *vip = &listen->label;
+		bool listens = endpoint_protocol(vip) == checked_protocol(service) &&
+			       endpoint_port(vip) == port;
+
+		if (label_is_ipv6(vip) != ipv6 || listens < best_listens)
+			continue;
+		if (!best || listens > best_listens || label_compare(vip, best) < 0)
+			best = vip;
+		best_listens = listens;
+	}
+	return best;
+}
+
+const struct limit *service_limit(const struct service *service, const struct tenant *named,
+				  const struct label *label)
+{
+	return list_find(service->limits, named ? named->name : label_text(label));
+}
+
+bool service_watches_load(const struct service *service)
+{
+	for_each(backend, service->backends)
+		if (backend->max_connections_per_second)
+			return true;
+	return service->balance == BALANCE_LEAST_LOADED || service->agent.port;
+}
+
+struct budget budget_inherit(const struct budget *own, const struct budget *inherited)
+{
+	struct budget budget = *own;
+
+	for (enum resource resource = 0; resource < RESOURCES; resource++)
+		budget.rates[resource] = own->rates[resource] ?: inherited->rates[resource];
+	budget.burst = own->burst == UNSET ? inherited->burst : own->burst;
+	budget.observe = own->observe == UNSET ? inherited->observe : own->observe;
+	return budget;
+}
+
+const struct claim *model_claim(const struct model *model, const struct label *label)
+{
+	uint32_t low = 0, high = model->claims.count;
+
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (label_compare(&model->claims.at[middle].source->label, label) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+
+	const struct claim *claim = low ? &model->claims.at[low - 1] : NULL;
+
+	while (claim && !prefix_covers(&claim->source->label, label))
+		claim = claim->parent;
+	return claim;
+}
+
+struct label backend_socket(const struct backend *backend)
+{
+	struct label socket = backend->address.label;
+
+	socket.kind |= socket.kind ? (uint32_t)htons(backend->port) << 16 : 0;
+	return socket;
+}
+
+bool same_socket(const struct backend *a, const struct backend *b)
+{
+	return label_equal(&a->address.label, &b->address.label) && a->port == b->port;
+}
+
+struct label_string socket_format(const struct label *socket)
+{
+	struct label address = endpoint_address(socket);
+	struct label_string out = label_format(&address);
+
+	if (endpoint_port(socket))
+		snprintf(out.text, sizeof(out.text),
+			 label_is_ipv6(socket) ? "[%.45s]:%u" : "%.45s:%u", label_text(&address),
+			 endpoint_port(socket));
+	return out;
+}

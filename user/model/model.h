@@ -1,0 +1,309 @@
+/*
+ * A validated configuration. It never changes: a reload or a command makes a new one. Every
+ * record starts with the node that it was read from, if any, so that errors can point at it.
+ */
+#pragma once
+#include "base/label.h"
+#include "bounds.h"
+#include "model/document.h"
+#include "terms.h"
+
+enum { KEY_BYTES = 16, DEFAULT_GUE_PORT = 6080 };
+
+#define UNSET UINT32_MAX
+#define SPILL_ALL (UINT32_MAX - 1)
+#define UNLIMITED UINT64_MAX
+#define DEFAULT_ETCD_PREFIX "/shardlb"
+#define DEFAULT_CELL "default"
+
+enum xdp_mode { XDP_AUTO, XDP_NATIVE, XDP_GENERIC };
+enum shard_mode { MODE_FALLBACK, MODE_STRICT };
+enum check_type { CHECK_TCP, CHECK_HTTP, CHECK_HTTPS, CHECK_UDP, CHECK_NONE };
+enum check_via { VIA_VIP, VIA_ADDRESS };
+
+/* How every record with a name starts. */
+struct named {
+	const struct node *node;
+	const char *name;
+};
+
+struct located {
+	struct label label;
+	struct place place;
+};
+
+typedef LIST(struct located) label_list;
+
+struct tenant {
+	const struct node *node;
+	const char *name, *class;
+	label_list prefixes, tags;
+};
+
+/* A seat, and the backend in it unless it is vacant. A vacant seat is named after itself. */
+struct backend {
+	const struct node *node;
+	const char *name, *seat, *zone, *cell;
+	struct located address;
+	uint32_t weight, max_connections_per_second; /* 0: no ceiling */
+	uint32_t forward;			     /* or UNSET: the service's */
+	uint32_t port;				     /* under NAT; 0: that of the listener */
+	bool backup, drain, vacant;
+};
+
+struct shard_settings {
+	const struct node *node;
+	uint32_t size, percent, min_backends, mode, spill, max_overlap; /* or UNSET */
+};
+
+/* Rates are per second: connections, packets and bits. 0 is not set. */
+struct budget {
+	const struct node *node;
+	uint64_t rates[RESOURCES];
+	uint32_t burst;	  /* in milliseconds, or UNSET */
+	uint32_t observe; /* 0, 1 or UNSET */
+};
+
+/* An exception for one tenant, which goes by its name, its exact prefix or its tag. */
+struct limit {
+	const struct node *node;
+	const char *name;
+	struct budget budget;
+	bool block;
+	uint64_t until;	    /* in seconds since 1970; 0: for good */
+	struct label label; /* derived; of kind 0 for a named tenant */
+};
+
+struct service_class {
+	const struct node *node;
+	const char *name, *cell;
+	struct shard_settings shard;
+	struct budget budget;
+};
+
+/* A run of a service's backends: the primaries or the backups of one cell. */
+struct seat_group {
+	uint32_t first, count;
+	bool uniform; /* all weigh the same */
+};
+
+struct cell {
+	const struct node *node;
+	const char *name;
+	uint32_t weight;
+	bool dedicated;
+	struct seat_group primaries, backups;
+};
+
+struct salt {
+	const struct node *node;
+	const char *name;
+	uint32_t value;
+};
+
+struct tag_settings {
+	const struct node *node;
+	uint32_t from; /* a label kind, or 0 */
+	uint32_t kind, offset, length;
+	label_list trusted;
+};
+
+struct identify {
+	const struct node *node;
+	uint32_t ipv4_prefix, ipv6_prefix, slots;
+	struct tag_settings tag;
+};
+
+struct status_range {
+	uint32_t first, last;
+};
+
+/* Durations are in milliseconds. */
+struct check {
+	const struct node *node;
+	uint32_t type, via, port, interval, timeout, rise, fall;
+	const char *path, *host, *send, *expect; /* NULL where not set */
+	const char *sni, *ca_file;
+	LIST(struct status_range) status; /* empty: 200 to 399 */
+	bool verify;
+};
+
+struct agent_settings {
+	const struct node *node;
+	uint32_t port; /* 0: no agent */
+	uint32_t interval;
+	const char *send;
+};
+
+struct idle {
+	const struct node *node;
+	uint32_t tcp, udp;
+};
+
+/* The settings in force for a class, or for the tenants that have none. */
+struct policy {
+	const char *class;	 /* NULL: the service's own */
+	const struct cell *cell; /* NULL: any that is not dedicated */
+	struct shard_settings shard;
+	struct budget budget;
+};
+
+/* What the tenants under one policy get in one cell. */
+struct shape {
+	const struct policy *policy;
+	const struct cell *cell; /* NULL: they never land there */
+	uint32_t sizes[TIERS];
+	bool whole[TIERS]; /* the tier takes all that is left of its group */
+};
+
+struct service {
+	const struct node *node;
+	const char *name;
+	label_list listen, source;
+	uint32_t forward, gue_port, balance;
+	struct identify identify;
+	struct shard_settings shard;
+	struct budget budget;
+	struct check check;
+	struct agent_settings agent;
+	struct idle idle;
+	uint32_t slow_start;
+	bool retry_syn;
+	LIST(struct limit) limits;
+	LIST(struct service_class) classes;
+	LIST(struct salt) salts;
+	LIST(struct cell) declared_cells;
+	LIST(struct backend) backends; /* by cell, primaries first, then by seat */
+
+	/* Derived. */
+	uint32_t modes; /* a bit for its own way to forward, and for each backend's */
+	LIST(struct cell) cells;
+	LIST(struct policy) policies;	      /* the service's own, then one for each class */
+	LIST(struct shape) shapes;	      /* for each policy, one for each cell */
+	LIST(const struct backend *) by_name; /* without the vacant seats */
+};
+
+/* A prefix or a tag of a named tenant. */
+struct claim {
+	const struct located *source;
+	const struct tenant *tenant;
+	const struct claim *parent; /* the longest other prefix that covers it */
+};
+
+struct announce {
+	const struct node *node;
+	uint32_t table; /* 0: the VIPs are not announced */
+};
+
+struct etcd_settings {
+	const struct node *node;
+	LIST(struct named) endpoints; /* none: a lone daemon */
+	const char *prefix, *name, *ca_file, *cert_file, *key_file;
+};
+
+/* Lists of records with names are sorted by name. */
+struct model {
+	const struct node *node;
+	uint32_t version, xdp_mode, max_flows;
+	LIST(struct named) interfaces;
+	const char *key_text, *key_file;
+	struct located metrics; /* a TCP endpoint; of kind 0 if there is none */
+	struct announce announce;
+	struct etcd_settings etcd;
+	LIST(struct tenant) tenants;
+	LIST(struct service) services;
+
+	/* Derived. */
+	LIST(struct claim) claims; /* in label order */
+	uint8_t key[KEY_BYTES];
+	bool has_key;
+
+	struct arena arena;
+	struct model *base; /* whose memory this one shares */
+	uint32_t references;
+};
+
+struct model *model_hold(struct model *model);
+void model_release(struct model *model);
+DEFINE_CLEANUP(struct model, model_release)
+
+/* Orders records by name. */
+int by_name(const void *a, const void *b);
+#define list_find(list, wanted) \
+	((typeof((list).at))list_search(list, &((struct named){NULL, wanted}), by_name))
+
+/* The service of `old` that `service` continues: by name, or else by a listen address. */
+const struct service *service_before(const struct model *old, const struct model *new,
+				     const struct service *service);
+
+/* These refuse, with a suggestion, what they cannot find. */
+const struct service *model_need_service(const struct model *model, const char *name,
+					 struct report *report);
+const struct tenant *model_need_tenant(const struct model *model, const char *name,
+				       struct report *report);
+bool service_need_zone(const struct service *service, const char *zone, struct report *report);
+/* By name, or by address in any spelling. */
+const struct backend *service_need_backend(const struct service *service, const char *name,
+					   struct report *report);
+
+const struct backend *service_backend(const struct service *service, const char *name);
+const struct backend *service_seat(const struct service *service, const char *seat);
+const struct policy *service_policy(const struct service *service, const struct tenant *tenant);
+uint32_t service_salt(const struct service *service, const struct tenant *tenant);
+
+/* The service's check, with the type and port that follow from what it listens on. */
+struct check service_check(const struct service *service);
+
+/* The address that a check via the VIP goes to; NULL if the service has none of the family. */
+const struct label *service_checked_vip(const struct service *service, bool ipv6);
+
+/* The limit on a named tenant, or else on the anonymous one with this label; NULL if none. */
+const struct limit *service_limit(const struct service *service, const struct tenant *named,
+				  const struct label *label);
+
+/* Whether a choice can depend on a backend's live figures, and not on the hash alone. */
+bool service_watches_load(const struct service *service);
+
+/* `own`, with what it does not set taken from `inherited`. */
+struct budget budget_inherit(const struct budget *own, const struct budget *inherited);
+
+/* The claim on this tag, or the longest prefix that covers this address or prefix. */
+const struct claim *model_claim(const struct model *model, const struct label *label);
+
+static inline enum forward backend_forward(const struct service *service,
+					   const struct backend *backend)
+{
+	return backend->forward == UNSET ? service->forward : backend->forward;
+}
+
+enum { TRANSLATING_MODES = 1 << FORWARD_NAT | 1 << FORWARD_SNAT };
+
+static inline bool service_translates(const struct service *service)
+{
+	return service->modes & TRANSLATING_MODES;
+}
+
+static inline bool model_translates(const struct model *model)
+{
+	for_each(service, model->services)
+		if (service_translates(service))
+			return true;
+	return false;
+}
+
+/* What tells a backend from the others of its service: its address, and its port if it has one. */
+struct label backend_socket(const struct backend *backend);
+bool same_socket(const struct backend *a, const struct backend *b);
+/* The name of a backend that is given none. */
+struct label_string socket_format(const struct label *socket);
+
+static inline const struct seat_group *shape_group(const struct shape *shape, enum tier tier)
+{
+	return tier == TIER_BACKUPS ? &shape->cell->backups : &shape->cell->primaries;
+}
+
+/* How many members a row lists for the tier. */
+static inline uint32_t shape_listed(const struct shape *shape, enum tier tier)
+{
+	return shape->whole[tier] ? 0 : shape->sizes[tier];
+}

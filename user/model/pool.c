@@ -1,0 +1,286 @@
+/* Resolves a service's pool: its seats, cells, classes and the shapes that follow from them. */
+#include "base/text.h"
+#include "model/resolve.h"
+#include "model/shape.h"
+
+static int name_backend(struct model *model, struct backend *backend, struct report *report)
+{
+	bool addressed = backend->address.label.kind;
+
+	backend->cell = backend->cell ?: DEFAULT_CELL;
+	if (backend->vacant) {
+		if (!backend->seat || addressed)
+			report_add(report, node_place(backend->node, "vacant"),
+				   "a vacant seat takes \"seat\" and no address");
+		backend->name = backend->seat;
+		return 0;
+	}
+	if (!addressed && !node_has(backend->node, "address") &&
+	    (!backend->node || backend->node->kind == NODE_MAP))
+		report_add(report, node_place(backend->node, NULL),
+			   "the backend lacks \"address\"");
+	if (addressed && !address_is_unicast(&backend->address.label))
+		report_add(
+			report, backend->address.place,
+			"%s cannot be a backend; it must be a unicast address, neither loopback nor IPv6 link-local",
+			label_text(&backend->address.label));
+	if (addressed && !backend->name) {
+		struct label socket = backend_socket(backend);
+
+		backend->name = arena_text(&model->arena, socket_format(&socket).text);
+		if (!backend->name)
+			return out_of_memory(report);
+	}
+	backend->seat = backend->seat ?: backend->name;
+	return 0;
+}
+
+/* A repeated address is also a repeated name and seat, so only the first kind is reported. */
+static int check_unique(const struct service *service, struct report *report)
+{
+	uint32_t count = service->backends.count, before = report->count;
+	CLEANUP(free) struct mention *mentions = zeroed(3 * (size_t)count, sizeof(*mentions));
+	struct mention *addresses = mentions, *names = addresses + count, *seats = names + count;
+
+	if (!mentions)
+		return out_of_memory(report);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct backend *backend = &service->backends.at[i];
+
+		addresses[i] = (struct mention){NULL, backend_socket(backend),
+						backend->address.place, backend->name};
+		names[i] = (struct mention){.text = backend->vacant ? NULL : backend->name,
+					    .place = node_place(backend->node, "name")};
+		seats[i] = (struct mention){.text = backend->seat,
+					    .place = node_place(backend->node, "seat"),
+					    .owner = backend->name};
+	}
+	refuse_repeats(addresses, count, "the address", socket_format, report);
+	if (report->count == before)
+		refuse_repeats(names, count, "the backend name", label_format, report);
+	if (report->count == before)
+		refuse_repeats(seats, count, "the seat", label_format, report);
+	return 0;
+}
+
+static int by_group_and_seat(const void *a, const void *b)
+{
+	const struct backend *x = a, *y = b;
+
+	return strcmp(x->cell, y->cell) ?: COMPARE(x->backup, y->backup) ?: text_compare(x->seat, y->seat);
+}
+
+static int by_pointed_name(const void *a, const void *b)
+{
+	return by_name(*(const struct backend *const *)a, *(const struct backend *const *)b);
+}
+
+static int resolve_backends(struct model *model, struct service *service, struct report *report)
+{
+	if (service->backends.count > MAX_SERVICE_BACKENDS)
+		report_add(report, NOWHERE, "the backends of service %s exceed the limit of %d",
+			   service->name, MAX_SERVICE_BACKENDS);
+	for_each(backend, service->backends)
+		if (name_backend(model, backend, report))
+			return -ENOMEM;
+	list_sort(service->backends, by_group_and_seat);
+	service->by_name.count = 0;
+	service->by_name.at = arena_array(&model->arena, service->backends.count, sizeof(void *));
+	if (!service->by_name.at)
+		return out_of_memory(report);
+	for_each(backend, service->backends)
+		if (backend->name && !backend->vacant)
+			service->by_name.at[service->by_name.count++] = backend;
+	sort(service->by_name.at, service->by_name.count, sizeof(void *), by_pointed_name);
+	return check_unique(service, report);
+}
+
+static struct cell *need_cell(const struct service *service, const char *name, struct place place,
+			      struct report *report)
+{
+	struct cell *found = list_find(service->cells, name);
+	struct guess guess = {.typed = name};
+
+	if (found)
+		return found;
+	for_each(cell, service->cells)
+		guess_consider(&guess, cell->name ?: "");
+	if (!strcmp(name, DEFAULT_CELL))
+		report_add(report, place, "the cell \"default\" has no backends");
+	else
+		report_add(report, place, "the cell \"%s\" is not declared under \"cells\"%s", name,
+			   guess.hint);
+	return NULL;
+}
+
+static void join_cell(const struct service *service, struct cell *cell,
+		      const struct backend *backend, struct report *report)
+{
+	struct seat_group *group = backend->backup ? &cell->backups : &cell->primaries;
+
+	if (!group->count++) {
+		group->first = backend - service->backends.at;
+		group->uniform = true;
+	}
+	group->uniform &= backend->weight == service->backends.at[group->first].weight;
+
+	const struct backend *first =
+		&service->backends.at[cell->primaries.count ? cell->primaries.first : group->first];
+
+	if (!first->zone != !backend->zone && first->name && backend->name) {
+		const struct backend *with = backend->zone ? backend : first;
+		const struct backend *without = backend->zone ? first : backend;
+
+		report_add(
+			report, node_place(without->node, NULL),
+			"backend %s has no zone; within the cell %s either every backend has one or none has",
+			without->name, with->cell);
+	}
+}
+
+/* The default cell exists once a backend sits in it. */
+static int resolve_cells(struct model *model, struct service *service, struct report *report)
+{
+	bool implied = false;
+
+	list_sort(service->declared_cells, by_name);
+	for_each(backend, service->backends)
+		implied |= !strcmp(backend->cell, DEFAULT_CELL);
+	service->cells.count = 0;
+	service->cells.at =
+		arena_array(&model->arena, service->declared_cells.count + 1, sizeof(struct cell));
+	if (!service->cells.at)
+		return out_of_memory(report);
+	for_each(cell, service->declared_cells)
+		service->cells.at[service->cells.count++] = *cell;
+	if (implied && !list_find(service->declared_cells, DEFAULT_CELL))
+		service->cells.at[service->cells.count++] =
+			(struct cell){.name = DEFAULT_CELL, .weight = 1};
+	list_sort(service->cells, by_name);
+	for_each(backend, service->backends) {
+		struct cell *cell = need_cell(service, backend->cell,
+					      node_place(backend->node, "cell"), report);
+
+		if (cell)
+			join_cell(service, cell, backend, report);
+	}
+	return 0;
+}
+
+static void check_shard(const struct shard_settings *own, const struct shard_settings *merged,
+			struct report *report)
+{
+	if (own->size != UNSET && own->percent != UNSET)
+		report_add(report, node_place(own->node, "percent"),
+			   "a shard takes size or percent, not both");
+	if (own->spill != UNSET && own->spill && merged->mode == MODE_STRICT)
+		report_add(report, node_place(own->node, "spill"),
+			   "spill has no effect in strict mode; remove it, or set mode: fallback");
+}
+
+static uint32_t either(uint32_t own, uint32_t inherited)
+{
+	return own == UNSET ? inherited : own;
+}
+
+static struct shard_settings shard_inherit(const struct shard_settings *own,
+					   const struct shard_settings *service)
+{
+	const struct shard_settings *sized =
+		own->size != UNSET || own->percent != UNSET ? own : service;
+
+	return (struct shard_settings){
+		.node = sized->node,
+		.size = sized->size,
+		.percent = sized->percent,
+		.min_backends = either(own->min_backends, service->min_backends),
+		.mode = either(own->mode, service->mode),
+		.spill = either(own->spill, service->spill),
+		.max_overlap = either(own->max_overlap, service->max_overlap),
+	};
+}
+
+static int resolve_policies(struct model *model, struct service *service, struct report *report)
+{
+	struct policy *policy =
+		arena_array(&model->arena, service->classes.count + 1, sizeof(*policy));
+
+	if (!policy)
+		return out_of_memory(report);
+	service->policies.at = policy;
+	service->policies.count = service->classes.count + 1;
+	policy->shard = service->shard;
+	policy->budget = service->budget;
+	check_shard(&service->shard, &service->shard, report);
+	for_each(class, service->classes) {
+		*++policy = (struct policy){class->name, NULL,
+					    shard_inherit(&class->shard, &service->shard),
+					    budget_inherit(&class->budget, &service->budget)};
+		check_shard(&class->shard, &policy->shard, report);
+		if (class->cell)
+			policy->cell = need_cell(service, class->cell,
+						 node_place(class->node, "cell"), report);
+	}
+	return 0;
+}
+
+static void check_shape(const struct service *service, const struct shape *shape,
+			struct report *report)
+{
+	const struct cell *cell = shape->cell;
+	uint32_t ranked = shape_listed(shape, TIER_SHARD) + shape_listed(shape, TIER_SPILL);
+	struct place place = node_place(shape->policy->shard.node ?: service->node, NULL);
+
+	if (!cell->primaries.count)
+		report_add(report, node_place(cell->node ?: service->node, "backends"),
+			   "the cell %s has tenants but no primary backend", cell->name ?: "");
+	if (ranked > MAX_LISTED)
+		report_add(
+			report, place,
+			"shard plus spill come to %u of the %u backends in the cell %s; the limit is %d, unless a tier takes all that is left of the cell",
+			ranked, cell->primaries.count, cell->name, MAX_LISTED);
+	if (shape_listed(shape, TIER_BACKUPS) > MAX_LISTED)
+		report_add(
+			report, place,
+			"each tenant would get %u of the %u backups in the cell %s; the limit is %d, unless it gets them all",
+			shape->sizes[TIER_BACKUPS], cell->backups.count, cell->name, MAX_LISTED);
+}
+
+static int resolve_shapes(struct model *model, struct service *service, struct report *report)
+{
+	bool shared = false;
+
+	service->shapes.count = service->policies.count * service->cells.count;
+	service->shapes.at =
+		arena_array(&model->arena, service->shapes.count, sizeof(struct shape));
+	if (!service->shapes.at)
+		return out_of_memory(report);
+
+	struct shape *shape = service->shapes.at;
+
+	for_each(policy, service->policies) {
+		for_each(cell, service->cells) {
+			shared |= !cell->dedicated;
+			shape->policy = policy;
+			if (policy->cell ? policy->cell == cell : !cell->dedicated) {
+				*shape = shape_of(policy, cell);
+				check_shape(service, shape, report);
+			}
+			shape++;
+		}
+	}
+	if (!shared && service->cells.count)
+		report_add(
+			report, node_place(service->node, "cells"),
+			"every cell is dedicated, which leaves none for tenants without a class");
+	return 0;
+}
+
+int pool_resolve(struct model *model, struct service *service, struct report *report)
+{
+	list_sort(service->classes, by_name);
+	return resolve_backends(model, service, report)
+		       ?: resolve_cells(model, service, report)
+				  ?: resolve_policies(model, service, report)
+					     ?: resolve_shapes(model, service, report);
+}

@@ -1,0 +1,318 @@
+#include "model/resolve.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include "base/text.h"
+
+/* What came from no file comes last, so that it gets the blame. */
+static int place_compare(struct place a, struct place b)
+{
+	return COMPARE(a.line - 1, b.line - 1) ?: COMPARE(a.column, b.column);
+}
+
+static int mention_compare(const struct mention *a, const struct mention *b)
+{
+	return text_compare(a->text, b->text) ?: label_compare(&a->label, &b->label);
+}
+
+static int by_mention(const void *a, const void *b)
+{
+	const struct mention *x = a, *y = b;
+
+	return mention_compare(x, y) ?: place_compare(x->place, y->place);
+}
+
+static void refuse_repeat(const struct mention *first, const struct mention *again,
+			  const char *what, const char *shown, struct report *report)
+{
+	char line[32] = "";
+
+	if (first->place.line && again->place.line)
+		snprintf(line, sizeof(line), " on line %u", first->place.line);
+	report_add(report, again->place, "%s %s is already used%s%s%s", what, shown,
+		   first->owner ? " by " : "", first->owner ?: "", line);
+}
+
+void refuse_repeats(struct mention *mentions, uint32_t count, const char *what,
+		    struct label_string (*format)(const struct label *), struct report *report)
+{
+	sort(mentions, count, sizeof(*mentions), by_mention);
+	for (uint32_t i = 1; i < count; i++) {
+		const struct mention *again = &mentions[i];
+
+		if ((again->text || again->label.kind) && !mention_compare(again - 1, again))
+			refuse_repeat(again - 1, again, what,
+				      again->text ?: format(&again->label).text, report);
+	}
+}
+
+static int by_name_and_place(const void *a, const void *b)
+{
+	return by_name(a, b)
+		       ?: place_compare(node_place(((const struct named *)a)->node, "name"),
+					node_place(((const struct named *)b)->node, "name"));
+}
+
+#define sort_names(list, what, report) \
+	sort_unique((char *)(list).at, (list).count, sizeof(*(list).at), what, report)
+
+static void sort_unique(char *items, uint32_t count, size_t size, const char *what,
+			struct report *report)
+{
+	sort(items, count, size, by_name_and_place);
+	for (uint32_t i = 1; i < count; i++) {
+		const struct named *first = (struct named *)(items + (i - 1) * size);
+		const struct named *again = (struct named *)(items + i * size);
+
+		if (again->name && !by_name(first, again))
+			refuse_repeat(&(struct mention){.place = node_place(first->node, "name")},
+				      &(struct mention){.place = node_place(again->node, "name")},
+				      what, again->name, report);
+	}
+}
+
+bool service_listens_on(const struct service *service, uint8_t protocol)
+{
+	for_each(listen, service->listen)
+		if (endpoint_protocol(&listen->label) == protocol)
+			return true;
+	return false;
+}
+
+static void check_tag_key(const struct tag_settings *tag, const char *key, enum label_kind user,
+			  bool required, struct report *report)
+{
+	if (node_has(tag->node, key) && tag->from != user)
+		report_add(report, node_place(tag->node, key), "%s only applies to from: %s", key,
+			   tag_names[user]);
+	if (required && tag->from == user && !node_has(tag->node, key))
+		report_add(report, tag->node->place, "from: %s needs \"%s\"", tag_names[user], key);
+}
+
+static void check_tag(const struct service *service, struct report *report)
+{
+	const struct tag_settings *tag = &service->identify.tag;
+	bool needs_tcp = tag->from == LABEL_TCP_OPTION;
+
+	if (!tag->from)
+		return;
+	if (!node_has(tag->node, "trusted"))
+		report_add(
+			report, tag->node->place,
+			"tag lacks \"trusted\", the sources whose tags count; without it a client could pick a new tag for each connection");
+	check_tag_key(tag, "kind", LABEL_TCP_OPTION, true, report);
+	check_tag_key(tag, "offset", LABEL_UDP_PAYLOAD, false, report);
+	check_tag_key(tag, "length", LABEL_UDP_PAYLOAD, true, report);
+	if (tag->from != LABEL_VLAN && service->listen.count &&
+	    !service_listens_on(service, needs_tcp ? IPPROTO_TCP : IPPROTO_UDP))
+		report_add(report, node_place(tag->node, "from"),
+			   "from: %s needs a service that listens on %s", tag_names[tag->from],
+			   needs_tcp ? "TCP" : "UDP");
+}
+
+static void check_limits(const struct model *model, struct service *service, struct report *report)
+{
+	list_sort(service->limits, by_name);
+	for_each(limit, service->limits) {
+		const char *name = limit->name ?: "";
+		const uint64_t *rates = limit->budget.rates;
+		struct place place = node_place(limit->node, NULL);
+		struct label label = {0};
+
+		if (!list_find(model->tenants, name) && label_parse(name, &label))
+			report_add(report, place,
+				   "limits: \"%s\" is neither a named tenant, a prefix nor a tag",
+				   name);
+		else if (label.kind && strcmp(label_text(&label), name) != 0)
+			report_add(report, place, "limits: write %s as %s", name,
+				   label_text(&label));
+		if (limit->block == (rates[0] || rates[1] || rates[2]))
+			report_add(
+				report, place,
+				"the limit on %s takes either a budget with a rate, or block: true",
+				name);
+		limit->label = label;
+	}
+}
+
+static void check_service(const struct model *model, struct service *service, struct report *report)
+{
+	for_each(listen, service->listen)
+		if (listen->label.kind && !address_is_unicast(&listen->label))
+			report_add(report, listen->place,
+				   "listen: %s must name the address that clients connect to",
+				   endpoint_text(&listen->label));
+	check_resolve(service, report);
+	check_limits(model, service, report);
+	forward_resolve(service, report);
+	check_tag(service, report);
+	list_sort(service->salts, by_name);
+	for_each(salt, service->salts)
+		if (salt->name && !list_find(model->tenants, salt->name))
+			report_add(report, node_place(salt->node, NULL),
+				   "salts: there is no tenant named \"%s\"", salt->name);
+}
+
+static void check_total(const struct service *service, uint32_t *total, uint32_t added,
+			uint32_t limit, const char *what, struct report *report)
+{
+	if (*total <= limit && *total + added > limit)
+		report_add(report, node_place(service->node, "name"),
+			   "with service %s, the %s of all services exceed the limit of %u",
+			   service->name ?: "", what, limit);
+	*total += added;
+}
+
+static int check_listeners(const struct model *model, uint32_t count, struct report *report)
+{
+	CLEANUP(free) struct mention *mentions = zeroed(count, sizeof(*mentions));
+	struct mention *next = mentions;
+
+	if (!mentions)
+		return out_of_memory(report);
+	for_each(service, model->services)
+		for_each(listen, service->listen)
+			*next++ =
+				(struct mention){NULL, listen->label, listen->place, service->name};
+	refuse_repeats(mentions, count, "listen:", endpoint_format, report);
+	return 0;
+}
+
+static int resolve_services(struct model *model, struct report *report)
+{
+	uint32_t backends = 0, listeners = 0, trusted = 0, shapes = 0, limits = 0;
+
+	sort_names(model->services, "the service name", report);
+	for_each(service, model->services) {
+		check_total(service, &backends, service->backends.count, MAX_BACKENDS, "backends",
+			    report);
+		check_total(service, &listeners, service->listen.count, MAX_LISTENERS,
+			    "listen addresses", report);
+		check_total(service, &trusted, service->identify.tag.trusted.count, MAX_TRUSTED,
+			    "trusted prefixes", report);
+		check_total(service, &limits, service->limits.count, MAX_LIMITS, "limits", report);
+		if (backends > MAX_BACKENDS || listeners > MAX_LISTENERS || shapes > MAX_SHAPES)
+			return -EINVAL;
+		check_service(model, service, report);
+		if (pool_resolve(model, service, report))
+			return -ENOMEM;
+		check_total(service, &shapes, service->shapes.count, MAX_SHAPES,
+			    "cells times classes", report);
+	}
+	return check_listeners(model, listeners, report) ?: nat_resolve(model, report);
+}
+
+static int by_claim(const void *a, const void *b)
+{
+	const struct located *x = ((const struct claim *)a)->source;
+	const struct located *y = ((const struct claim *)b)->source;
+
+	return label_compare(&x->label, &y->label) ?: place_compare(x->place, y->place);
+}
+
+static void add_claims(struct model *model, const struct tenant *tenant, const label_list *labels)
+{
+	for_each(source, *labels)
+		if (source->label.kind)
+			model->claims.at[model->claims.count++] =
+				(struct claim){source, tenant, NULL};
+}
+
+static void link_claims(struct model *model, struct report *report)
+{
+	const struct claim *last = NULL;
+
+	list_sort(model->claims, by_claim);
+	for_each(claim, model->claims) {
+		const struct label *label = &claim->source->label;
+
+		if (last && label_equal(&last->source->label, label))
+			refuse_repeat(&(struct mention){.place = last->source->place,
+							.owner = last->tenant->name},
+				      &(struct mention){.place = claim->source->place},
+				      label_is_tag(label) ? "the tag" : "the prefix",
+				      label_text(label), report);
+		while (last && !prefix_covers(&last->source->label, label))
+			last = last->parent;
+		claim->parent = last;
+		last = claim;
+	}
+}
+
+static int resolve_claims(struct model *model, struct report *report)
+{
+	uint64_t prefixes = 0, tags = 0;
+
+	for_each(tenant, model->tenants) {
+		prefixes += tenant->prefixes.count;
+		tags += tenant->tags.count;
+	}
+	if (prefixes > MAX_PREFIXES || tags > MAX_TAGS)
+		return refuse_at(report, node_place(model->node, "tenants"),
+				 "the tenants' %s exceed the limit of %d",
+				 tags > MAX_TAGS ? "tags" : "prefixes",
+				 tags > MAX_TAGS ? MAX_TAGS : MAX_PREFIXES);
+	model->claims.count = 0;
+	model->claims.at = arena_array(&model->arena, prefixes + tags, sizeof(struct claim));
+	if (!model->claims.at)
+		return out_of_memory(report);
+	for_each(tenant, model->tenants) {
+		add_claims(model, tenant, &tenant->prefixes);
+		add_claims(model, tenant, &tenant->tags);
+	}
+	link_claims(model, report);
+	return 0;
+}
+
+/* A class that no service defines is a typo, and would otherwise be ignored in silence. */
+static void check_class(const struct model *model, const struct tenant *tenant,
+			struct report *report)
+{
+	struct guess guess = {.typed = tenant->class};
+
+	for_each(service, model->services)
+		if (list_find(service->classes, tenant->class))
+			return;
+	for_each(service, model->services)
+		for_each(class, service->classes)
+			if (class->name && report->count < 10)
+				guess_consider(&guess, class->name);
+	report_add(report, node_place(tenant->node, "class"),
+		   "no service defines the class \"%s\"%s", tenant->class, guess.hint);
+}
+
+static void check_tenant(const struct model *model, const struct tenant *tenant,
+			 struct report *report)
+{
+	if (tenant->name && label_is_meant(tenant->name))
+		report_add(
+			report, node_place(tenant->node, "name"),
+			"the tenant name %s reads as an address or a tag; list it under prefixes or tags",
+			tenant->name);
+	if (tenant->class)
+		check_class(model, tenant, report);
+}
+
+int model_resolve(struct model *model, struct report *report)
+{
+	uint32_t before = report->count;
+
+	sort_names(model->interfaces, "the interface", report);
+	for_each(interface, model->interfaces)
+		if (interface->name && strlen(interface->name) >= IF_NAMESIZE)
+			report_add(report, node_place(interface->node, NULL),
+				   "the interface name %s is longer than Linux allows",
+				   interface->name);
+	if (model->tenants.count > MAX_TENANTS)
+		return refuse(report, "the named tenants exceed the limit of %d", MAX_TENANTS);
+	sort_names(model->tenants, "the tenant name", report);
+
+	int error = resolve_services(model, report) ?: resolve_claims(model, report);
+
+	if (error)
+		return error;
+	for_each(tenant, model->tenants)
+		check_tenant(model, tenant, report);
+	return report->count > before ? -EINVAL : 0;
+}

@@ -1,0 +1,40 @@
+/*
+ * Checks the settings against each other, sorts them and derives the rest of the model. It also
+ * runs on what is left of a file with errors, so that one pass finds as many as it can: a name
+ * may then be NULL and a label empty.
+ */
+#pragma once
+#include "model/model.h"
+
+int model_resolve(struct model *model, struct report *report);
+
+/* The part of model_resolve() that concerns a service's backends, cells and classes. */
+int pool_resolve(struct model *model, struct service *service, struct report *report);
+
+/* The part that concerns its check and its agent. */
+void check_resolve(const struct service *service, struct report *report);
+
+/* The part that concerns how its packets get to its backends. */
+void forward_resolve(struct service *service, struct report *report);
+
+/* What NAT asks of the services together. It comes after forward_resolve(). */
+int nat_resolve(const struct model *model, struct report *report);
+
+void etcd_resolve(const struct etcd_settings *etcd, struct report *report);
+
+bool service_listens_on(const struct service *service, uint8_t protocol);
+
+/* Something that must be unique, and where it was set. */
+struct mention {
+	const char *text; /* or NULL, and then the label counts */
+	struct label label;
+	struct place place;
+	const char *owner;
+};
+
+/*
+ * Reports each mention that repeats an earlier one, as "WHAT X is already used by OWNER".
+ * Sorts the mentions.
+ */
+void refuse_repeats(struct mention *mentions, uint32_t count, const char *what,
+		    struct label_string (*format)(const struct label *), struct report *report);

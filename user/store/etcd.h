@@ -1,0 +1,43 @@
+/* Calls etcd's v3 API through its JSON gateway. Calls block, and one thread at a time may make
+ * them. */
+#pragma once
+#include "base/text.h"
+#include "model/model.h"
+
+/* No endpoint answered. A write may have been made all the same. */
+enum { ETCD_UNREACHABLE = -EHOSTUNREACH };
+
+struct etcd;
+
+/* Copies the settings. NULL if memory ran out. */
+struct etcd *etcd_new(const struct etcd_settings *settings);
+void etcd_free(struct etcd *etcd);
+
+/* Takes over the request, and tries each endpoint in turn. `reply` may be NULL. */
+int etcd_call(struct etcd *etcd, const char *method, json_t *request, json_t **reply,
+	      struct report *report);
+
+/* Returns once the key has changed since the revision, or after a nudge, a failure or the time. */
+void etcd_wait(struct etcd *etcd, const char *key, int64_t revision, long milliseconds);
+
+/* From any thread. One ends the present or the next wait; the other ends all calls for good. */
+void etcd_nudge(struct etcd *etcd);
+void etcd_abandon(struct etcd *etcd);
+
+/* New values, as the gateway wants them. A key lies under the prefix. */
+json_t *etcd_key(const struct etcd *etcd, const char *format, ...) PRINTF(2);
+json_t *etcd_bytes(const void *bytes, size_t size);
+const char *etcd_prefix(const struct etcd *etcd);
+
+/* The bytes of a reply's member, with a NUL after them. The caller frees them. */
+char *etcd_decode(const json_t *object, const char *member, size_t *size);
+
+static inline int64_t etcd_number(const json_t *object, const char *member)
+{
+	return strtoll(text_at(object, member) ?: "0", NULL, 10);
+}
+
+static inline json_t *etcd_first(const json_t *range)
+{
+	return json_array_get(json_object_get(range, "kvs"), 0);
+}
