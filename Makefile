@@ -22,12 +22,12 @@ INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 # Lists and records are read through generic views, as in the kernel.
 C_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) $(INCLUDES)
 BPF_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) -O2 -g -target bpf -mcpu=v3 \
-	-iquote include -I/usr/include/$(shell $(CC) -print-multiarch)
+	-iquote include -iquote bpf -I/usr/include/$(shell $(CC) -print-multiarch)
 LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lhttp_parser -lm
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))
-SHARED := $(filter-out user/daemon/% user/cli/%,$(wildcard user/*/*.c))
+SHARED := $(filter-out user/shardlbd/% user/cli/%,$(wildcard user/*/*.c))
 PLACING := $(wildcard user/base/*.c user/model/*.c user/placement/*.c)
 LIBRARY := $(BUILD)/libshardlb.so.$(VERSION)
 MAN_PAGES := $(patsubst docs/%.scd,$(BUILD)/%,$(wildcard docs/man/*.scd))
@@ -35,14 +35,13 @@ SKELETON_USERS := $(shell grep -l shardlb.skel.h $(SHARED))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 FUZZ_TARGETS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
-FUZZED := $(filter-out %/main.c,$(SHARED) $(wildcard user/daemon/*.c))
 FUZZ_SECONDS ?= 300
 TEST_PROGRAMS := $(call objects,$(wildcard scripts/lab/*.bpf.c tests/*/*.bpf.c))
 EXPERIMENT := $(patsubst %.c,$(BUILD)/%,$(wildcard scripts/isolation/*.c))
 
 all: $(BUILD)/shardlbd $(BUILD)/shardlb $(LIBRARY) $(MAN_PAGES)
 
-$(BUILD)/shardlbd: $(call objects,$(wildcard user/daemon/*.c)) $(BUILD)/shared.a
+$(BUILD)/shardlbd: $(call objects,$(wildcard user/shardlbd/*.c)) $(BUILD)/shared.a
 $(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
 $(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o $(BUILD)/tests/bench/sender.o
 $(BUILD)/load-katran: $(BUILD)/tests/bench/load-katran.o
@@ -61,7 +60,7 @@ $(LIBRARY): $(call objects,$(wildcard user/library/*.c),pic/) $(BUILD)/pic/share
 $(BUILD)/pic/shared.a: $(call objects,$(PLACING),pic/)
 $(BUILD)/shared.a: $(call objects,$(SHARED))
 $(BUILD)/sanitized/shared.a: $(call objects,$(SHARED),sanitized/)
-$(BUILD)/fuzz/shared.a: $(call objects,$(FUZZED),fuzz/)
+$(BUILD)/fuzz/shared.a: $(call objects,$(SHARED),fuzz/)
 $(BUILD)/shared.a $(BUILD)/pic/shared.a $(BUILD)/sanitized/shared.a $(BUILD)/fuzz/shared.a:
 	$(RM) $@
 	$(AR) qcs $@ $^
@@ -112,7 +111,7 @@ $(BUILD)/man/%: docs/man/%.scd scripts/man-page $(BUILD)/shardlb
 # Each is MODE:SOURCE:TARGET. A source that ends in .in has its @NAMES@ filled in.
 INSTALLED := 755:$(BUILD)/shardlb:$(BINDIR)/shardlb \
 	755:$(BUILD)/shardlbd:$(SBINDIR)/shardlbd \
-	644:user/daemon/shardlb.service.in:$(UNITDIR)/shardlb.service \
+	644:user/shardlbd/shardlb.service.in:$(UNITDIR)/shardlb.service \
 	644:user/cli/completion.bash:$(DATADIR)/bash-completion/completions/shardlb \
 	644:$(LIBRARY):$(LIBDIR)/$(notdir $(LIBRARY)) \
 	644:user/library/shardlb.h:$(INCLUDEDIR)/shardlb.h \

@@ -6,8 +6,10 @@
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
+/* libbpf's is a statement, and this file's an expression. */
+#undef barrier_var
 
-#include "tables.h"
+#include "state.h"
 
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
@@ -39,7 +41,7 @@ struct {
 } segments SEC(".maps");
 
 /* Keeps the compiler from reasoning away what the verifier must see, or from adding a branch. */
-INLINE __u64 opaque(__u64 value)
+INLINE __u64 barrier_var(__u64 value)
 {
 	asm volatile("" : "+r"(value));
 	return value;
@@ -54,34 +56,34 @@ INLINE __u64 opaque(__u64 value)
 	})
 
 /* What is in memory is read from there again, not also kept in a spill: the stack is tight. */
-INLINE void settle(const void *memory)
+INLINE void barrier_data(const void *memory)
 {
 	asm volatile("" : : "r"(memory) : "memory");
 }
 
 /* BPF cannot prefetch, but loads that come close together overlap. */
-INLINE void touch(const void *memory)
+INLINE void prefetch(const void *memory)
 {
 	(void)*(const volatile __u8 *)memory;
 }
 
 /* An index that the verifier accepts for an array of `size`, a power of two. */
-INLINE __u64 within(__u64 index, __u64 size)
+INLINE __u64 mask(__u64 index, __u64 size)
 {
-	return opaque(index) & (size - 1);
+	return barrier_var(index) & (size - 1);
 }
 
 /* 1 if a < b, for values below 2^63. BPF has no conditional move, and branches here mispredict. */
 INLINE __u64 below(__u64 a, __u64 b)
 {
-	return opaque(a - b) >> 63;
+	return barrier_var(a - b) >> 63;
 }
 
-INLINE __u64 least(__u64 a, __u64 b)
+INLINE __u64 min(__u64 a, __u64 b)
 {
-	__s64 difference = opaque(a - b);
+	__s64 difference = barrier_var(a - b);
 
-	return b + (difference & opaque(difference >> 63));
+	return b + (difference & barrier_var(difference >> 63));
 }
 
 INLINE __u64 nanoseconds(void)
@@ -106,19 +108,24 @@ INLINE __u32 ticks(void)
 	return bpf_jiffies64() >> TICK_SHIFT;
 }
 
-INLINE const struct root *root_at(__u32 index)
+INLINE const struct table_set *tables_at(__u32 index)
 {
-	return ANCHOR(&state.roots[within(index, 2)]);
+	return ANCHOR(&state.table_sets[mask(index, 2)]);
 }
 
-INLINE const struct service_entry *service_at(const struct root *root, __u32 id)
+INLINE const struct backend_entry *backend_at(__u8 tables, __u16 id)
 {
-	return ANCHOR(&root->services[within(id, SERVICE_IDS)]);
+	return ANCHOR(&state.backends[0][0] + mask((__u32)tables * BACKEND_IDS + id, 2 * BACKEND_IDS));
 }
 
-INLINE const struct store *store_at(__u32 root, __u32 index)
+INLINE const struct service_entry *service_at(const struct table_set *tables, __u32 id)
 {
-	return ANCHOR(&root_at(root)->stores[within(index, MAX_STORES)]);
+	return ANCHOR(&tables->services[mask(id, SERVICE_IDS)]);
+}
+
+INLINE const struct flow_table *flow_table_at(__u32 tables, __u32 index)
+{
+	return ANCHOR(&tables_at(tables)->flow_tables[mask(index, MAX_FLOW_TABLES)]);
 }
 
 INLINE union page *segment_page(__u32 id, __u32 index)

@@ -64,12 +64,12 @@ struct packet {
 	bool opens; /* the first packet of a flow */
 	__u8 form;
 	__u32 now;
-	__u8 root;
+	__u8 tables;
 	bool irregular; /* the frame may have several buffers, or a long trailer */
 	__u16 quote;	/* the offset of an error's quote */
 	__u32 datagram; /* a fragment's identification */
 	__s16 entry;	/* its flow's, in the flow's page, or NO_ENTRY */
-	__u8 store;	/* that has the page */
+	__u8 flow_table;	/* that has the page */
 	bool usual;	/* its flow is confirmed, and the entry needed no change */
 	__u16 service;
 	bool reply; /* of NAT; `tag` then holds its client */
@@ -97,7 +97,7 @@ INLINE void *frame_at(const struct xdp_md *ctx, __u32 offset, const __u32 size)
 {
 	struct cursor cursor = cursor_open(ctx);
 
-	cursor.at += within(offset, MAX_HEADERS);
+	cursor.at += mask(offset, MAX_HEADERS);
 	return offset < MAX_HEADERS && cursor_has(&cursor, size) ? cursor.at : NULL;
 }
 
@@ -166,7 +166,7 @@ INLINE __u32 linear_length(const struct xdp_md *ctx, const struct packet *packet
 {
 	struct cursor cursor = cursor_open(ctx);
 
-	return opaque(cursor.end - cursor.start) - packet->network;
+	return barrier_var(cursor.end - cursor.start) - packet->network;
 }
 
 /* Where the packet ends in its frame. */

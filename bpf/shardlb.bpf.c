@@ -1,29 +1,29 @@
 /* The data path: find the service, then the flow or else the tenant's shard, then forward. */
-#include "dissect.h"
-#include "explain.h"
-#include "stray.h"
-#include "trace.h"
-#include "trail.h"
+#include "parse/slow.h"
+#include "observe/explain.h"
+#include "classify/miss.h"
+#include "observe/trace.h"
+#include "conntrack/related.h"
 
 INLINE int balance(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
 {
 	const struct listener_entry *listener = find_listener(packet, ipv6);
 
 	if (!listener)
-		return stray(ctx, packet);
+		return handle_miss(ctx, packet);
 	packet->service = listener->service;
 	if (unlikely(packet->defect))
-		return refuse(packet->defect);
+		return drop(packet->defect);
 	if (unlikely(listener->tag_from))
 		read_tag(ctx, packet, listener);
 
 	enum drop reason = likely(packet->form < FORM_LATER_FRAGMENT)
 				   ? assign(packet, listener)
-				   : trail(ctx, packet, listener);
-	const struct backend_entry *backend = ANCHOR(&state.backends[packet->backend]);
+				   : follow_related(ctx, packet, listener);
+	const struct backend_entry *backend = backend_at(packet->tables, packet->backend);
 
 	if (likely(!reason))
-		reason = check_size(ctx, packet, &backend->hop, backend->room);
+		reason = check_size(ctx, packet, &backend->hop, backend->max_length);
 	if (forward_translates(backend->forward) && !reason)
 		reason = nat_forward(ctx, packet, listener);
 	if (unlikely(packet->form != FORM_WHOLE))
@@ -34,16 +34,16 @@ INLINE int balance(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
 	if (likely(!reason))
 		return transmit(ctx, &backend->hop);
 	return reason == DROP_TOO_BIG
-		       ? refuse_too_big(ctx, packet, backend->hop.ifindex, backend->room)
-		       : refuse(reason);
+		       ? drop_too_big(ctx, packet, backend->hop.ifindex, backend->max_length)
+		       : drop(reason);
 }
 
 /* Compiled once for each family, so that IPv4 does not pay for long addresses. */
 INLINE int receive(struct xdp_md *ctx, struct cursor *cursor, const bool ipv6)
 {
-	struct packet packet = {.root = READ_ONCE(state.layout.live)};
+	struct packet packet = {.tables = READ_ONCE(state.layout.live)};
 
-	if (unlikely(!parse_plain(cursor, &packet, ipv6)) && !dissect(ctx, &packet, ipv6))
+	if (unlikely(!parse_fast(cursor, &packet, ipv6)) && !parse_slow(ctx, &packet, ipv6))
 		return XDP_PASS;
 	if (unlikely(state.tracing))
 		packet.traced = capture(ctx);

@@ -25,3 +25,10 @@ enum {
 	MAX_LIMITS = 16384, /* tenants limited or blocked, over all services */
 	MAX_FLOWS = 200000000,
 };
+
+/* Ids outlive a change, and 0 means none. Twice the limit lets one change replace them all. */
+enum {
+	SERVICE_IDS = 2 * MAX_SERVICES,
+	BACKEND_IDS = 2 * MAX_BACKENDS,
+	TENANT_IDS = 2 * MAX_TENANTS
+};

@@ -58,39 +58,30 @@ struct totals {
 
 /*
  * One CPU's recent counts for one tenant or backend. They go to the shared totals when another
- * owner needs the entry, or at TALLY_FLUSH bytes, which comes before any field can wrap.
+ * owner needs the entry, or at STATS_FLUSH bytes, which comes before any field can wrap.
  */
-struct tally {
+struct cpu_stats {
 	__u32 owner; /* 0: nobody */
 	__u32 bytes, packets;
 	__u16 flows, dropped, over;
-	__u16 generation : 15; /* of the root under which the credits were taken */
+	__u16 generation : 15; /* of the table set under which the credits were taken */
 	__u16 steady : 1;      /* it has been flushed for its size, with nothing over budget */
 	__u32 credits[RESOURCES];
 };
 
 /* The same for NAT's replies, which have no budget. */
-struct reply_tally {
+struct reply_stats {
 	__u32 owner, bytes, packets, unused;
 };
 
 enum { GENERATION_MASK = 0x7fff };
 
-/* When each resource is paid off, in nanoseconds << METER_SHIFT; and packets found over budget. */
-struct meter {
-	__u64 due[RESOURCES], over;
-};
-
-enum { METER_SHIFT = 16 };
-
-_Static_assert(sizeof(struct meter) == sizeof(struct totals), "both go by one row number");
-
-enum { TALLY_FLUSH = 1 << 20, TENANT_TALLIES = 65536, BACKEND_TALLIES = 4096 };
+enum { STATS_FLUSH = 1 << 20, TENANT_STATS = 65536, BACKEND_STATS = 4096 };
 enum { COUNTER_ROOM = 64 };
 
 /*
- * A CPU's last packet, which goes into the tallies with its next one. Finding a flow and then its
- * tenant's tally would be two cache misses in a row; this way they overlap.
+ * A CPU's last packet, which goes into the per-CPU stats with its next one. Finding a flow and then its
+ * tenant's stats entry would be two cache misses in a row; this way they overlap.
  */
 struct pending {
 	__u32 owner; /* 0: none */
@@ -100,8 +91,8 @@ struct pending {
 	struct label sender; /* its tag or else its source; kind 0: unknown */
 };
 
-/* A slot is a hash, so each flush of a tally notes who sent the packet. By the tally's index. */
-struct witness {
+/* A slot is a hash, so each flush of a stats entry notes who sent the packet. By the stats entry's index. */
+struct last_source {
 	__u32 owner;
 	struct label sender;
 };
@@ -109,10 +100,10 @@ struct witness {
 struct cpu_counters {
 	__u64 drops[COUNTER_ROOM];
 	__u64 events[COUNTER_ROOM];
-	struct tally backends[BACKEND_TALLIES];
-	struct tally tenants[TENANT_TALLIES];
-	struct reply_tally backend_replies[BACKEND_TALLIES], tenant_replies[TENANT_TALLIES];
-	__u16 hints[TENANT_TALLIES]; /* by source: the index of its tenant's tally */
+	struct cpu_stats backends[BACKEND_STATS];
+	struct cpu_stats tenants[TENANT_STATS];
+	struct reply_stats backend_replies[BACKEND_STATS], tenant_replies[TENANT_STATS];
+	__u16 hints[TENANT_STATS]; /* by source: the index of its tenant's stats entry */
 	struct pending pending;
 	__u32 last_drop; /* this and the next are for traces */
 	struct capture capture;
@@ -127,9 +118,9 @@ INLINE __u32 tenant_owner(__u32 service, __u32 tenant)
 }
 
 /* The tenants of one service with default slots never collide. */
-INLINE __u32 owner_tally_index(__u32 owner)
+INLINE __u32 owner_stats_index(__u32 owner)
 {
-	return (owner + (owner >> TENANT_BITS) * 40503) % TENANT_TALLIES;
+	return (owner + (owner >> TENANT_BITS) * 40503) % TENANT_STATS;
 }
 
 /* A service's totals hold its slots, then its named tenants. */

@@ -103,8 +103,8 @@ INLINE __u64 bucket_seed(__u32 bucket)
 	return mix(bucket + 1);
 }
 
-/* The lot that `seed` draws for a seat; the lowest wins. In 32-bit steps, which vectorise. */
-INLINE __u32 draw(__u64 seed, __u32 seat_low, __u32 seat_high)
+/* The score that `seed` scores for a seat; the lowest wins. In 32-bit steps, which vectorise. */
+INLINE __u32 hrw_score(__u64 seed, __u32 seat_low, __u32 seat_high)
 {
 	__u32 x = ((__u32)seed ^ seat_low) * 0x9e3779b1;
 
@@ -114,13 +114,13 @@ INLINE __u32 draw(__u64 seed, __u32 seat_low, __u32 seat_high)
 }
 
 /*
- * -ln(1 - lot / 2^32) / weight, with 47 bits of fraction and below 2^52. It rises strictly with
- * the lot at every legal weight, so seats of equal weight can be ranked by their lots alone.
+ * -ln(1 - score / 2^32) / weight, with 47 bits of fraction and below 2^52. It rises strictly with
+ * the score at every legal weight, so seats of equal weight can be ranked by their scores alone.
  */
-INLINE __u64 draw_cost(__u32 lot, __u32 weight)
+INLINE __u64 hrw_cost(__u32 score, __u32 weight)
 {
 	const __u64 one = 1ULL << 32, ln2 = 0x58b90bfbe8e8;
-	__u64 left = one - lot, halvings = 0, series = 0;
+	__u64 left = one - score, halvings = 0, series = 0;
 
 #pragma GCC unroll 5
 	for (int step = 16; step; step /= 2) {

@@ -1,6 +1,6 @@
 /* A question to the data path about one flow, and its answer, in place of a frame. */
 #pragma once
-#include "flows.h"
+#include "conntrack.h"
 
 struct inquiry {
 	struct label source, destination, tag;
@@ -8,7 +8,7 @@ struct inquiry {
 	__u32 service; /* 0: it passes to the host */
 	__u32 tenant;
 	__u32 ticks_left;	/* of its entry */
-	struct label disguise;	/* under snat, the source that its backend sees */
+	struct label translated_source;	/* under snat, the source that its backend sees */
 	__u16 tracked, chosen;	/* the backends of its entry, and for a new flow; or 0 */
 	__u8 tag_counts, stays; /* stays: its next packet keeps the tracked backend */
 	__u8 phase;

@@ -30,7 +30,7 @@ static inline unsigned forward_overhead(enum forward forward, int ipv6)
 enum form {
 	FORM_WHOLE,
 	FORM_FIRST_FRAGMENT,
-	/* These two trail a flow, and never open one. */
+	/* These two are related to a flow, and never open one. */
 	FORM_LATER_FRAGMENT, /* with the ports that its first one had */
 	FORM_ERROR,	     /* with the quoted packet's endpoints, the other way round */
 	/* These two have addresses, and no ports. */
@@ -50,4 +50,4 @@ enum tier { TIER_SHARD, TIER_SPILL, TIER_BACKUPS, TIERS };
 enum { SMALL_GROUP = 8, CACHED_RANKS = 4 };
 
 /* With `balance: primary` a row ends with its tenant's seed, which ranks the unlisted tiers. */
-enum { SEED_CELLS = 4 };
+enum { SEED_WORDS = 4 };

@@ -32,13 +32,13 @@ TEST(hashes)
 	assert_int_equal(seat_hash(key, "w0"), 0x2e9fe9a61f3fca33);
 	assert_int_equal(cell_hash(key, "default"), 0xf82677ae0380a374);
 	assert_int_equal(mix(1), 0x4179b061e0c0e0d0);
-	assert_int_equal(draw(tenant_seed(key, "north", 0), seat, seat >> 32), 0x76808947);
+	assert_int_equal(hrw_score(tenant_seed(key, "north", 0), seat, seat >> 32), 0x76808947);
 }
 
 TEST(costs)
 {
 	static const struct {
-		uint32_t lot, weight;
+		uint32_t score, weight;
 		uint64_t cost;
 	} vectors[] = {
 		{0x00000000, 1, 0x0},
@@ -53,7 +53,7 @@ TEST(costs)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
-		assert_int_equal(draw_cost(vectors[i].lot, vectors[i].weight), vectors[i].cost);
+		assert_int_equal(hrw_cost(vectors[i].score, vectors[i].weight), vectors[i].cost);
 }
 
 TEST(slots)

@@ -80,11 +80,11 @@ TEST(the_longest_prefix_wins)
 	for (int i = 0; i < 10000; i++) {
 		struct bits wanted = random_near(&prefixes[random_below(PREFIXES)], i % 4);
 		struct label label = label_of(&wanted);
-		const struct claim *claim = model_claim(model, &label);
+		const struct rule *rule = model_rule(model, &label);
 
-		assert_int_equal(claim ? strtol(claim->tenant->name + 1, NULL, 10) : -1,
+		assert_int_equal(rule ? strtol(rule->tenant->name + 1, NULL, 10) : -1,
 				 longest_plainly(prefixes, PREFIXES, &wanted));
-		misses += !claim;
+		misses += !rule;
 	}
 	assert_in_range(misses, 10, 5000);
 }

@@ -1,16 +1,16 @@
-/* The cost of a lot, and the ranker's short cuts against a plain sort. */
+/* The cost of a score, and the ranker's short cuts against a plain sort. */
 #include "support.h"
 
 #include <math.h>
 
 enum { COST_FRACTION_BITS = 47 };
 
-static void check_rises(uint32_t lot)
+static void check_rises(uint32_t score)
 {
 	/* A step of MAX_WEIGHT survives the division by any weight. */
-	if (draw_cost(lot + 1, 1) < draw_cost(lot, 1) + MAX_WEIGHT ||
-	    draw_cost(lot + 1, MAX_WEIGHT) <= draw_cost(lot, MAX_WEIGHT))
-		fail_msg("the cost does not rise after the lot %#x", lot);
+	if (hrw_cost(score + 1, 1) < hrw_cost(score, 1) + MAX_WEIGHT ||
+	    hrw_cost(score + 1, MAX_WEIGHT) <= hrw_cost(score, MAX_WEIGHT))
+		fail_msg("the cost does not rise after the lot %#x", score);
 }
 
 TEST(cost_rises_strictly)
@@ -19,28 +19,28 @@ TEST(cost_rises_strictly)
 	for (uint32_t halvings = 0; halvings < 32; halvings++) {
 		int64_t edge = (1LL << 32) - (1LL << (32 - halvings));
 
-		for (int64_t lot = MAX(edge - 5000, 0); lot < MIN(edge + 5000, UINT32_MAX); lot++)
-			check_rises(lot);
+		for (int64_t score = MAX(edge - 5000, 0); score < MIN(edge + 5000, UINT32_MAX); score++)
+			check_rises(score);
 	}
 	random_seed(1);
 	for (int i = 0; i < 1000000; i++)
 		check_rises(random_below(UINT32_MAX));
 	/* The twelve bits above hold a member's number. */
-	assert_true(draw_cost(UINT32_MAX, 1) < 1ULL << 52);
+	assert_true(hrw_cost(UINT32_MAX, 1) < 1ULL << 52);
 }
 
 TEST(cost_is_close_to_the_logarithm)
 {
 	random_seed(2);
 	for (int i = 0; i < 200000; i++) {
-		uint32_t lot = (uint32_t)random_next() >> random_below(32);
+		uint32_t score = (uint32_t)random_next() >> random_below(32);
 		uint32_t weight = 1 + random_below(MAX_WEIGHT);
 
-		lot = i % 2 ? lot : ~lot;
+		score = i % 2 ? score : ~score;
 
-		double exact = ldexp(-log1p(-ldexp(lot, -32)), COST_FRACTION_BITS) / weight;
+		double exact = ldexp(-log1p(-ldexp(score, -32)), COST_FRACTION_BITS) / weight;
 
-		assert_near((double)draw_cost(lot, weight), exact, 0.0006 * exact + 1);
+		assert_near((double)hrw_cost(score, weight), exact, 0.0006 * exact + 1);
 	}
 }
 
@@ -64,9 +64,9 @@ static void rank_plainly(const struct candidate *candidates, uint32_t count, uin
 	uint32_t depths[ARRAY_SIZE(zones)] = {0};
 
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t lot = draw(seed, candidates[i].hash, candidates[i].hash >> 32);
+		uint32_t score = hrw_score(seed, candidates[i].hash, candidates[i].hash >> 32);
 
-		standings[i] = (struct standing){0, i, draw_cost(lot, candidates[i].weight)};
+		standings[i] = (struct standing){0, i, hrw_cost(score, candidates[i].weight)};
 	}
 	sort(standings, count, sizeof(*standings), by_standing);
 	for (uint32_t i = 0; i < count; i++) {

@@ -237,38 +237,36 @@ static json_t *list_own_tenants(const struct model *model, const struct model *o
 /* The prefixes and tags of `model` that stand for another tenant in `other`. */
 static void list_reassigned(json_t *labels, const struct model *model, const struct model *other)
 {
-	for_each(claim, model->claims) {
-		const struct claim *there = model_claim(other, &claim->source->label);
+	for_each(rule, model->rules) {
+		const struct rule *there = model_rule(other, &rule->source->label);
 
-		if (!there || strcmp(there->tenant->name, claim->tenant->name) != 0)
-			json_object_set(labels, label_text(&claim->source->label), json_null());
+		if (!there || strcmp(there->tenant->name, rule->tenant->name) != 0)
+			json_object_set(labels, label_text(&rule->source->label), json_null());
 	}
 }
 
 json_t *diff_describe(const struct placement *old, const struct placement *new)
 {
-	json_auto_t *services = json_array(), *labels = json_object(), *before = warnings_list(old);
-	json_auto_t *after = warnings_list(new);
-	int error = !before || !after;
+	json_auto_t *services = json_array(), *labels = json_object();
 	REPORT(refusals);
+	TEXTS(before);
+	TEXTS(after);
+	TEXTS(fresh);
 
+	warnings_of_model(old, &before);
+	warnings_of_model(new, &after);
+	texts_add_new(&fresh, &after, &before);
 	for_each(service, new->model->services)
-		error = error ||
-			json_array_append_new(services, describe_service(old, new, service));
+		json_array_append_new(services, describe_service(old, new, service));
 	for_each(service, old->model->services)
 		if (!service_survives(old->model, new->model, service))
-			error = error ||
-				json_array_append_new(services,
-						      json_pack("{ss ss}", "service", service->name,
-								"change", "removed"));
-	if (error)
-		return NULL;
+			json_array_append_new(services, json_pack("{ss ss}", "service", service->name, "change", "removed"));
 	list_reassigned(labels, old->model, new->model);
 	list_reassigned(labels, new->model, old->model);
 	return json_pack("{sO s{so so sI} so sb}", "services", services, "tenants", "added",
 			 list_own_tenants(new->model, old->model), "removed",
 			 list_own_tenants(old->model, new->model), "reassigned",
 			 (json_int_t)json_object_size(labels), "warnings",
-			 warnings_since(before, after), "needs_force",
+			 texts_json(&fresh), "needs_force",
 			 diff_guard(old, new, &refusals) != 0);
 }

@@ -94,17 +94,16 @@ json_t *plan_describe(const struct placement *placement, const struct service *s
 {
 	struct population anonymous = population_of(placement, service, false);
 	struct population named = population_of(placement, service, true);
-	json_auto_t *classes = json_array(), *warnings = json_array();
+	json_auto_t *classes = json_array();
+	TEXTS(warnings);
 
 	for_each(shape, service->shapes)
 		if (shape->cell &&
 		    json_array_append_new(classes, describe_shape(placement, service, shape)))
 			return NULL;
-	if (warnings_add(placement, service, warnings))
-		return NULL;
-	return json_pack("{ss si sO so so so sO}", "service", service->name, "backends",
+	warnings_of_service(placement, service, &warnings);
+	return json_pack("{ss si sO so so so so}", "service", service->name, "backends",
 			 service->by_name.count, "classes", classes, "anonymous",
 			 describe_population(&anonymous), "named", describe_population(&named),
-			 "violations", violations_list(&named, VIOLATIONS_LISTED), "warnings",
-			 warnings);
+			 "violations", violations_list(&named, VIOLATIONS_LISTED), "warnings", texts_json(&warnings));
 }

@@ -17,8 +17,7 @@ struct survey {
 	const struct model *model;
 	const struct service *service;
 	const struct shape *shape; /* NULL: about the whole service */
-	json_t *warnings;
-	int error;
+	text_list *warnings;
 };
 
 PRINTF(2) static void warn(struct survey *survey, const char *format, ...)
@@ -26,19 +25,13 @@ PRINTF(2) static void warn(struct survey *survey, const char *format, ...)
 	const struct shape *shape = survey->shape;
 	const char *class = shape ? shape->policy->class : NULL;
 	const char *cell = shape && survey->service->cells.count > 1 ? shape->cell->name : NULL;
+	char text[1024];
 	va_list arguments;
 
 	va_start(arguments, format);
-
-	json_auto_t *text = json_vsprintf(format, arguments);
-
+	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	if (!text || json_array_append_new(survey->warnings,
-					   json_sprintf("%s%s%s%s%s: %s", survey->service->name,
-							class ? ", class " : "", class ?: "",
-							cell ? ", cell " : "", cell ?: "",
-							json_string_value(text))))
-		survey->error = -ENOMEM;
+	texts_add(survey->warnings, "%s%s%s%s%s: %s", survey->service->name, class ? ", class " : "", class ?: "", cell ? ", cell " : "", cell ?: "", text);
 }
 
 static void survey_size(struct survey *survey)
@@ -79,15 +72,13 @@ struct sample {
 	uint32_t empty, one_zone;
 };
 
-static int take_sample(const struct survey *survey, struct sample *sample)
+static void take_sample(const struct survey *survey, struct sample *sample)
 {
 	const struct seat_group *group = &survey->shape->cell->primaries;
 	uint32_t size = survey->shape->sizes[TIER_SHARD];
 	CLEANUP(ranker_free)
-	struct ranker *ranker = group_ranker(survey->model, survey->service, group, size, true);
+	struct ranker *ranker = must(group_ranker(survey->model, survey->service, group, size, true));
 
-	if (!ranker)
-		return -ENOMEM;
 	for (uint32_t i = 0; i < SAMPLES; i++) {
 		const struct backend *first = NULL;
 		uint16_t shard[MAX_LISTED];
@@ -106,7 +97,6 @@ static int take_sample(const struct survey *survey, struct sample *sample)
 		sample->empty += !first;
 		sample->one_zone += first && !spread;
 	}
-	return 0;
 }
 
 static void survey_zone(struct survey *survey, const struct sample *sample,
@@ -159,12 +149,9 @@ static void survey_members(struct survey *survey)
 	if (survey->shape->whole[TIER_SHARD] || (one_zone && !vacancies))
 		return;
 
-	CLEANUP(free) struct sample *sample = calloc(1, sizeof(*sample));
+	CLEANUP(free) struct sample *sample = NEW(struct sample, 1);
 
-	if (!sample || take_sample(survey, sample)) {
-		survey->error = -ENOMEM;
-		return;
-	}
+	take_sample(survey, sample);
 	if (sample->empty)
 		warn(survey, "%.3g%% of shards consist of vacant seats alone",
 		     100.0 * sample->empty / SAMPLES);
@@ -183,8 +170,6 @@ static void survey_bound(struct survey *survey, const struct population *named)
 	size_t count = json_array_size(violations);
 	const json_t *tenants = json_object_get(json_array_get(violations, 0), "tenants");
 
-	if (!violations)
-		survey->error = -ENOMEM;
 	if (count)
 		warn(survey,
 		     "%s%zu pair%s of named tenants %s above max_overlap (%s and %s%s); `plan --salts` finds salts that meet it",
@@ -193,22 +178,16 @@ static void survey_bound(struct survey *survey, const struct population *named)
 		     json_string_value(json_array_get(tenants, 1)), count == 1 ? "" : ", and more");
 }
 
-static void survey_limits(struct survey *survey)
+void warnings_of_limit(const struct model *model, const struct service *service, const struct limit *limit, text_list *warnings)
 {
-	for_each(limit, survey->service->limits) {
-		struct identity tenant;
-		REPORT(ignored);
+	struct identity tenant;
+	REPORT(ignored);
 
-		if (limit->label.kind &&
-		    (identify(survey->model, survey->service, limit->name, &tenant, &ignored) ||
-		     !label_equal(&tenant.label, &limit->label)))
-			warn(survey,
-			     "the %s on %s has no effect, since that is %s%s; `tenant release %s` removes it",
-			     limit->block ? "block" : "limit", limit->name,
-			     tenant.named ? "part of the tenant "
-					  : "not one of the service's anonymous tenants",
-			     tenant.named ? tenant.named->name : "", limit->name);
-	}
+	if (limit->label.kind && (identify(model, service, limit->name, &tenant, &ignored) || !label_equal(&tenant.label, &limit->label)))
+		texts_add(warnings, "%s: the %s on %s has no effect, since that is %s%s; `tenant release %s` removes it",
+		     service->name, limit->block ? "block" : "limit", limit->name,
+		     tenant.named ? "part of the tenant " : "not one of the service's anonymous tenants",
+		     tenant.named ? tenant.named->name : "", limit->name);
 }
 
 /* A class that only pins a cell would repeat the service's warnings. */
@@ -220,13 +199,14 @@ static bool repeats_service(const struct service *service, const struct shape *s
 	       own->policy->shard.percent == shape->policy->shard.percent;
 }
 
-int warnings_add(const struct placement *placement, const struct service *service, json_t *warnings)
+void warnings_of_service(const struct placement *placement, const struct service *service, text_list *warnings)
 {
-	struct survey survey = {placement->model, service, NULL, warnings, 0};
+	struct survey survey = {placement->model, service, NULL, warnings};
 	struct population named = population_of(placement, service, true);
 
 	survey_bound(&survey, &named);
-	survey_limits(&survey);
+	for_each(limit, service->limits)
+		warnings_of_limit(placement->model, service, limit, warnings);
 	for_each(shape, service->shapes) {
 		if (!shape->cell || repeats_service(service, shape))
 			continue;
@@ -234,52 +214,27 @@ int warnings_add(const struct placement *placement, const struct service *servic
 		survey_size(&survey);
 		survey_members(&survey);
 	}
-	return survey.error;
 }
 
-/* Claims are in order of kind, so each kind is reported once. */
-static int warn_of_unread_tags(const struct model *model, json_t *warnings)
+/* Rules are in order of kind, so each kind is reported once. */
+static void warn_of_unread_tags(const struct model *model, text_list *warnings)
 {
-	bool settled[LABEL_UDP_PAYLOAD + 1] = {[LABEL_IPV4] = true, [LABEL_IPV6] = true};
+	bool known[LABEL_UDP_PAYLOAD + 1] = {[LABEL_IPV4] = true, [LABEL_IPV6] = true};
 
 	for_each(service, model->services)
-		settled[service->identify.tag.from] = true;
-	for_each(claim, model->claims) {
-		const struct label *label = &claim->source->label;
+		known[service->identify.tag.from] = true;
+	for_each(rule, model->rules) {
+		const struct label *label = &rule->source->label;
 
-		if (!settled[label_kind(label)] &&
-		    json_array_append_new(
-			    warnings,
-			    json_sprintf(
-				    "no service reads %s tags, so %s does not name the tenant %s",
-				    tag_names[label_kind(label)], label_text(label),
-				    claim->tenant->name)))
-			return -ENOMEM;
-		settled[label_kind(label)] = true;
+		if (!known[label_kind(label)])
+			texts_add(warnings, "no service reads %s tags, so %s does not name the tenant %s", tag_names[label_kind(label)], label_text(label), rule->tenant->name);
+		known[label_kind(label)] = true;
 	}
-	return 0;
 }
 
-json_t *warnings_list(const struct placement *placement)
+void warnings_of_model(const struct placement *placement, text_list *warnings)
 {
-	json_auto_t *warnings = json_array();
-
 	for_each(service, placement->model->services)
-		if (warnings_add(placement, service, warnings))
-			return NULL;
-	return warn_of_unread_tags(placement->model, warnings) ? NULL : json_incref(warnings);
-}
-
-json_t *warnings_since(json_t *before, json_t *after)
-{
-	json_auto_t *known = json_object();
-	json_t *fresh = json_array(), *warning;
-	size_t i;
-
-	json_array_foreach(before, i, warning)
-		json_object_set(known, json_string_value(warning), json_null());
-	json_array_foreach(after, i, warning)
-		if (!json_object_get(known, json_string_value(warning)))
-			json_array_append(fresh, warning);
-	return fresh;
+		warnings_of_service(placement, service, warnings);
+	warn_of_unread_tags(placement->model, warnings);
 }

@@ -1,13 +1,8 @@
-/* What looks fine in a file and is not. */
+/* What looks fine in a file and is not. Each adds sentences that start with the service's name. */
 #pragma once
 #include "analysis/population.h"
+#include "base/texts.h"
 
-/* Appends sentences to the array. Each starts with the service's name. */
-int warnings_add(const struct placement *placement, const struct service *service,
-		 json_t *warnings);
-
-/* A new array for the whole model; NULL if memory ran out. */
-json_t *warnings_list(const struct placement *placement);
-
-/* A new array of the warnings that are new. `before` may be NULL. */
-json_t *warnings_since(json_t *before, json_t *after);
+void warnings_of_model(const struct placement *placement, text_list *warnings);
+void warnings_of_service(const struct placement *placement, const struct service *service, text_list *warnings);
+void warnings_of_limit(const struct model *model, const struct service *service, const struct limit *limit, text_list *warnings);

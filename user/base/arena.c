@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
-enum { BLOCK_BYTES = 64 * 1024 };
+/* Each block is twice the last, so that a small arena stays small. */
+enum { FIRST_BYTES = 192, BLOCK_BYTES = 64 * 1024 };
 
 struct arena_block {
 	struct arena_block *previous;
@@ -14,11 +15,13 @@ void *arena_array(struct arena *arena, size_t count, size_t size)
 	size_t wanted = roundup(count * size, sizeof(uint64_t));
 
 	if (!block || block->size - block->used < wanted) {
-		block = calloc(1, sizeof(*block) + MAX(wanted, BLOCK_BYTES));
+		size_t room = MAX(wanted, block ? MIN(2 * block->size, BLOCK_BYTES) : FIRST_BYTES);
+
+		block = calloc(1, sizeof(*block) + room);
 		if (!block)
 			return NULL;
 		block->previous = arena->last;
-		block->size = MAX(wanted, BLOCK_BYTES);
+		block->size = room;
 		arena->last = block;
 	}
 	block->used += wanted;

@@ -1,6 +1,7 @@
 /* Small things that every part uses. */
 #pragma once
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,6 +25,8 @@
 	}
 #define for_each(item, list) \
 	for (typeof(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
+#define for_each_in(item, array) \
+	for (typeof(*(array)) *item = (array); item < (array) + ARRAY_SIZE(array); item++)
 #define list_sort(list, order) sort((list).at, (list).count, sizeof(*(list).at), order)
 #define list_search(list, key, order) \
 	search(key, (list).at, (list).count, sizeof(*(list).at), order)
@@ -54,14 +57,19 @@ static inline void close_at(const int *fd)
 		close(*fd);
 }
 
-/* qsort() and bsearch() may not be given the NULL of an empty list. */
 static inline void sort(void *items, size_t count, size_t size,
 			int (*order)(const void *, const void *))
 {
-	if (count)
-		qsort(items, count, size, order);
+	/* A list that is in order stays unwritten, since other threads may be reading it. */
+	for (size_t i = 1; i < count; i++) {
+		if (order((char *)items + (i - 1) * size, (char *)items + i * size) > 0) {
+			qsort(items, count, size, order);
+			return;
+		}
+	}
 }
 
+/* bsearch() may not be given the NULL of an empty list. */
 static inline void *search(const void *key, const void *items, size_t count, size_t size,
 			   int (*order)(const void *, const void *))
 {
@@ -88,7 +96,34 @@ static inline void *must(void *memory)
 	_exit(EXIT_FAILURE);
 }
 
+static inline void *must_malloc(size_t size)
+{
+	return must(malloc(size ?: 1));
+}
+
 #define NEW(type, count) ((type *)must(zeroed(count, sizeof(type))))
+
+/* Appends to a list that has only ever grown this way, and so has room up to a power of two. */
+#define list_push(list, ...) \
+	({ \
+		if (!((list).count & ((list).count - 1))) \
+			(list).at = must(reallocarray((list).at, 2 * (size_t)(list).count + 1, sizeof(*(list).at))); \
+		(list).at[(list).count] = (__VA_ARGS__); \
+ (list).count++; \
+	})
+
+/* For memory that another thread, or the data path, uses at the same time. */
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+/* Holds a mutex until the end of the scope. */
+#define LOCKED(mutex) \
+	__attribute__((cleanup(unlock_at))) pthread_mutex_t *const locked UNUSED = (pthread_mutex_lock(mutex), mutex)
+
+static inline void unlock_at(pthread_mutex_t *const *mutex)
+{
+	pthread_mutex_unlock(*mutex);
+}
 
 /* Orders strings of which either may be NULL. */
 static inline int text_compare(const char *a, const char *b)

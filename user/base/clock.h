@@ -3,10 +3,25 @@
 #include <stdint.h>
 #include <time.h>
 
-static inline uint64_t now_milliseconds(void)
+static inline int64_t nanoseconds_on(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static inline uint64_t now_nanoseconds(void)
+{
+	return nanoseconds_on(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t now_milliseconds(void)
+{
+	return now_nanoseconds() / 1000000;
+}
+
+static inline struct timespec timespec_of(uint64_t nanoseconds)
+{
+	return (struct timespec){(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
 }

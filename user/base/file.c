@@ -40,13 +40,25 @@ int file_read(const char *path, size_t limit, char **text, size_t *size, struct 
 		    : fail(report, -errno, "cannot read %s", path);
 }
 
+int file_read_regular(const char *path, size_t limit, char **text, size_t *size, struct report *report)
+{
+	struct stat status;
+
+	if (stat(path, &status) || S_ISDIR(status.st_mode))
+		return file_read(path, limit, text, size, report);
+	if (!S_ISREG(status.st_mode))
+		return refuse(report, "cannot read %s: it is not a regular file", path);
+	return file_read(path, MIN(limit, 2 * (size_t)status.st_size + (1 << 20)), text, size, report);
+}
+
 int file_replace(const char *path, const char *text, struct report *report)
 {
 	char draft[PATH_MAX];
 
 	snprintf(draft, sizeof(draft), "%s.new", path);
+	unlink(draft);
 
-	CLEANUP(close) int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	CLEANUP(close) int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0 || dprintf(fd, "%s\n", text) < 0 || fsync(fd) || rename(draft, path)) {
 		int error = -errno;

@@ -1,6 +1,14 @@
 /* The daemon's log: standard error, a line an event. The service manager adds the time. */
 #pragma once
-#include <stdio.h>
+#include "base/report.h"
 
-#define log_line(format, ...) fprintf(stderr, format "\n", ##__VA_ARGS__)
+void log_line(const char *format, ...) PRINTF(1);
 #define log_warning(format, ...) log_line("warning: " format, ##__VA_ARGS__)
+
+/* Logs each problem as report_print() shows it. */
+void log_report(const struct report *report, const char *prefix);
+
+/* From here on a thread writes the lines, so that a reader who stops holds up nobody else. */
+void log_start(void);
+/* Gives the lines so far a moment to get out, unless the reader has stopped. */
+void log_flush(void);

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { MAX_PROBLEMS = 1000, SECRET_DIGITS = 16 };
+enum { MAX_PROBLEMS = 1000, MAX_REASON = 1024, SECRET_DIGITS = 16 };
 
 /* A slip in a file can put the key, or most of it, wherever a value is quoted. */
 static void hide_keys(char *text)
@@ -18,9 +18,35 @@ static void hide_keys(char *text)
 	}
 }
 
+static uint64_t position(struct place place)
+{
+	return (uint64_t)(place.line - 1) << 32 | place.column;
+}
+
+/* Short of memory, the problem only counts. */
+static void insert(struct report *report, const char *file, struct place place, char *reason)
+{
+	uint32_t at = report->listed.count;
+	struct problem *listed = reallocarray(report->listed.at, at + 1, sizeof(*listed));
+
+	if (!listed)
+		return;
+	report->listed.at = listed;
+	place = file ? place : NOWHERE;
+	while (at && position(listed[at - 1].place) > position(place))
+		at--;
+	text_clean(reason);
+	/* A value that aliases repeat is wrong once. */
+	if (at && position(listed[at - 1].place) == position(place) &&
+	    !text_compare(listed[at - 1].reason, reason))
+		return;
+	memmove(listed + at + 1, listed + at, (report->listed.count++ - at) * sizeof(*listed));
+	listed[at] = (struct problem){place, file ? text_clean(strdup(file)) : NULL, strdup(reason)};
+}
+
 void report_add(struct report *report, struct place place, const char *format, ...)
 {
-	char reason[1024];
+	char reason[MAX_REASON];
 	va_list arguments;
 
 	if (++report->count > MAX_PROBLEMS)
@@ -30,84 +56,57 @@ void report_add(struct report *report, struct place place, const char *format, .
 	va_end(arguments);
 	if (place.line)
 		hide_keys(reason);
-
-	json_t *problem = json_object();
-
-	if (place.line && report->file) {
-		json_object_set_new(problem, "file", text_json(report->file));
-		json_object_set_new(problem, "line", json_integer(place.line));
-		json_object_set_new(problem, "column", json_integer(place.column));
-	}
-	json_object_set_new(problem, "reason", text_json(reason));
-	report->problems = report->problems ?: json_array();
-	json_array_append_new(report->problems, problem);
-}
-
-void report_merge(struct report *report, json_t *problems)
-{
-	report->problems = report->problems ?: json_array();
-	report->count = MIN(report->count + json_array_size(problems), MAX_PROBLEMS);
-	json_array_extend(report->problems, problems);
+	insert(report, place.line ? report->file : NULL, place, reason);
 }
 
 void report_clear(struct report *report)
 {
-	json_decref(report->problems);
+	for_each(problem, report->listed) {
+		free(problem->file);
+		free(problem->reason);
+	}
+	free(report->listed.at);
 	*report = (struct report){0};
 }
 
 const char *report_first(const struct report *report)
 {
-	return text_at(json_array_get(report->problems, 0), "reason") ?: "out of memory";
-}
-
-static json_int_t position(const json_t *problem)
-{
-	json_int_t line = json_integer_value(json_object_get(problem, "line")) ?: INT32_MAX;
-
-	return line << 32 | json_integer_value(json_object_get(problem, "column"));
+	return (report->listed.count ? report->listed.at->reason : NULL) ?: "out of memory";
 }
 
 json_t *report_json(const struct report *report)
 {
-	json_t *sorted = json_array(), *problem;
-	size_t i;
+	json_t *list = json_array();
 
-	json_array_foreach(report->problems, i, problem) {
-		size_t at = json_array_size(sorted);
-
-		while (at && position(json_array_get(sorted, at - 1)) > position(problem))
-			at--;
-		/* A value that aliases repeat is wrong once. */
-		if (!at || !json_equal(json_array_get(sorted, at - 1), problem))
-			json_array_insert(sorted, at, problem);
-	}
+	for_each(problem, report->listed)
+		json_array_append_new(list, problem->file
+			? json_pack("{ss si si ss}", "file", problem->file, "line", problem->place.line, "column", problem->place.column, "reason", problem->reason)
+			: json_pack("{ss}", "reason", problem->reason));
 	if (report->count > MAX_PROBLEMS)
-		json_array_append_new(
-			sorted,
-			json_pack("{so}", "reason",
-				  json_sprintf("and %u more", report->count - MAX_PROBLEMS)));
-	return sorted;
+		json_array_append_new(list, json_pack("{so}", "reason", json_sprintf("and %u more", report->count - MAX_PROBLEMS)));
+	return list;
 }
 
-void problems_print(const json_t *problems, const char *prefix, FILE *stream)
+void report_from_json(struct report *report, const json_t *problems)
 {
 	const json_t *problem;
+	char reason[MAX_REASON];
 	size_t i;
 
 	json_array_foreach(problems, i, problem) {
-		if (text_at(problem, "file"))
-			fprintf(stream, "%s:%lld:%lld: ", text_at(problem, "file"),
-				integer_at(problem, "line"), integer_at(problem, "column"));
-		else
-			fputs(prefix, stream);
-		fprintf(stream, "%s\n", text_at(problem, "reason") ?: "out of memory");
+		snprintf(reason, sizeof(reason), "%s", text_at(problem, "reason") ?: "");
+		insert(report, text_at(problem, "file"), (struct place){integer_at(problem, "line"), integer_at(problem, "column")}, reason);
+		report->count = MIN(report->count + 1, MAX_PROBLEMS);
 	}
 }
 
 void report_print(const struct report *report, const char *prefix, FILE *stream)
 {
-	json_auto_t *problems = report_json(report);
-
-	problems_print(problems, prefix, stream);
+	for_each(problem, report->listed) {
+		if (problem->file)
+			fprintf(stream, "%s:%u:%u: ", problem->file, problem->place.line, problem->place.column);
+		fprintf(stream, "%s%s\n", problem->file ? "" : prefix, problem->reason ?: "out of memory");
+	}
+	if (report->count > MAX_PROBLEMS)
+		fprintf(stream, "%sand %u more\n", prefix, report->count - MAX_PROBLEMS);
 }

@@ -12,27 +12,30 @@ struct place {
 
 #define NOWHERE ((struct place){0, 0})
 
+struct problem {
+	struct place place; /* in `file`; NOWHERE if that is NULL */
+	char *file, *reason;
+};
+
 struct report {
-	const char *file; /* that places refer to; borrowed */
-	json_t *problems; /* [{"file", "line", "column", "reason"}], the first thousand */
+	const char *file;	     /* that places refer to; borrowed */
+	LIST(struct problem) listed; /* the first thousand, in the order of the file */
 	uint32_t count;
 };
 
 #define REPORT(name) __attribute__((cleanup(report_clear))) struct report name = {0}
 
 void report_add(struct report *report, struct place place, const char *format, ...) PRINTF(3);
-/* Adds problems in the form that report_json() gives. */
-void report_merge(struct report *report, json_t *problems);
 void report_clear(struct report *report);
 
 /* The reason of the first problem, for passing it on in other words. */
 const char *report_first(const struct report *report);
 
-/* A new array of the problems, in the order of the file. */
+/* To and from an array of {"file", "line", "column", "reason"}. */
 json_t *report_json(const struct report *report);
+void report_from_json(struct report *report, const json_t *problems);
 
 /* A line for each problem: "FILE:LINE:COLUMN: reason", or "PREFIXreason" if it has no place. */
-void problems_print(const json_t *problems, const char *prefix, FILE *stream);
 void report_print(const struct report *report, const char *prefix, FILE *stream);
 
 /* Each adds a problem and yields the negative errno to return. */

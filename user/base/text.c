@@ -21,22 +21,30 @@ bool text_has_control(const char *text)
 	return false;
 }
 
-json_t *text_json(const char *text)
+char *text_clean(char *text)
 {
-	CLEANUP(free) char *copy = strdup(text);
+	bool ascii = true;
 
-	if (!copy)
-		return NULL;
-	for (char *at = copy; *at; at++)
+	for (char *at = text; at && *at; at++) {
+		ascii &= isascii(*at);
 		if (is_control(at))
 			*at = '?';
+	}
 
-	json_t *string = json_string(copy);
+	/* jansson takes only valid UTF-8. */
+	json_auto_t *valid = ascii ? json_null() : json_string(text);
 
-	for (char *at = copy; !string && *at; at++)
+	for (char *at = text; !valid && *at; at++)
 		if (!isascii(*at))
 			*at = '?';
-	return string ?: json_string(copy);
+	return text;
+}
+
+json_t *text_json(const char *text)
+{
+	CLEANUP(free) char *copy = text_clean(strdup(text));
+
+	return json_string(copy);
 }
 
 char *text_trim(char *text)
@@ -61,21 +69,18 @@ const char *literal_at(const json_t *value)
 	return text && text[0] == '\1' ? text + 1 : NULL;
 }
 
-int json_print(const json_t *value, FILE *stream)
+void json_print(const json_t *value, FILE *stream)
 {
 	static const char mark[] = " \"\\u0001";
-	CLEANUP(free) char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+	CLEANUP(free) char *text = must(json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
 	const char *at = text;
 
-	if (!text)
-		return -ENOMEM;
 	for (const char *found; (found = strstr(at, mark)); at += strcspn(at, "\"") + 1) {
 		fwrite(at, 1, found + 1 - at, stream);
 		at = found + strlen(mark);
 		fwrite(at, 1, strcspn(at, "\""), stream);
 	}
 	fprintf(stream, "%s\n", at);
-	return 0;
 }
 
 static uint32_t edit_distance(const char *a, const char *b)

@@ -5,7 +5,9 @@
 
 #include "base/base.h"
 
-/* A new JSON string, with '?' for control characters and for bytes that are not UTF-8. */
+/* Puts '?' for control characters and for bytes that are not UTF-8. NULL stays NULL. */
+char *text_clean(char *text);
+/* A new JSON string of the text, cleaned. */
 json_t *text_json(const char *text);
 
 bool text_has_control(const char *text);
@@ -32,7 +34,7 @@ void guess_consider(struct guess *guess, const char *candidate);
 json_t *number_literal(const char *digits);
 /* The digits of such a number, or NULL for any other value. */
 const char *literal_at(const json_t *value);
-int json_print(const json_t *value, FILE *stream);
+void json_print(const json_t *value, FILE *stream);
 
 static inline const char *text_at(const json_t *object, const char *key)
 {

@@ -4,7 +4,8 @@
 #include "analysis/plan.h"
 #include "analysis/salts.h"
 #include "cli/cli.h"
-#include "model/changes.h"
+#include "changes/json.h"
+#include "changes/overlay.h"
 #include "placement/identity.h"
 
 static int load_service(struct invocation *invocation, struct placement **placement,
@@ -98,17 +99,20 @@ static int load_proposal(struct invocation *invocation, const struct model *old,
 	const char *path = request_argument(invocation->request, 0);
 	struct report *report = invocation->report;
 	CLEANUP(model_release) struct model *file = NULL;
-	json_auto_t *changes = NULL, *kept = NULL;
+	CLEANUP(changes_release) struct changes *changes = NULL;
+	json_auto_t *stored = NULL;
 	int error = config_read(path, &file, report) ?: config_read_key(file, path, report);
 
 	if (error)
 		return error;
 	if (!file->has_key)
 		memcpy(file->key, old->key, KEY_BYTES);
-	if (!request_option(invocation->request, "config"))
-		error = ask_for(invocation, "changes", &changes);
-	changes_follow(changes, old, file);
-	return error ?: changes_apply(file, changes, model, &kept, report);
+	if (request_option(invocation->request, "config")) {
+		*model = TAKE(file);
+		return 0;
+	}
+	error = ask_for(invocation, "changes", &stored) ?: changes_from_json(stored, &changes, report);
+	return error ?: changes_apply(changes, old, file, model, report);
 }
 
 int run_diff(struct invocation *invocation)

@@ -6,16 +6,6 @@
 
 enum { MAX_OPTIONS = 128, FIRST_OPTION = 256 };
 
-bool command_takes(const struct command *command, const char *name)
-{
-	size_t length = strlen(name);
-
-	for (const char *at = command->options; (at = strstr(at, name)); at += length)
-		if ((at == command->options || at[-1] == ' ') && (!at[length] || at[length] == ' '))
-			return true;
-	return false;
-}
-
 bool command_in_group(const struct command *command, const char *group)
 {
 	return !strncmp(command->name, group, strlen(group)) && command->name[strlen(group)] == ' ';
@@ -32,7 +22,7 @@ static void print_option(const struct cli_option *option)
 static void print_overview(const char *group)
 {
 	printf("usage: shardlb [--socket PATH | --config FILE] [--json] COMMAND ...\n\n");
-	for (const struct command *command = commands; command->name; command++) {
+	for (const struct command *command = commands; command->summary; command++) {
 		char usage[64];
 
 		snprintf(usage, sizeof(usage), "%s %s", command->name, command->arguments);
@@ -52,7 +42,7 @@ static void print_command(const struct command *command)
 	       command->summary);
 	for (const struct cli_option *option = cli_options; option->name; option++)
 		if (command_takes(command, option->name) || !strcmp(option->name, "json") ||
-		    (command->needs == DAEMON_OR_FILE && !strcmp(option->name, "config")))
+		    (command->access == READS_SETTINGS && !strcmp(option->name, "config")))
 			print_option(option);
 }
 
@@ -89,7 +79,7 @@ static int store_option(const struct cli_option *option, json_t *options, struct
 	if (!option->list && json_object_get(options, option->name) &&
 	    !json_equal(json_object_get(options, option->name), value))
 		return misuse(report, "--%s is given twice", option->name);
-	return json_object_set(options, option->name, value) ? out_of_memory(report) : 0;
+	return json_object_set(options, option->name, value);
 }
 
 /* Options may stand anywhere, whatever POSIXLY_CORRECT says. */
@@ -125,7 +115,7 @@ const struct command *command_take(json_t *words)
 	const char *first = json_string_value(json_array_get(words, 0)) ?: "status";
 	const char *second = json_string_value(json_array_get(words, 1)) ?: "";
 
-	for (const struct command *command = commands; command->name; command++) {
+	for (const struct command *command = commands; command->summary; command++) {
 		bool grouped = command_in_group(command, first);
 
 		if (strcmp(command->name + (grouped ? strlen(first) + 1 : 0),
@@ -144,7 +134,7 @@ static int refuse_command(json_t *words, bool help, struct report *report)
 	char verbs[128] = "", name[32];
 	struct guess guess = {.typed = first};
 
-	for (const struct command *command = commands; command->name; command++) {
+	for (const struct command *command = commands; command->summary; command++) {
 		size_t used = strlen(verbs);
 
 		snprintf(name, sizeof(name), "%.*s", (int)strcspn(command->name, " "),
@@ -174,11 +164,11 @@ static int check_usage(const struct command *command, json_t *words, json_t *opt
 		return misuse(report, "a backend has one --zone");
 	if (json_object_get(options, "backup") && json_object_get(options, "primary"))
 		return misuse(report, "give --backup or --primary, not both");
-	if (json_array_size(words) < command->fewest || json_array_size(words) > command->most)
+	if (json_array_size(words) < command_arity(command).fewest || json_array_size(words) > command_arity(command).most)
 		return misuse(report, "usage: shardlb %s %s", command->name, command->arguments);
 	if (json_object_get(options, "config") && json_object_get(options, "socket"))
 		return misuse(report, "give --socket or --config, not both");
-	if (json_object_get(options, "config") && command->needs == NEEDS_DAEMON)
+	if (json_object_get(options, "config") && command_needs_daemon(command))
 		return misuse(report, "%s needs the daemon, so it does not take --config",
 			      command->name);
 	return 0;
@@ -191,8 +181,7 @@ int arguments_parse(int argc, char **argv, struct invocation *invocation)
 
 	invocation->request = json_pack("{so so}", "arguments", words, "options", options);
 
-	int error = invocation->request ? read_words(argc, argv, words, options, report)
-					: out_of_memory(report);
+	int error = read_words(argc, argv, words, options, report);
 
 	if (error)
 		return error;

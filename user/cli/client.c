@@ -36,8 +36,6 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 	struct report *report = invocation->report;
 	CLEANUP(free) char *text = json_dumps(request, JSON_COMPACT);
 
-	if (!text)
-		return out_of_memory(report);
 	if (strlen(text) >= MAX_REQUEST_BYTES)
 		return refuse(report, "the request is over the limit of %d bytes",
 			      MAX_REQUEST_BYTES);
@@ -62,7 +60,7 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 	*result = json_incref(json_object_get(reply, "result"));
 	if (*result)
 		return 0;
-	report_merge(report, json_object_get(reply, "errors"));
+	report_from_json(report, json_object_get(reply, "errors"));
 	return -EINVAL;
 }
 

@@ -65,7 +65,7 @@ static const struct cli_option *find_option(const char *word)
 
 static void offer_commands(struct completion *completion, const char *group)
 {
-	for (const struct command *command = commands; command->name; command++) {
+	for (const struct command *command = commands; command->summary; command++) {
 		char first[32];
 
 		snprintf(first, sizeof(first), "%.*s", (int)strcspn(command->name, " "),
@@ -83,7 +83,7 @@ static void offer_options(struct completion *completion, const struct command *c
 		char word[64];
 
 		snprintf(word, sizeof(word), "--%s", option->name);
-		if (command && command->needs == NEEDS_DAEMON && !strcmp(option->name, "config"))
+		if (command && command_needs_daemon(command) && !strcmp(option->name, "config"))
 			continue;
 		if (option - cli_options < COMMON_OPTIONS ||
 		    (command && command_takes(command, option->name)))
@@ -108,7 +108,7 @@ static unsigned argument_kinds(const struct command *command, size_t index)
 	unsigned found = 0;
 
 	snprintf(usage, sizeof(usage), "%s", command->arguments);
-	for (size_t at = 0; index < command->most && (placeholder = strtok_r(rest, " [].", &rest));
+	for (size_t at = 0; index < command_arity(command).most && (placeholder = strtok_r(rest, " [].", &rest));
 	     at++) {
 		if (at <= index)
 			found = 0;

@@ -4,6 +4,18 @@
 
 #include "cli/cli.h"
 
+static const struct {
+	runner *run;
+	viewer *view;
+} clients[] = {
+#define COMMAND(name, arguments, summary, options, access, serve, run, view) {run, view},
+#include "api/commands.def"
+};
+
+void view_nothing(json_t *result UNUSED)
+{
+}
+
 static int print_outcome(const struct invocation *invocation, int error)
 {
 	bool json = request_option(invocation->request, "json");
@@ -11,10 +23,10 @@ static int print_outcome(const struct invocation *invocation, int error)
 
 	if (json && !result && error)
 		result = json_pack("{so}", "errors", report_json(invocation->report));
-	if (json && result && json_print(result, stdout))
-		error = out_of_memory(invocation->report);
+	if (json && result)
+		json_print(result, stdout);
 	if (!json && result)
-		invocation->command->view(result);
+		clients[invocation->command - commands].view(result);
 	fflush(stdout);
 	report_print(invocation->report, "shardlb: ", stderr);
 	return error;
@@ -25,6 +37,7 @@ int main(int argc, char **argv)
 	REPORT(report);
 	struct invocation invocation = {.report = &report};
 
+	json_set_alloc_funcs(must_malloc, free);
 	/* Names are UTF-8 whatever the locale, and tables need their widths. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 
@@ -32,7 +45,7 @@ int main(int argc, char **argv)
 				      : arguments_parse(argc, argv, &invocation);
 
 	if (!error && invocation.command)
-		error = invocation.command->run(&invocation);
+		error = clients[invocation.command - commands].run(&invocation);
 	error = print_outcome(&invocation, error);
 	json_decref(invocation.request);
 	json_decref(invocation.result);

@@ -4,7 +4,7 @@
  */
 #include "cli/cli.h"
 #include "model/schema.h"
-#include "model/seating.h"
+#include "changes/json.h"
 
 #define SEPARATORS " \t,;"
 
@@ -17,15 +17,12 @@ struct list_reader {
 static void add_entry(struct list_reader *reader, json_t *settings, struct place place)
 {
 	struct backend backend;
-	json_t *problem;
-	size_t i;
 	REPORT(own);
 
 	backend_from_json(&reader->arena, settings, &backend, &own);
-	json_array_foreach(own.problems, i, problem)
-		report_add(reader->report, place, "%s", text_at(problem, "reason"));
-	if (json_array_append_new(reader->list, settings))
-		report_add(reader->report, NOWHERE, "out of memory");
+	for_each(problem, own.listed)
+		report_add(reader->report, place, "%s", problem->reason);
+	json_array_append_new(reader->list, settings);
 }
 
 /* A mistyped address must not pass for the name of the backend beside it. */

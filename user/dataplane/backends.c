@@ -1,71 +1,69 @@
-/* The parts of the state that change in place, without a new root. */
+/* The parts of the state that change in place, without a new table set. */
 #include <arpa/inet.h>
 
 #include "dataplane/internal.h"
 
 enum { EXHAUSTION_SHOWN = 60000 };
 
-#define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
-
-void dataplane_set_delivery(struct dataplane *dataplane, uint16_t id,
-			    const struct delivery *delivery)
+void dataplane_set_next_hop(struct dataplane *dataplane, uint16_t id,
+			    const struct next_hop *hop)
 {
-	struct backend_entry *entry = &dataplane->state->backends[id];
-	const struct label *source = &delivery->source;
-	bool ipv6 = label_is_ipv6(&delivery->address);
-	uint32_t room = MIN(delivery->mtu, UINT16_MAX) - forward_overhead(delivery->forward, ipv6);
+	struct backend_entry *entry = &backend_entries(dataplane)[id];
+	const struct label *source = &hop->source;
+	bool ipv6 = label_is_ipv6(&hop->address);
+	uint32_t max_length = MIN(hop->mtu, UINT16_MAX) - forward_overhead(hop->forward, ipv6);
 	uint64_t first_word;
 
-	if (!delivery->ifindex) {
-		PUBLISH(entry->room, 0);
+	if (!hop->ifindex) {
+		STORE(entry->max_length, 0);
 		return;
 	}
-	memcpy(entry->address, delivery->address.words, sizeof(entry->address));
-	if (delivery->forward == FORWARD_SNAT)
-		PUBLISH(entry->source_id, source_id(dataplane->state, source, entry->source_id));
+	memcpy(entry->address, hop->address.words, sizeof(entry->address));
+	if (hop->forward == FORWARD_SNAT)
+		STORE(entry->source_id, source_id(dataplane, source, entry->source_id));
 	else
 		memcpy(entry->source, source->words, sizeof(entry->source));
-	memcpy(entry->hop.vlans, delivery->vlans, sizeof(entry->hop.vlans));
+	memcpy(entry->hop.vlans, hop->vlans, sizeof(entry->hop.vlans));
 	entry->source_spread = htons((1U << source_host_bits(source)) - 1);
-	entry->port = htons(delivery->port);
+	entry->port = htons(hop->port);
 	entry->ipv6 = ipv6;
 	/* The destination's MAC changes in one write, and the mode after all that it needs. */
-	memcpy(&first_word, delivery->macs, sizeof(first_word));
-	memcpy(&entry->hop.macs[2], delivery->macs + sizeof(first_word),
+	memcpy(&first_word, hop->macs, sizeof(first_word));
+	memcpy(&entry->hop.macs[2], hop->macs + sizeof(first_word),
 	       sizeof(entry->hop.macs[2]));
-	PUBLISH(*(uint64_t *)entry->hop.macs, first_word);
-	PUBLISH(entry->forward, delivery->forward);
-	PUBLISH(entry->hop.ifindex, delivery->ifindex);
-	PUBLISH(entry->room, room);
+	STORE(*(uint64_t *)entry->hop.macs, first_word);
+	STORE(entry->forward, hop->forward);
+	STORE(entry->hop.ifindex, hop->ifindex);
+	STORE(entry->max_length, max_length);
 }
 
 void dataplane_set_state(struct dataplane *dataplane, uint16_t id, uint32_t state)
 {
-	struct backend_entry *entry = &dataplane->state->backends[id];
+	struct backend_entry *entry = &backend_entries(dataplane)[id];
 
 	if (entry->state != state)
-		PUBLISH(entry->state, state);
+		STORE(entry->state, state);
 }
 
 uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id)
 {
-	return dataplane->state->backends[id].state;
+	return LOAD(backend_entries(dataplane)[id].state);
 }
 
 void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held)
 {
 	struct label label = vip_label(listen);
 	struct listener_entry *entry =
-		listener_slot(dataplane->state, live_root(dataplane), &label);
+		listener_slot(dataplane->state, dataplane->committing ? idle_tables(dataplane) : live_tables(dataplane), &label);
 
 	if (entry && entry->service)
-		PUBLISH(entry->vip, (entry->vip & ~VIP_HELD) | (held ? VIP_HELD : 0));
+		STORE(entry->vip, (entry->vip & ~VIP_HELD) | (held ? VIP_HELD : 0));
 }
 
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count)
 {
 	for (uint32_t i = 0; i < MAX_MACS; i++)
-		PUBLISH(dataplane->state->macs[i], i < count ? macs[i] : 0);
+		STORE(dataplane->state->macs[i], i < count ? macs[i] : 0);
 }
 
 /* An entry keeps its place, so that no reply misses it on the way. */
@@ -98,33 +96,33 @@ void dataplane_set_ports(struct dataplane *dataplane, struct port_range range)
 
 bool dataplane_lacks_ports(const struct dataplane *dataplane, uint16_t id)
 {
-	uint32_t tick = dataplane->state->backend_ports[id].exhausted;
+	uint32_t tick = LOAD(dataplane->state->backend_ports[id].exhausted);
 
 	return tick && tick + milliseconds_to_ticks(EXHAUSTION_SHOWN) >= ticks_now();
 }
 
 void dataplane_set_allowance(struct dataplane *dataplane, uint16_t id, struct allowance allowance)
 {
-	struct pressure *pressure = &dataplane->state->pressures[id];
+	struct load *load = &dataplane->state->loads[id];
 	uint32_t interval = allowance.connections_per_second
 				    ? 1000000000 / allowance.connections_per_second
 				    : 0;
 
-	if (interval != pressure->interval)
-		PUBLISH(pressure->due, 0);
-	pressure->interval = interval;
-	pressure->max_active = allowance.max_active;
-	pressure->percent = allowance.percent;
+	if (interval != load->interval)
+		STORE(load->due, 0);
+	load->interval = interval;
+	STORE(load->max_active, allowance.max_active);
+	STORE(load->percent, allowance.percent);
 }
 
 struct allowance dataplane_allowance(const struct dataplane *dataplane, uint16_t id)
 {
-	const struct pressure *pressure = &dataplane->state->pressures[id];
+	const struct load *load = &dataplane->state->loads[id];
 
-	return (struct allowance){0, pressure->max_active, pressure->percent};
+	return (struct allowance){0, LOAD(load->max_active), LOAD(load->percent)};
 }
 
 void dataplane_set_active(struct dataplane *dataplane, uint16_t id, uint32_t flows)
 {
-	PUBLISH(dataplane->state->pressures[id].active, flows);
+	STORE(dataplane->state->loads[id].active, flows);
 }

@@ -1,13 +1,17 @@
 /* What the files of this part share. */
 #pragma once
-#include "dataplane/dataplane.h"
+#include "base/index.h"
+#include "dataplane/backends.h"
+#include "dataplane/publish.h"
+#include "dataplane/stats.h"
+#include "state.h"
 
 #define PROGRAM_NAME "shardlb"
 #define STATE_MAP_NAME "shardlb_state"
 #define SEGMENTS_MAP_NAME "shardlb_tables"
 
 /* The state comes last: once it is pinned, all are. */
-enum map { MAP_COUNTERS, MAP_ROSTERS, MAP_SEGMENTS, MAP_STATE, MAPS };
+enum map { MAP_COUNTERS, MAP_HOLDERS, MAP_SEGMENTS, MAP_STATE, MAPS };
 
 struct mapping {
 	void *memory;
@@ -21,50 +25,79 @@ struct dataplane {
 	int lock, fds[MAPS];
 	struct mapping mappings[MAPS], segments[SEGMENT_IDS];
 	struct state *state;
-	struct rosters *rosters;
+	struct id_holders *holders;
 	struct cpu_counters *cpus;
 	uint32_t cpu_count, state_id;
 	uint32_t owner; /* the id of the segments map, which every program on these pins uses */
 	/* Of another layout, until its programs are replaced. */
 	struct mapping former;
 	struct totals carried[COUNT_COLUMNS][BACKEND_IDS];
-	struct recent *recent;
+	/* Held to read what publishing frees or reuses: segments, ids and limits. */
+	pthread_rwlock_t tables_lock;
+	bool committing; /* the event loop writes the idle set's backends */
+	/* The rest is the publishing thread's. */
+	struct index *catalog; /* of the idle set, while it is prepared */
+	uint32_t new_segments[3], new_count; /* for tables, flows and NAT, until they are staged */
+	uint32_t backend_ids;		     /* in use or retired: one more than the highest */
+	uint32_t last_limit;		     /* the id that was given out last */
+	uint8_t wanted_limits[LIMIT_IDS / NBBY];
 	bool explains; /* this daemon has pinned its program for `explain` */
 	bool pinned;   /* the maps in use are the pinned ones */
 };
 
-/* Lists run parallel to the model's; `backends` holds those of all services in turn. */
-struct release {
-	struct dataplane *dataplane;
-	const struct placement *placement;
-	struct enrolment {
-		uint64_t *identities;
-		uint32_t *ids;
-		uint32_t count, highest;
-	} services, backends, tenants;
-	uint64_t *lineages;
-	uint32_t *first_backend;
-	uint32_t *first_limit; /* in `tenants`, where each service's limits follow the named ones */
-	uint32_t new_segments[3], new_count; /* for tables, flows and NAT; none once committed */
+#define TABLES_LOCKED(how, dataplane) \
+	__attribute__((cleanup(tables_unlock))) pthread_rwlock_t *const held UNUSED = \
+		(pthread_rwlock_##how(&(dataplane)->tables_lock), &(dataplane)->tables_lock)
+#define READING(dataplane) TABLES_LOCKED(rdlock, dataplane)
+#define WRITING(dataplane) TABLES_LOCKED(wrlock, dataplane)
+
+static inline void tables_unlock(pthread_rwlock_t *const *lock)
+{
+	pthread_rwlock_unlock(*lock);
+}
+
+/* Its lists run parallel to the model's. That of backends holds those of all services in turn. */
+struct id_table {
+	uint64_t *identities;
+	uint32_t *ids;
+	uint32_t *places; /* by id: the place in the list, counted from 1 */
+	uint32_t count, highest;
+	_Atomic uint32_t references;
 };
 
-static inline struct root *live_root(const struct dataplane *dataplane)
+enum id_kind { SERVICES, BACKENDS, TENANTS, ID_KINDS };
+
+struct ids {
+	const struct placement *placement;
+	struct id_table *of[ID_KINDS];
+	uint64_t *lineages;
+	uint32_t *first_backend;
+};
+
+static inline uint32_t place_of(const struct id_table *table, uint32_t id)
 {
-	return &dataplane->state->roots[dataplane->state->layout.live];
+	return id <= table->highest ? table->places[id] : 0;
 }
 
-static inline struct root *idle_root(const struct dataplane *dataplane)
+static inline uint32_t named_id(const struct ids *ids, const struct tenant *tenant)
 {
-	return &dataplane->state->roots[!dataplane->state->layout.live];
+	return ids->of[TENANTS]->ids[tenant - ids->placement->model->tenants.at];
 }
 
-/* The id under which an anonymous tenant with a limit is counted and metered. */
-static inline uint32_t limit_id(const struct release *release, const struct service *service,
-				const struct limit *limit)
+static inline struct table_set *live_tables(const struct dataplane *dataplane)
 {
-	uint32_t first = release->first_limit[service - release->placement->model->services.at];
+	return &dataplane->state->table_sets[LOAD(dataplane->state->layout.live)];
+}
 
-	return release->tenants.ids[first + (limit - service->limits.at)];
+static inline struct table_set *idle_tables(const struct dataplane *dataplane)
+{
+	return &dataplane->state->table_sets[!LOAD(dataplane->state->layout.live)];
+}
+
+/* For the event loop: the backends' entries that are in force, or are about to be. */
+static inline struct backend_entry *backend_entries(const struct dataplane *dataplane)
+{
+	return dataplane->state->backends[LOAD(dataplane->state->layout.live) ^ LOAD(dataplane->committing)];
 }
 
 /* maps.c */
@@ -82,11 +115,13 @@ void unpin_program(const char *pin_dir, uint32_t ifindex);
 void pins_remove(const char *pin_dir);
 extern const char *const pin_names[MAPS];
 
-/* layout.c */
+/* upgrade.c */
 void layout_describe(struct layout *layout);
 bool layout_is_current(const struct mapping *state);
-/* Before a takeover, copies what lasts. */
-void layout_inherit(struct state *state, const struct mapping *former);
+/* Before a takeover, copies what lasts. Refuses a state that lacks some of it. */
+int layout_inherit(struct state *state, const struct mapping *former, struct report *report);
+/* Ends a takeover, once the former programs have stopped counting. */
+void layout_finish(struct dataplane *dataplane, const struct ids *ids);
 /* Adds what the former programs have counted since the last call. */
 void layout_add_counts(struct dataplane *dataplane);
 /* As dataplane_announced(), in any release's state. */
@@ -98,63 +133,73 @@ uint32_t layout_announced(const struct layout *layout);
 struct content {
 	uint64_t digest;
 	size_t bytes;
-	void (*fill)(const struct release *release, const void *source, void *pages,
-		     uint32_t count);
+	void (*fill)(const struct dataplane *dataplane, const struct ids *ids, const void *source, void *pages, uint32_t count);
 	const void *source;
 };
 
-int segments_create_map(struct rosters *rosters);
+int segments_create_map(struct id_holders *holders);
 int segments_adopt(struct dataplane *dataplane);
-/* Finds or makes room for each content, and writes the idle root's catalog. */
-int segments_place(struct release *release, const struct content *contents, uint32_t count,
-		   struct report *report);
-/* Moves counters from the idle root to the live one. A crash may have cut that short. */
+/* Finds or makes room for each content, and writes the idle set's catalog. */
+int segments_place(struct dataplane *dataplane, const struct ids *ids, const struct content *contents, uint32_t count, struct report *report);
+/* Where that has put a content; no pages if it has none. */
+struct extent segments_find(const struct dataplane *dataplane, uint64_t digest);
+/* The same in any table set, by a search of its whole catalog. */
+struct extent catalog_find(const struct table_set *tables, uint64_t digest);
+/* Moves counters from the idle set to the live one. A crash may have cut that short. */
 void segments_gather(struct dataplane *dataplane);
-/* Waits out the packets that saw the old root, then frees what only that root used. */
-void segments_settle(struct dataplane *dataplane);
-/* Frees all that the live root does not use. */
+/* Frees all that the live set does not use. */
 void segments_sweep(struct dataplane *dataplane);
+void wait_for_packets(const struct dataplane *dataplane);
 /* Of zeros. Returns its id. */
-int segment_add(struct release *release, uint32_t pages);
+int segment_add(struct dataplane *dataplane, uint32_t pages);
 void segment_remove(struct dataplane *dataplane, uint32_t id);
-/* An extent without pages if the root has no such content. */
-struct extent catalog_find(const struct root *root, uint64_t digest);
 void *extent_memory(const struct dataplane *dataplane, struct extent extent);
 
-/* roster.c */
+/* ids.c */
 enum { ID_FREE, ID_RETIRED };
 
-static inline bool is_retired_tenant(const struct rosters *rosters, uint32_t tenant)
+static inline bool is_retired_tenant(const struct dataplane *dataplane, uint32_t tenant)
 {
-	return tenant & TENANT_NAMED && rosters->tenants[tenant % TENANT_IDS] == ID_RETIRED;
+	if (tenant_is_limited(tenant))
+		return dataplane->state->limits[tenant % LIMIT_IDS].use == LIMIT_RETIRED;
+	return tenant & TENANT_NAMED && dataplane->holders->tenants[tenant % TENANT_IDS] == ID_RETIRED;
 }
 
+uint64_t identity_of(uint64_t owner, const void *detail, size_t size);
 uint64_t name_digest(const char *name);
-int rosters_enrol(struct release *release, struct report *report);
-void rosters_claim(const struct release *release);
-void rosters_retire(const struct release *release);
-void enrolment_free(struct enrolment *enrolment);
+int ids_assign(struct dataplane *dataplane, const struct placement *placement, const struct ids *previous, struct ids **ids, struct report *report);
+void ids_take(struct dataplane *dataplane, const struct ids *ids);
+void ids_retire(struct dataplane *dataplane, const struct ids *ids);
+/* Wipes the retired ids from all flows and counters, and frees them. */
+void ids_reclaim(struct dataplane *dataplane);
 
-/* claims.c */
-size_t claims_bytes(const struct release *release);
-void claims_fill(const struct release *release, const void *source, void *pages, uint32_t count);
-void claims_lengths(const struct model *model, struct lengths lengths[2]);
+/* rules.c */
+size_t rules_bytes(const struct ids *ids);
+void rules_fill(const struct dataplane *dataplane, const struct ids *ids, const void *source, void *pages, uint32_t count);
+void rules_lengths(const struct model *model, struct lengths lengths[2]);
 
-/* publish.c */
+/* table_set.c */
+int table_set_write(struct dataplane *dataplane, const struct ids *ids, struct report *report);
 /* The entry with this label, or else the free one where it would go; NULL if there is no room. */
-struct listener_entry *listener_slot(const struct state *state, struct root *root,
-				     const struct label *label);
+struct listener_entry *listener_slot(const struct state *state, struct table_set *tables, const struct label *label);
+uint64_t counters_digest(const char *purpose, uint64_t service_identity);
 
 /* budgets.c */
 struct budget_table {
 	uint16_t anonymous;
 	uint16_t *by_id; /* NULL if no tenant of the service has a budget */
-	bool limits_anonymous;
 };
 
-/* Adds the service's budgets to the idle root, where `*count` are. The caller frees `by_id`. */
-int budgets_write(const struct release *release, const struct service *service, uint32_t *count,
-		  struct budget_table *table);
+struct budget_entry budget_price(const struct dataplane *dataplane, const struct budget *budget);
+/* Writes the idle set's budgets, and a table for each service. The caller frees each `by_id`. */
+void budgets_write(const struct dataplane *dataplane, const struct ids *ids, struct budget_table *tables);
+
+/* limits.c */
+/* The id of the limit on a named tenant's id, or else on an anonymous tenant's label; or 0. */
+uint32_t limit_find(const struct dataplane *dataplane, uint32_t service, uint32_t tenant, const struct label *label);
+/* Before the idle set goes live: writes all its limits. Afterwards: takes the others away. */
+void limits_write(struct dataplane *dataplane, const struct ids *ids, const limit_list *limits);
+void limits_prune(struct dataplane *dataplane, const struct ids *ids);
 
 /* clock.c */
 uint64_t jiffy_nanoseconds(void);
@@ -179,13 +224,13 @@ const char *program_explain(int error);
 /* egress.c */
 void egress_detach(uint32_t ifindex);
 
-/* stores.c */
-/* Writes the idle root's stores, with a first one that suits the model. */
-int stores_place(struct release *release, struct report *report);
+/* flow_tables.c */
+/* Writes the idle set's flow tables, with a first one that suits the model. */
+int flow_tables_place(struct dataplane *dataplane, const struct model *model, struct report *report);
+void flow_tables_shed(struct dataplane *dataplane);
 
-#define for_each_store(store, root)                \
-	for (struct store *store = (root)->stores; \
-	     store < (root)->stores + MAX_STORES && store->pages; store++)
+#define for_each_flow_table(table, tables) \
+	for (struct flow_table *table = (tables)->flow_tables; table < (tables)->flow_tables + MAX_FLOW_TABLES && table->pages; table++)
 
 /* sources.c */
 /* How many bits of the prefix's addresses vary by flow. */
@@ -195,22 +240,21 @@ static inline uint32_t source_host_bits(const struct label *prefix)
 }
 
 /* Finds or adds the prefix. `last` is a guess. */
-uint32_t source_id(struct state *state, const struct label *prefix, uint32_t last);
+uint32_t source_id(const struct dataplane *dataplane, const struct label *prefix, uint32_t last);
 
-/* flows.c */
-bool store_is_empty(const struct dataplane *dataplane, const struct store *store);
+/* conntrack.c */
+bool flow_table_is_empty(const struct dataplane *dataplane, const struct flow_table *flow_table);
 void flows_forget_retired(struct dataplane *dataplane);
 
-/* recent.c */
-void recent_free(struct recent *recent);
-
-/* counters.c */
+/* stats.c */
 #define for_each_cpu(cpu, dataplane)                       \
 	for (struct cpu_counters *cpu = (dataplane)->cpus; \
 	     cpu < (dataplane)->cpus + (dataplane)->cpu_count; cpu++)
 
-void add_tally(struct totals *sum, struct tally tally, uint32_t owner);
+void add_stats(struct totals *sum, struct cpu_stats stats, uint32_t owner);
 void add_pending(struct totals *sum, struct pending last);
 /* Adds 64-bit counts, while the data path may be adding too, and leaves zeros behind. */
 void move_words(void *to, void *from, size_t size);
+/* What the CPUs have counted for a tenant, and have not yet added to its rows. */
+void add_unflushed(const struct dataplane *dataplane, uint32_t owner, struct counts *counts);
 void counters_forget_retired(struct dataplane *dataplane);

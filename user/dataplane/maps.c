@@ -55,10 +55,10 @@ static int create_map(const struct dataplane *dataplane, enum map map)
 	case MAP_COUNTERS:
 		return create_array("shardlb_counts", sizeof(struct cpu_counters),
 				    dataplane->cpu_count);
-	case MAP_ROSTERS:
-		return create_array("shardlb_rosters", sizeof(struct rosters), 1);
+	case MAP_HOLDERS:
+		return create_array("shardlb_rosters", sizeof(struct id_holders), 1);
 	case MAP_SEGMENTS:
-		return segments_create_map(dataplane->mappings[MAP_ROSTERS].memory);
+		return segments_create_map(dataplane->mappings[MAP_HOLDERS].memory);
 	default:
 		return create_array(STATE_MAP_NAME, sizeof(struct state), 1);
 	}
@@ -79,7 +79,7 @@ static int use_map(struct dataplane *dataplane, enum map map, int fd, const char
 	close_at(&dataplane->fds[map]);
 	dataplane->fds[map] = fd;
 	dataplane->state = dataplane->mappings[MAP_STATE].memory;
-	dataplane->rosters = dataplane->mappings[MAP_ROSTERS].memory;
+	dataplane->holders = dataplane->mappings[MAP_HOLDERS].memory;
 	dataplane->cpus = dataplane->mappings[MAP_COUNTERS].memory;
 	return error ? fail(report, error, "cannot %s the BPF map \"%s\"%s", verb, pin_names[map],
 			    error == -EPERM ? ", which takes root" : "")
@@ -116,11 +116,10 @@ static int migrate(struct dataplane *dataplane, struct report *report)
 	log_line("taking over from maps of layout %u",
 		 ((const struct layout *)dataplane->former.memory)->version);
 
-	int error = make_state(dataplane, report);
+	int error = make_state(dataplane, report) ?: layout_inherit(dataplane->state, &dataplane->former, report);
 
 	if (error)
 		return error;
-	layout_inherit(dataplane->state, &dataplane->former);
 	layout_add_counts(dataplane);
 	if (dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane))
 		return 0;
@@ -210,10 +209,9 @@ int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *r
 	if (error)
 		return error;
 
-	CLEANUP(dataplane_close) struct dataplane *dataplane = calloc(1, sizeof(*dataplane));
+	CLEANUP(dataplane_close) struct dataplane *dataplane = NEW(struct dataplane, 1);
 
-	if (!dataplane)
-		return out_of_memory(report);
+	dataplane->tables_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	memset(dataplane->fds, -1, sizeof(dataplane->fds));
 	dataplane->cpu_count = cpus;
 	dataplane->lock = directory_lock(resolved, report);
@@ -236,20 +234,19 @@ void dataplane_close(struct dataplane *dataplane)
 		close_at(&dataplane->fds[map]);
 	}
 	unmap_memory(&dataplane->former);
-	recent_free(dataplane->recent);
 	close_at(&dataplane->lock);
 	free(dataplane);
 }
 
 uint64_t dataplane_generation(const struct dataplane *dataplane)
 {
-	return live_root(dataplane)->generation;
+	return LOAD(live_tables(dataplane)->generation);
 }
 
 bool dataplane_has_services(const struct dataplane *dataplane)
 {
 	for (uint32_t id = 0; id < SERVICE_IDS; id++)
-		if (live_root(dataplane)->services[id].name)
+		if (live_tables(dataplane)->services[id].name)
 			return true;
 	return false;
 }

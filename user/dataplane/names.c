@@ -1,103 +1,92 @@
-#include "dataplane/names.h"
-
+/* Between the model's services, backends and tenants, and their ids. */
 #include "dataplane/internal.h"
 
-/* By id: the place in the release's list, counted from 1. */
-struct names {
-	const struct release *release;
-	uint32_t services[SERVICE_IDS], backends[BACKEND_IDS], tenants[TENANT_IDS];
-};
-
-static void invert(const struct enrolment *enrolment, uint32_t *places)
+uint32_t service_id(const struct ids *ids, const struct service *service)
 {
-	for (uint32_t i = 0; i < enrolment->count; i++)
-		places[enrolment->ids[i]] = i + 1;
-	places[0] = 0;
+	return ids->of[SERVICES]->ids[service - ids->placement->model->services.at];
 }
 
-struct names *names_new(const struct release *release)
+uint16_t backend_id(const struct ids *ids, const struct service *service, const struct backend *backend)
 {
-	struct names *names = calloc(1, sizeof(*names));
+	uint32_t first = ids->first_backend[service - ids->placement->model->services.at];
 
-	if (!names)
-		return NULL;
-	names->release = release;
-	invert(&release->services, names->services);
-	invert(&release->backends, names->backends);
-	invert(&release->tenants, names->tenants);
-	return names;
+	return ids->of[BACKENDS]->ids[first + (backend - service->backends.at)];
 }
 
-const struct service *name_service(const struct names *names, uint32_t id)
+uint32_t dataplane_tenant_id(struct dataplane *dataplane, const struct ids *ids, const struct service *service, const struct identity *tenant)
 {
-	uint32_t place = names->services[id % SERVICE_IDS];
+	if (tenant->named)
+		return TENANT_NAMED | named_id(ids, tenant->named);
+	READING(dataplane);
 
-	return place ? &names->release->placement->model->services.at[place - 1] : NULL;
+	uint32_t limit = limit_find(dataplane, service_id(ids, service), 0, &tenant->label);
+
+	return limit ? TENANT_LIMITED | limit : tenant->slot;
 }
 
-bool name_backend(const struct names *names, uint32_t id, struct naming *naming)
+const struct service *name_service(const struct ids *ids, uint32_t id)
 {
-	const struct release *release = names->release;
-	const struct model *model = release->placement->model;
-	uint32_t place = names->backends[id % BACKEND_IDS], index = model->services.count - 1;
+	uint32_t place = place_of(ids->of[SERVICES], id);
+
+	return place ? &ids->placement->model->services.at[place - 1] : NULL;
+}
+
+bool has_backend(const struct ids *ids, uint32_t id)
+{
+	return place_of(ids->of[BACKENDS], id);
+}
+
+bool name_backend(const struct ids *ids, uint32_t id, struct naming *naming)
+{
+	const struct model *model = ids->placement->model;
+	uint32_t place = place_of(ids->of[BACKENDS], id), index = model->services.count - 1;
 
 	if (!place--)
 		return false;
-	while (release->first_backend[index] > place)
+	while (ids->first_backend[index] > place)
 		index--;
 	naming->service = &model->services.at[index];
-	naming->name = naming->service->backends.at[place - release->first_backend[index]].name;
+	naming->backend = &naming->service->backends.at[place - ids->first_backend[index]];
+	naming->name = naming->backend->name;
 	naming->slot = UNSET;
 	return true;
 }
 
-bool name_tenant(const struct names *names, uint32_t owner, const struct label *sender,
-		 struct naming *naming)
+/* Of kind 0 if the limit has gone. */
+static struct label limited_label(struct dataplane *dataplane, uint32_t tenant)
 {
-	const struct release *release = names->release;
-	const struct model *model = release->placement->model;
-	const struct service *service = name_service(names, owner >> TENANT_BITS);
-	uint32_t place = owner & TENANT_NAMED ? names->tenants[owner % TENANT_IDS] : 0;
+	READING(dataplane);
 
-	if (!service || (owner & TENANT_NAMED && !place))
-		return false;
+	const struct limit_entry *limit = &dataplane->state->limits[tenant % LIMIT_IDS];
+	struct label label = limit->key;
+
+	label.kind &= limit->use == LIMIT_LINKED ? UINT16_MAX : 0;
+	return label;
+}
+
+bool name_tenant(struct dataplane *dataplane, const struct ids *ids, uint32_t owner, const struct label *sender, struct naming *naming)
+{
+	const struct model *model = ids->placement->model;
+	const struct service *service = name_service(ids, owner >> TENANT_BITS);
+	bool limited = tenant_is_limited(owner);
+	struct label label = limited ? limited_label(dataplane, owner) : *sender;
+
 	*naming = (struct naming){.service = service, .name = naming->text.text, .slot = UNSET};
-	if (place && place <= model->tenants.count) {
-		naming->name = model->tenants.at[place - 1].name;
-		return true;
-	}
-	if (place) {
-		uint32_t limit = place - 1 - release->first_limit[service - model->services.at];
+	if (!service || (limited && !label.kind))
+		return false;
+	if (owner & TENANT_NAMED && !limited) {
+		uint32_t place = place_of(ids->of[TENANTS], owner % TENANT_IDS);
 
-		if (limit >= service->limits.count)
-			return false;
-		sender = &service->limits.at[limit].label;
+		naming->name = place ? model->tenants.at[place - 1].name : "";
+		return place;
 	}
 
-	struct identity identity =
-		sender->kind ? identity_of_sender(model, service, sender) : (struct identity){0};
+	struct identity identity = label.kind ? identity_of_sender(model, service, &label) : (struct identity){0};
 
-	naming->slot = place ? identity.slot : owner & TENANT_MASK;
-	if (sender->kind && identity.slot == naming->slot)
+	naming->slot = limited ? identity.slot : owner & TENANT_MASK;
+	if (label.kind && identity.slot == naming->slot)
 		naming->text = label_format(&identity.label);
 	else
 		snprintf(naming->text.text, sizeof(naming->text.text), "slot %u", naming->slot);
 	return true;
-}
-
-uint32_t release_tenant_id(const struct release *release, const struct service *service,
-			   const struct identity *tenant)
-{
-	const struct limit *limit =
-		tenant->named ? NULL : service_limit(service, NULL, &tenant->label);
-
-	if (tenant->named)
-		return TENANT_NAMED |
-		       release->tenants.ids[tenant->named - release->placement->model->tenants.at];
-	return limit ? TENANT_NAMED | limit_id(release, service, limit) : tenant->slot;
-}
-
-uint32_t release_service_id(const struct release *release, const struct service *service)
-{
-	return release->services.ids[service - release->placement->model->services.at];
 }

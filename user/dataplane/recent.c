@@ -1,9 +1,8 @@
 /*
- * Finds who has sent what since the last look. Only those in some CPU's tally can have sent
- * anything lately, so this reads the tallies, and not every row of every service.
+ * Finds who has sent what since the last look. Only those in some CPU's stats entry can have sent
+ * anything lately, so this reads the per-CPU stats, and not every row of every service.
  */
 #include "dataplane/internal.h"
-#include "dataplane/names.h"
 
 /* A row's totals at the last look. */
 struct mark {
@@ -12,9 +11,15 @@ struct mark {
 	uint32_t position; /* among the readings, if the one there is its own */
 };
 
-/* Backends go as the tenants of service 0. Rows that stay empty take no memory. */
+/*
+ * Rows come in groups: the backends', each service's, and those of anonymous tenants with a limit.
+ * Those that stay empty take no memory.
+ */
+enum { BACKEND_GROUP = 0, LIMIT_GROUP = SERVICE_IDS, GROUPS };
+
 struct recent {
-	LIST(struct mark) services[SERVICE_IDS];
+	struct dataplane *dataplane;
+	LIST(struct mark) groups[GROUPS];
 };
 
 struct reading {
@@ -25,133 +30,109 @@ struct reading {
 };
 
 struct look {
-	const struct release *release;
-	struct dataplane *dataplane;
+	struct recent *recent;
+	const struct table_set *tables;
 	LIST(struct reading) readings;
-	uint32_t room;
-	int error;
 };
 
 void recent_free(struct recent *recent)
 {
-	for (uint32_t id = 0; recent && id < SERVICE_IDS; id++)
-		free(recent->services[id].at);
+	for (uint32_t group = 0; recent && group < GROUPS; group++)
+		free(recent->groups[group].at);
 	free(recent);
 }
 
-static const struct totals *rows_of(const struct dataplane *dataplane, uint32_t service,
-				    uint32_t *count)
+static const struct totals *rows_of(const struct look *look, uint32_t group, uint32_t *count)
 {
-	struct extent extent = live_root(dataplane)->services[service].totals;
+	const struct dataplane *dataplane = look->recent->dataplane;
 
-	*count = service ? extent.pages * PAGE_TOTALS : BACKEND_IDS;
-	return !service ? dataplane->state->backend_totals
-	       : *count ? extent_memory(dataplane, extent)
-			: NULL;
+	if (group == BACKEND_GROUP || group == LIMIT_GROUP) {
+		*count = group == LIMIT_GROUP ? LIMIT_IDS : BACKEND_IDS;
+		return group == LIMIT_GROUP ? dataplane->state->limit_totals : dataplane->state->backend_totals;
+	}
+
+	struct extent extent = look->tables->services[group].totals;
+
+	*count = extent.pages * PAGE_TOTALS;
+	return *count ? extent_memory(dataplane, extent) : NULL;
 }
 
-static uint32_t row_of(const struct dataplane *dataplane, uint32_t owner)
+static uint32_t group_of(uint32_t owner)
 {
-	return tenant_totals_index(live_root(dataplane)->services[owner >> TENANT_BITS].slots,
-				   owner & TENANT_MASK);
+	return tenant_is_limited(owner) ? LIMIT_GROUP : owner >> TENANT_BITS;
 }
 
-static uint64_t holder_of(const struct dataplane *dataplane, uint32_t owner)
+static uint32_t row_of(const struct look *look, uint32_t owner)
 {
-	const struct rosters *rosters = dataplane->rosters;
-
-	if (!(owner >> TENANT_BITS))
-		return rosters->backends[owner % BACKEND_IDS];
-	return rosters->services[owner >> TENANT_BITS] +
-	       (owner & TENANT_NAMED ? rosters->tenants[owner % TENANT_IDS] : 0);
+	return tenant_is_limited(owner) ? owner % LIMIT_IDS : tenant_totals_index(look->tables->services[owner >> TENANT_BITS].slots, owner & TENANT_MASK);
 }
 
-static int size_marks(struct dataplane *dataplane, uint32_t service)
+static uint64_t holder_of(const struct look *look, uint32_t group, uint32_t row)
 {
-	typeof(dataplane->recent->services[0]) *marks = &dataplane->recent->services[service];
+	const struct dataplane *dataplane = look->recent->dataplane;
+	const struct id_holders *holders = dataplane->holders;
+
+	if (group == BACKEND_GROUP)
+		return holders->backends[row];
+	if (group == LIMIT_GROUP)
+		return label_sum(&dataplane->state->tag_key, &dataplane->state->limits[row].key);
+
+	uint32_t slots = look->tables->services[group].slots;
+
+	return holders->services[group] + (row < slots ? 0 : holders->tenants[(row - slots) % TENANT_IDS]);
+}
+
+static void size_marks(struct look *look, uint32_t group)
+{
+	typeof(look->recent->groups[0]) *marks = &look->recent->groups[group];
 	uint32_t count;
 
-	rows_of(dataplane, service, &count);
+	rows_of(look, group, &count);
 	if (count && count <= marks->count)
-		return 0;
+		return;
 
-	struct mark *grown = count ? calloc(count, sizeof(*grown)) : NULL;
+	struct mark *grown = count ? NEW(struct mark, count) : NULL;
 
-	if (count && !grown)
-		return -ENOMEM;
 	for (uint32_t row = 0; row < MIN(count, marks->count); row++)
 		if (marks->at[row].holder)
 			grown[row] = marks->at[row];
 	free(marks->at);
 	marks->at = grown;
 	marks->count = count;
-	return 0;
 }
 
-/* What was counted before this daemon is no news. */
-static void mark_all(struct dataplane *dataplane, uint32_t service)
+static struct mark *mark_of(const struct look *look, uint32_t owner)
 {
-	uint32_t count,
-		slots = service ? live_root(dataplane)->services[service].slots : UINT32_MAX;
-	const struct totals *rows = rows_of(dataplane, service, &count);
-
-	for (uint32_t row = 0; row < count; row++) {
-		uint32_t owner =
-			tenant_owner(service, row < slots ? row : TENANT_NAMED + row - slots);
-
-		if (rows[row].packets)
-			dataplane->recent->services[service].at[row] =
-				(struct mark){rows[row], holder_of(dataplane, owner), 0};
-	}
-}
-
-static struct mark *mark_of(const struct dataplane *dataplane, uint32_t owner)
-{
-	return &dataplane->recent->services[owner >> TENANT_BITS].at[row_of(dataplane, owner)];
+	return &look->recent->groups[group_of(owner)].at[row_of(look, owner)];
 }
 
 /* It starts from the owner's shared totals. NULL if the owner has gone. */
 static struct reading *reading_of(struct look *look, uint32_t owner)
 {
-	uint32_t count, row = row_of(look->dataplane, owner);
-	const struct totals *rows = rows_of(look->dataplane, owner >> TENANT_BITS, &count);
+	uint32_t count, row = row_of(look, owner);
+	const struct totals *rows = rows_of(look, group_of(owner), &count);
 
 	if (row >= count)
 		return NULL;
 
-	struct mark *mark = mark_of(look->dataplane, owner);
+	struct mark *mark = mark_of(look, owner);
+	struct last_source last = look->recent->dataplane->state->last_sources[owner_stats_index(owner)];
 
-	if (mark->position < look->readings.count &&
-	    look->readings.at[mark->position].owner == owner)
-		return &look->readings.at[mark->position];
-	if (look->readings.count == look->room) {
-		struct reading *grown =
-			reallocarray(look->readings.at, 2 * look->room + 64, sizeof(*grown));
-
-		look->error = grown ? look->error : -ENOMEM;
-		if (!grown)
-			return NULL;
-		look->readings.at = grown;
-		look->room = 2 * look->room + 64;
+	if (mark->position >= look->readings.count || look->readings.at[mark->position].owner != owner) {
+		mark->position = look->readings.count;
+		list_push(look->readings, (struct reading){.owner = owner, .totals = rows[row], .sender = last.owner == owner ? last.sender : (struct label){.kind = 0}});
 	}
-
-	struct witness witness = look->dataplane->state->witnesses[owner_tally_index(owner)];
-	struct reading *reading = &look->readings.at[mark->position = look->readings.count++];
-
-	*reading = (struct reading){.owner = owner, .totals = rows[row]};
-	if (witness.owner == owner)
-		reading->sender = witness.sender;
-	return reading;
+	return &look->readings.at[mark->position];
 }
 
-static void read_tallies(struct look *look, const struct tally *tallies, uint32_t count)
+static void read_stats(struct look *look, const struct cpu_stats *entries, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		struct tally tally = tallies[i];
-		struct reading *reading = tally.owner ? reading_of(look, tally.owner) : NULL;
+		struct cpu_stats stats = entries[i];
+		struct reading *reading = stats.owner ? reading_of(look, stats.owner) : NULL;
 
 		if (reading)
-			add_tally(&reading->totals, tally, tally.owner);
+			add_stats(&reading->totals, stats, stats.owner);
 	}
 }
 
@@ -166,7 +147,7 @@ static void read_pending(struct look *look, struct pending last, uint32_t owner)
 		reading->sender = last.sender;
 }
 
-/* A count that is on its way from a tally to the totals can make a sum look smaller. */
+/* A count that is on its way from a stats entry to the totals can make a sum look smaller. */
 static __u64 gain(__u64 now, __u64 *then)
 {
 	__u64 gained = now - MIN(now, *then);
@@ -177,8 +158,8 @@ static __u64 gain(__u64 now, __u64 *then)
 
 static void subtract_mark(struct look *look, struct reading *reading, bool advance)
 {
-	struct mark *mark = mark_of(look->dataplane, reading->owner);
-	uint64_t holder = holder_of(look->dataplane, reading->owner);
+	struct mark *mark = mark_of(look, reading->owner);
+	uint64_t holder = holder_of(look, group_of(reading->owner), row_of(look, reading->owner));
 	struct totals then = mark->holder == holder ? mark->totals : (struct totals){0};
 	struct totals now = reading->totals;
 
@@ -194,8 +175,8 @@ static int by_load(const void *a, const void *b)
 	return COMPARE(((const struct reading *)b)->load, ((const struct reading *)a)->load);
 }
 
-/* Leaves those that have sent something, the heaviest first. */
-static void rank_readings(struct look *look, bool advance)
+/* Leaves those that have sent something, each with its load. */
+static void subtract_marks(struct look *look, bool advance)
 {
 	struct totals sums[2] = {0};
 	uint32_t kept = 0;
@@ -209,73 +190,69 @@ static void rank_readings(struct look *look, bool advance)
 	look->readings.count = kept;
 	for_each(reading, look->readings)
 		reading->load = totals_load(&reading->totals, &sums[reading->owner < BACKEND_IDS]);
-	list_sort(look->readings, by_load);
 }
 
-static void add_usage(struct look *look, struct usages *usages, usage_list *list,
-		      struct usage usage)
+static void name_readings(const struct look *look, const struct ids *ids, struct usages *usages)
 {
-	usage.service = arena_text(&usages->arena, usage.service);
-	usage.name = arena_text(&usages->arena, usage.name);
-	if (usage.service && usage.name)
-		list->at[list->count++] = usage;
-	else
-		look->error = -ENOMEM;
-}
+	struct arena *arena = &usages->arena;
+	size_t most = MIN(look->readings.count, MAX_USAGES);
 
-static int name_readings(struct look *look, struct usages *usages)
-{
-	CLEANUP(free) struct names *names = names_new(look->release);
-	size_t room = MIN(look->readings.count, MAX_USAGES);
-
-	usages->tenants.at = arena_array(&usages->arena, room, sizeof(struct usage));
-	usages->backends.at = arena_array(&usages->arena, room, sizeof(struct usage));
-	if (!names || !usages->tenants.at || !usages->backends.at)
-		return -ENOMEM;
+	usages->tenants.at = must(arena_array(arena, most, sizeof(struct usage)));
+	usages->backends.at = must(arena_array(arena, most, sizeof(struct usage)));
 	for_each(reading, look->readings) {
-		usage_list *list =
-			reading->owner < BACKEND_IDS ? &usages->backends : &usages->tenants;
+		bool backend = reading->owner < BACKEND_IDS;
+		usage_list *list = backend ? &usages->backends : &usages->tenants;
 		struct naming naming;
 
-		if (list->count < room &&
-		    (list == &usages->backends
-			     ? name_backend(names, reading->owner, &naming)
-			     : name_tenant(names, reading->owner, &reading->sender, &naming)))
-			add_usage(look, usages, list,
-				  (struct usage){naming.service->name, naming.name, naming.slot,
-						 reading->totals});
+		if (list->count < most && (backend ? name_backend(ids, reading->owner, &naming) : name_tenant(look->recent->dataplane, ids, reading->owner, &reading->sender, &naming)))
+			list->at[list->count++] = (struct usage){must(arena_text(arena, naming.service->name)), must(arena_text(arena, naming.name)), naming.slot, reading->totals};
 	}
-	return look->error;
 }
 
-int release_read_recent(const struct release *release, bool advance, struct usages *usages)
+static void take_look(struct look *look, bool advance)
 {
-	struct dataplane *dataplane = release->dataplane;
-	struct look look = {.release = release, .dataplane = dataplane};
-	bool first = !dataplane->recent;
-
-	dataplane->recent = dataplane->recent ?: calloc(1, sizeof(*dataplane->recent));
-	if (!dataplane->recent)
-		return -ENOMEM;
-	for (uint32_t service = 0; service < SERVICE_IDS; service++) {
-		if (size_marks(dataplane, service))
-			return -ENOMEM;
-		if (first)
-			mark_all(dataplane, service);
-	}
-	for_each_cpu(cpu, dataplane) {
-		read_tallies(&look, cpu->tenants, TENANT_TALLIES);
-		read_tallies(&look, cpu->backends, BACKEND_TALLIES);
+	READING(look->recent->dataplane);
+	look->tables = live_tables(look->recent->dataplane);
+	for (uint32_t group = 0; group < GROUPS; group++)
+		size_marks(look, group);
+	for_each_cpu(cpu, look->recent->dataplane) {
+		read_stats(look, cpu->tenants, TENANT_STATS);
+		read_stats(look, cpu->backends, BACKEND_STATS);
 
 		struct pending last = cpu->pending;
 
-		read_pending(&look, last, last.owner);
-		read_pending(&look, last, last.backend);
+		read_pending(look, last, last.owner);
+		read_pending(look, last, last.backend);
 	}
-	rank_readings(&look, advance || first);
+	subtract_marks(look, advance);
+}
 
-	int error = first || !look.readings.count ? look.error : name_readings(&look, usages);
+void recent_read(struct recent *recent, const struct ids *ids, bool advance, struct usages *usages)
+{
+	struct look look = {.recent = recent};
 
+	take_look(&look, advance);
+	list_sort(look.readings, by_load);
+	if (look.readings.count)
+		name_readings(&look, ids, usages);
 	free(look.readings.at);
-	return error;
+}
+
+/* Only the start calls this, so no change can come between. */
+struct recent *recent_new(struct dataplane *dataplane)
+{
+	struct look look = {NEW(struct recent, 1), live_tables(dataplane), {0}};
+
+	look.recent->dataplane = dataplane;
+	for (uint32_t group = 0, count; group < GROUPS; group++) {
+		const struct totals *rows = rows_of(&look, group, &count);
+
+		size_marks(&look, group);
+		for (uint32_t row = 0; row < count; row++)
+			if (rows[row].packets)
+				look.recent->groups[group].at[row] = (struct mark){rows[row], holder_of(&look, group, row), 0};
+	}
+	take_look(&look, true);
+	free(look.readings.at);
+	return look.recent;
 }

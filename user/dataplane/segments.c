@@ -18,7 +18,7 @@ static int create_segment(uint32_t pages)
 			      pages, &options);
 }
 
-int segments_create_map(struct rosters *rosters)
+int segments_create_map(struct id_holders *holders)
 {
 	CLEANUP(close) int barrier = create_segment(1);
 	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = barrier);
@@ -33,14 +33,14 @@ int segments_create_map(struct rosters *rosters)
 
 	if (error)
 		close_at(&fd);
-	rosters->segments[BARRIER_SEGMENT] = map_id(barrier);
+	holders->segments[BARRIER_SEGMENT] = map_id(barrier);
 	return error ?: fd;
 }
 
 static int open_segment(const struct dataplane *dataplane, uint32_t id)
 {
-	return dataplane->rosters->segments[id]
-		       ? bpf_map_get_fd_by_id(dataplane->rosters->segments[id])
+	return dataplane->holders->segments[id]
+		       ? bpf_map_get_fd_by_id(dataplane->holders->segments[id])
 		       : -ENOENT;
 }
 
@@ -59,16 +59,37 @@ int segments_adopt(struct dataplane *dataplane)
 void segment_remove(struct dataplane *dataplane, uint32_t id)
 {
 	bpf_map_delete_elem(dataplane->fds[MAP_SEGMENTS], &id);
-	dataplane->rosters->segments[id] = 0;
+	dataplane->holders->segments[id] = 0;
 	unmap_memory(&dataplane->segments[id]);
 }
 
-struct extent catalog_find(const struct root *root, uint64_t digest)
+struct extent catalog_find(const struct table_set *tables, uint64_t digest)
 {
-	for (uint32_t i = 0; i < root->extents; i++)
-		if (root->catalog[i].digest == digest)
-			return root->catalog[i].extent;
+	for (uint32_t i = 0; i < tables->extents; i++)
+		if (tables->catalog[i].digest == digest)
+			return tables->catalog[i].extent;
 	return (struct extent){0};
+}
+
+static struct index *index_catalog(const struct table_set *tables)
+{
+	struct index *index = index_new(tables->extents);
+
+	for (uint32_t i = 0; i < tables->extents; i++)
+		*index_at(index, tables->catalog[i].digest) = i + 1;
+	return index;
+}
+
+static struct extent indexed_extent(const struct table_set *tables, struct index *index, uint64_t digest)
+{
+	uint32_t place = *index_at(index, digest);
+
+	return place ? tables->catalog[place - 1].extent : (struct extent){0};
+}
+
+struct extent segments_find(const struct dataplane *dataplane, uint64_t digest)
+{
+	return indexed_extent(idle_tables(dataplane), dataplane->catalog, digest);
 }
 
 void *extent_memory(const struct dataplane *dataplane, struct extent extent)
@@ -80,28 +101,31 @@ void *extent_memory(const struct dataplane *dataplane, struct extent extent)
 static int list_contents(struct dataplane *dataplane, const struct content *contents,
 			 uint32_t count, const struct content **listed)
 {
-	struct root *root = idle_root(dataplane);
+	struct table_set *tables = idle_tables(dataplane);
+	CLEANUP(free) struct index *live = index_catalog(live_tables(dataplane));
 	uint32_t used[SEGMENT_IDS] = {0};
 
-	root->extents = 0;
+	dataplane->catalog = index_new(count);
+	tables->extents = 0;
 	for (const struct content *content = contents; content < contents + count; content++) {
-		struct extent old = catalog_find(live_root(dataplane), content->digest);
+		struct extent old = indexed_extent(live_tables(dataplane), live, content->digest);
 		uint32_t pages = howmany(content->bytes, PAGE_BYTES);
 
-		if (!pages || catalog_find(root, content->digest).pages)
+		if (!pages || segments_find(dataplane, content->digest).pages)
 			continue;
-		if (root->extents == MAX_EXTENTS)
+		if (tables->extents == MAX_EXTENTS)
 			return -E2BIG;
 		if (old.pages < pages)
 			old = (struct extent){.pages = pages};
 		used[old.segment] += old.pages;
-		listed[root->extents] = content;
-		root->catalog[root->extents++] =
+		listed[tables->extents] = content;
+		tables->catalog[tables->extents++] =
 			(struct catalog_entry){content->digest, old, !content->fill};
+		*index_at(dataplane->catalog, content->digest) = tables->extents;
 	}
 	/* Not in a takeover: after a crash, another layout could not gather the counters. */
-	for (uint32_t i = 0; i < root->extents && !dataplane->former.memory; i++) {
-		struct extent *extent = &root->catalog[i].extent;
+	for (uint32_t i = 0; i < tables->extents && !dataplane->former.memory; i++) {
+		struct extent *extent = &tables->catalog[i].extent;
 
 		if (2ULL * used[extent->segment] * PAGE_BYTES <
 		    dataplane->segments[extent->segment].bytes)
@@ -110,9 +134,8 @@ static int list_contents(struct dataplane *dataplane, const struct content *cont
 	return 0;
 }
 
-int segment_add(struct release *release, uint32_t pages)
+int segment_add(struct dataplane *dataplane, uint32_t pages)
 {
-	struct dataplane *dataplane = release->dataplane;
 	uint32_t id = BARRIER_SEGMENT + 1;
 
 	while (id < SEGMENT_IDS - 1 && dataplane->segments[id].memory)
@@ -123,48 +146,44 @@ int segment_add(struct release *release, uint32_t pages)
 
 	if (error)
 		return error;
-	release->new_segments[release->new_count++] = id;
-	dataplane->rosters->segments[id] = map_id(fd);
+	dataplane->new_segments[dataplane->new_count++] = id;
+	dataplane->holders->segments[id] = map_id(fd);
 	return bpf_map_update_elem(dataplane->fds[MAP_SEGMENTS], &id, &fd, 0) ?: (int)id;
 }
 
-static int place_new(struct release *release, const struct content **listed)
+static int place_new(struct dataplane *dataplane, const struct ids *ids, const struct content **listed)
 {
-	struct dataplane *dataplane = release->dataplane;
-	struct root *root = idle_root(dataplane);
+	struct table_set *tables = idle_tables(dataplane);
 	uint32_t pages = 0;
 
-	for (uint32_t i = 0; i < root->extents; i++)
-		pages += root->catalog[i].extent.segment ? 0 : root->catalog[i].extent.pages;
+	for (uint32_t i = 0; i < tables->extents; i++)
+		pages += tables->catalog[i].extent.segment ? 0 : tables->catalog[i].extent.pages;
 
-	int id = pages ? segment_add(release, pages) : 0;
+	int id = pages ? segment_add(dataplane, pages) : 0;
 
-	for (uint32_t i = 0, first = 0; id > 0 && i < root->extents; i++) {
-		struct extent *extent = &root->catalog[i].extent;
+	for (uint32_t i = 0, first = 0; id > 0 && i < tables->extents; i++) {
+		struct extent *extent = &tables->catalog[i].extent;
 
 		if (extent->segment)
 			continue;
 		*extent = (struct extent){id, first, extent->pages};
 		first += extent->pages;
 		if (listed[i]->fill)
-			listed[i]->fill(release, listed[i]->source,
+			listed[i]->fill(dataplane, ids, listed[i]->source,
 					extent_memory(dataplane, *extent), extent->pages);
 	}
 	return MIN(id, 0);
 }
 
-int segments_place(struct release *release, const struct content *contents, uint32_t count,
-		   struct report *report)
+int segments_place(struct dataplane *dataplane, const struct ids *ids, const struct content *contents, uint32_t count, struct report *report)
 {
-	CLEANUP(free) const struct content **listed = zeroed(count, sizeof(void *));
-	int error = !listed ? -ENOMEM
-			    : list_contents(release->dataplane, contents, count, listed)
-				      ?: place_new(release, listed);
+	CLEANUP(free) const struct content **listed = NEW(const struct content *, count);
+	int error = list_contents(dataplane, contents, count, listed) ?: place_new(dataplane, ids, listed);
 
 	return error ? fail(report, error, "cannot store the shard tables") : 0;
 }
 
-static void wait_for_packets(const struct dataplane *dataplane)
+void wait_for_packets(const struct dataplane *dataplane)
 {
 	CLEANUP(close) int barrier = open_segment(dataplane, BARRIER_SEGMENT);
 
@@ -174,13 +193,13 @@ static void wait_for_packets(const struct dataplane *dataplane)
 
 void segments_sweep(struct dataplane *dataplane)
 {
-	struct root *root = live_root(dataplane);
+	struct table_set *tables = live_tables(dataplane);
 	bool used[SEGMENT_IDS] = {0};
 
-	for (uint32_t i = 0; i < root->extents; i++)
-		used[root->catalog[i].extent.segment] = true;
-	for_each_store(store, root)
-		used[store->flows] = used[store->nat] = true;
+	for (uint32_t i = 0; i < tables->extents; i++)
+		used[tables->catalog[i].extent.segment] = true;
+	for_each_flow_table(flow_table, tables)
+		used[flow_table->flows] = used[flow_table->nat] = true;
 	for (uint32_t id = 0; id < SEGMENT_IDS; id++)
 		if (dataplane->segments[id].memory && !used[id])
 			segment_remove(dataplane, id);
@@ -188,11 +207,12 @@ void segments_sweep(struct dataplane *dataplane)
 
 void segments_gather(struct dataplane *dataplane)
 {
-	const struct root *root = live_root(dataplane);
+	const struct table_set *tables = live_tables(dataplane);
+	CLEANUP(free) struct index *idle = index_catalog(idle_tables(dataplane));
 
-	for (uint32_t i = 0; i < root->extents; i++) {
-		const struct catalog_entry *entry = &root->catalog[i];
-		struct extent old = catalog_find(idle_root(dataplane), entry->digest);
+	for (uint32_t i = 0; i < tables->extents; i++) {
+		const struct catalog_entry *entry = &tables->catalog[i];
+		struct extent old = indexed_extent(idle_tables(dataplane), idle, entry->digest);
 
 		if (entry->counters && old.segment != entry->extent.segment &&
 		    dataplane->segments[old.segment].memory)
@@ -200,11 +220,4 @@ void segments_gather(struct dataplane *dataplane)
 				   extent_memory(dataplane, old),
 				   (size_t)MIN(old.pages, entry->extent.pages) * PAGE_BYTES);
 	}
-}
-
-void segments_settle(struct dataplane *dataplane)
-{
-	wait_for_packets(dataplane);
-	segments_gather(dataplane);
-	segments_sweep(dataplane);
 }

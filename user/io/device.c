@@ -74,12 +74,7 @@ static bool message_ask(struct mnl_socket *socket, struct message *message)
 
 static const struct nlattr *message_find(const struct message *message, uint16_t type)
 {
-	const struct nlattr *attribute;
-
-	mnl_attr_for_each(attribute, (const struct nlmsghdr *)message->bytes, message->header)
-		if (mnl_attr_get_type(attribute) == type)
-			return attribute;
-	return NULL;
+	return netlink_find((const void *)message->bytes, message->header, type);
 }
 
 static int message_number(const struct message *message, uint16_t type, int otherwise)

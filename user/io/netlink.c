@@ -59,10 +59,24 @@ int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_c
 	return status == MNL_CB_ERROR ? -errno : 0;
 }
 
-struct link_dump {
-	link_list *links;
-	int error;
-};
+const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header, uint16_t type)
+{
+	const struct nlattr *attribute;
+
+	mnl_attr_for_each(attribute, message, header)
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}
+
+struct label route_prefix(const struct nlmsghdr *message)
+{
+	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *destination = netlink_find(message, sizeof(*header), RTA_DST);
+	struct label address = address_make(header->rtm_family, destination ? mnl_attr_get_payload(destination) : &in6addr_any);
+
+	return prefix_cut(&address, header->rtm_dst_len);
+}
 
 static const struct nlattr *nested(const struct nlattr *nest, uint16_t type)
 {
@@ -93,7 +107,6 @@ static int on_link(const struct nlmsghdr *message, void *data)
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
 	struct link link = {.ifindex = header->ifi_index,
 			    .running = header->ifi_flags & IFF_RUNNING};
-	struct link_dump *dump = data;
 	const struct nlattr *attribute;
 	bool elsewhere = false;
 
@@ -116,28 +129,18 @@ static int on_link(const struct nlmsghdr *message, void *data)
 			memcpy(link.mac, mnl_attr_get_payload(attribute), ETH_ALEN);
 	}
 	link.parent = elsewhere ? 0 : link.parent;
-
-	struct link *grown = reallocarray(dump->links->at, dump->links->count + 1, sizeof(link));
-
-	if (grown) {
-		dump->links->at = grown;
-		grown[dump->links->count++] = link;
-	} else {
-		dump->error = -ENOMEM;
-	}
+	list_push(*(link_list *)data, link);
 	return MNL_CB_OK;
 }
 
 int netlink_links(struct mnl_socket *socket, link_list *links)
 {
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-	struct link_dump dump = {links, 0};
 
 	return netlink_ask(
 		       socket,
 		       netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
-		       on_link, &dump)
-		       ?: dump.error;
+		       on_link, links);
 }
 
 static int on_route(const struct nlmsghdr *message, void *data)

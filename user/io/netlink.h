@@ -17,6 +17,14 @@ struct link {
 
 typedef LIST(struct link) link_list;
 
+static inline const struct link *links_find(const link_list *links, uint32_t ifindex)
+{
+	for_each(link, *links)
+		if (link->ifindex == ifindex)
+			return link;
+	return NULL;
+}
+
 struct route {
 	uint32_t ifindex, mtu;	      /* mtu 0: the link's */
 	struct label gateway, source; /* kind 0: none */
@@ -44,6 +52,11 @@ struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, si
 /* Reads to the end of the answer, so the next request starts on a quiet socket. */
 int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
 		void *data);
+
+/* The attribute of this type, after a family's `header`; NULL if there is none. */
+const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header, uint16_t type);
+/* What a route leads to. */
+struct label route_prefix(const struct nlmsghdr *message);
 
 /* The caller frees the list, also after an error. */
 int netlink_links(struct mnl_socket *socket, link_list *links);

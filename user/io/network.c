@@ -8,19 +8,18 @@
 #include <search.h>
 
 #include "io/pmtu.h"
+#include "io/routes.h"
 #include "terms.h"
 
-enum { VERIFY_SECONDS = 5, SETTLE_MICROSECONDS = 50000, EVENT_BYTES = 32768, EVENT_BATCH = 256 };
+enum { VERIFY_SECONDS = 5, BURST_MICROSECONDS = 50000, EVENT_BYTES = 32768, EVENT_BATCH = 256 };
 
 /* Reports can be forged, so none may leave a tunnel less than IPv6's minimum of 1,280 bytes. */
-enum { NARROWEST_BELIEVED = 1280 + 40 + GUE_BYTES, NARROW_SECONDS = 600 };
-
-DEFINE_CLEANUP(struct event, event_free)
+enum { LEAST_BELIEVED = 1280 + 40 + GUE_BYTES, REPORT_SECONDS = 600 };
 
 struct network {
 	struct mnl_socket *requests, *events;
-	struct event *readable, *settled, *second;
-	struct narrows *narrows;
+	struct event *readable, *burst, *second;
+	struct pmtu *pmtu;
 	network_listener *changed;
 	void *context;
 	link_list links;
@@ -28,6 +27,8 @@ struct network {
 	LIST_HEAD(, path) paths;
 	LIST_HEAD(, hop) hops;
 	bool hops_changed;
+	unsigned news; /* of the burst under way */
+	bool all_stale;
 };
 
 static int by_neighbour(const void *a, const void *b)
@@ -94,15 +95,10 @@ static struct hop *hop_hold(struct network *network, uint32_t ifindex, const str
 	struct hop *hop = index_find(&network->hop_index, &wanted, by_neighbour);
 
 	if (!hop) {
-		hop = calloc(1, sizeof(*hop));
-		if (!hop)
-			return NULL;
+		hop = NEW(struct hop, 1);
 		hop->neighbour = wanted;
 		hop->age = arc4random_uniform(VERIFY_SECONDS);
-		if (!tsearch(hop, &network->hop_index, by_neighbour)) {
-			free(hop);
-			return NULL;
-		}
+		must(tsearch(hop, &network->hop_index, by_neighbour));
 		LIST_INSERT_HEAD(&network->hops, hop, all);
 		hop_read(network, hop);
 		/* A failure from before it was needed says nothing about now. */
@@ -124,15 +120,17 @@ static void hop_release(struct network *network, struct hop *hop)
 
 static void path_read(struct network *network, struct path *path)
 {
-	const struct route *route = &path->route;
-	struct hop *old = TAKE(path->hop);
+	struct hop *old = path->hop;
+	struct route route;
+	int error = netlink_route(network->requests, &path->destination, &route);
 
-	path->error = netlink_route(network->requests, &path->destination, &path->route);
-	if (!path->error && !route->local) {
-		path->hop = hop_hold(network, route->ifindex,
-				     route->gateway.kind ? &route->gateway : &path->destination);
-		path->error = path->hop ? 0 : -ENOMEM;
-	}
+	/* A shortage in the kernel says nothing about the route. */
+	path->stale = error == -ENOMEM || error == -ENOBUFS;
+	if (path->stale && old)
+		return;
+	path->error = error;
+	path->route = route;
+	path->hop = error || route.local ? NULL : hop_hold(network, route.ifindex, route.gateway.kind ? &route.gateway : &path->destination);
 	hop_release(network, old);
 }
 
@@ -141,14 +139,9 @@ struct path *network_hold(struct network *network, const struct label *destinati
 	struct path *path = index_find(&network->path_index, destination, by_label);
 
 	if (!path) {
-		path = calloc(1, sizeof(*path));
-		if (!path)
-			return NULL;
+		path = NEW(struct path, 1);
 		path->destination = *destination;
-		if (!tsearch(path, &network->path_index, by_label)) {
-			free(path);
-			return NULL;
-		}
+		must(tsearch(path, &network->path_index, by_label));
 		LIST_INSERT_HEAD(&network->paths, path, all);
 		path_read(network, path);
 	}
@@ -166,10 +159,9 @@ void network_release(struct network *network, struct path *path)
 	free(path);
 }
 
-void network_refresh(struct network *network)
+static void read_links(struct network *network)
 {
 	link_list links = {0};
-	struct path *path;
 	struct hop *hop;
 
 	if (netlink_links(network->requests, &links)) {
@@ -178,8 +170,6 @@ void network_refresh(struct network *network)
 		free(network->links.at);
 		network->links = links;
 	}
-	LIST_FOREACH(path, &network->paths, all)
-		path_read(network, path);
 	LIST_FOREACH(hop, &network->hops, all)
 		hop_read(network, hop);
 }
@@ -188,7 +178,7 @@ uint32_t path_mtu(const struct path *path, const struct link *link)
 {
 	uint32_t mtu = MIN(link->mtu, path->route.mtu ?: link->mtu);
 
-	return path->narrow_seconds ? MIN(mtu, path->narrowest) : mtu;
+	return path->report_seconds ? MIN(mtu, path->reported_mtu) : mtu;
 }
 
 bool network_is_local(const struct network *network, const struct label *address)
@@ -205,26 +195,31 @@ const link_list *network_links(const struct network *network)
 
 const struct link *network_link(const struct network *network, uint32_t ifindex)
 {
-	for_each(link, network->links)
-		if (link->ifindex == ifindex)
-			return link;
-	return NULL;
+	return links_find(&network->links, ifindex);
 }
 
 static void announce_hops(struct network *network)
 {
 	if (network->hops_changed)
-		network->changed(network->context, false);
+		network->changed(network->context, NEWS_OF_PATHS);
 	network->hops_changed = false;
 }
 
-static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_burst_ended(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 {
 	struct network *network = data;
+	unsigned news = network->news;
+	struct path *path;
 
-	network_refresh(network);
-	network->hops_changed = false;
-	network->changed(network->context, true);
+	if (news & NEWS_OF_LINKS)
+		read_links(network);
+	LIST_FOREACH(path, &network->paths, all)
+		if (path->stale || network->all_stale)
+			path_read(network, path);
+	news |= network->hops_changed ? NEWS_OF_PATHS : 0;
+	network->news = network->hops_changed = network->all_stale = false;
+	if (news)
+		network->changed(network->context, news);
 }
 
 static void on_second(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
@@ -236,28 +231,56 @@ static void on_second(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	LIST_FOREACH(hop, &network->hops, all)
 		hop_tend(network, hop);
 	LIST_FOREACH(path, &network->paths, all)
-		network->hops_changed |= path->narrow_seconds && !--path->narrow_seconds;
+		network->hops_changed |= path->report_seconds && !--path->report_seconds;
 	announce_hops(network);
 }
 
-static void on_narrow(void *context, const struct label *destination, uint32_t mtu)
+static void on_too_big(void *context, const struct label *destination, uint32_t mtu)
 {
 	struct network *network = context;
 	struct path *path = index_find(&network->path_index, destination, by_label);
 
-	mtu = MAX(mtu, NARROWEST_BELIEVED);
-	if (!path || !path->route.gateway.kind || (path->narrow_seconds && mtu >= path->narrowest))
+	mtu = MAX(mtu, LEAST_BELIEVED);
+	if (!path || !path->route.gateway.kind || (path->report_seconds && mtu >= path->reported_mtu))
 		return;
-	path->narrowest = mtu;
-	path->narrow_seconds = NARROW_SECONDS;
-	network->changed(network->context, false);
+	path->reported_mtu = mtu;
+	path->report_seconds = REPORT_SECONDS;
+	network->changed(network->context, NEWS_OF_PATHS);
 }
 
-/* Routes change in bursts, so one refresh follows each burst. */
-static void refresh_soon(struct network *network)
+/* Routes change in bursts, so they are read once after each. */
+static void note(struct network *network, unsigned news)
 {
-	if (!evtimer_pending(network->settled, NULL))
-		evtimer_add(network->settled, &((struct timeval){0, SETTLE_MICROSECONDS}));
+	network->news |= news;
+	if (!evtimer_pending(network->burst, NULL))
+		evtimer_add(network->burst, &((struct timeval){0, BURST_MICROSECONDS}));
+}
+
+static void note_anything(struct network *network)
+{
+	network->all_stale = true;
+	note(network, NEWS_OF_PATHS | NEWS_OF_LINKS | NEWS_OF_OWN_ROUTES);
+}
+
+static int by_covering(const void *prefix, const void *destination)
+{
+	return prefix_covers(prefix, destination) ? 0 : label_compare(prefix, destination);
+}
+
+/* A full BGP table changes all the time, and nearly never for a backend. */
+static void note_route(struct network *network, const struct nlmsghdr *message)
+{
+	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+	struct label prefix = route_prefix(message);
+	struct path *path;
+
+	if (header->rtm_type == RTN_LOCAL || header->rtm_table == RT_TABLE_LOCAL || header->rtm_protocol == ROUTE_PROTOCOL)
+		note(network, NEWS_OF_OWN_ROUTES);
+	if (!index_find(&network->path_index, &prefix, by_covering))
+		return;
+	LIST_FOREACH(path, &network->paths, all)
+		path->stale |= prefix_covers(&prefix, &path->destination);
+	note(network, NEWS_OF_PATHS);
 }
 
 static int on_message(const struct nlmsghdr *message, void *data)
@@ -265,8 +288,10 @@ static int on_message(const struct nlmsghdr *message, void *data)
 	struct network *network = data;
 	struct neighbour news;
 
-	if (message->nlmsg_type != RTM_NEWNEIGH && message->nlmsg_type != RTM_DELNEIGH) {
-		refresh_soon(network);
+	if (message->nlmsg_type == RTM_NEWROUTE || message->nlmsg_type == RTM_DELROUTE) {
+		note_route(network, message);
+	} else if (message->nlmsg_type != RTM_NEWNEIGH && message->nlmsg_type != RTM_DELNEIGH) {
+		note_anything(network);
 	} else if (neighbour_parse(message, &news)) {
 		struct hop *hop = index_find(&network->hop_index, &news, by_neighbour);
 
@@ -290,41 +315,45 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *data
 		if (size < 0 && errno == EAGAIN)
 			break;
 		if (size < 0) /* events were lost */
-			refresh_soon(network);
+			note_anything(network);
 		else
 			mnl_cb_run(buffer, size, 0, 0, on_message, network);
 	}
 	announce_hops(network);
 }
 
+void network_catch_up(struct network *network)
+{
+	on_readable(-1, EV_READ, network);
+	if (network->news)
+		on_burst_ended(-1, EV_TIMEOUT, network);
+}
+
 DEFINE_CLEANUP(struct network, network_close)
 
-int network_open(struct event_base *base, network_listener *changed, void *context,
+int network_open(struct loop *loop, network_listener *changed, void *context,
 		 struct network **out, struct report *report)
 {
-	CLEANUP(network_close) struct network *network = calloc(1, sizeof(*network));
+	CLEANUP(network_close) struct network *network = NEW(struct network, 1);
+	struct event_base *base = loop_base(loop);
 
-	if (!network)
-		return out_of_memory(report);
 	network->changed = changed;
 	network->context = context;
 	network->requests = netlink_open(false);
 	network->events = netlink_open(true);
 	if (!network->requests || !network->events)
 		return fail(report, -errno, "cannot open a netlink socket");
-	network->narrows = narrows_open(base, on_narrow, network);
-	if (!network->narrows)
+	network->pmtu = pmtu_open(base, on_too_big, network);
+	if (!network->pmtu)
 		return fail(report, -errno, "cannot listen for ICMP%s",
 			    errno == EPERM ? ", which takes root" : "");
 	network->readable = event_new(base, mnl_socket_get_fd(network->events),
 				      EV_READ | EV_PERSIST, on_readable, network);
-	network->settled = evtimer_new(base, on_settled, network);
-	network->second = event_new(base, -1, EV_PERSIST, on_second, network);
-	if (!network->readable || !network->settled || !network->second ||
-	    event_add(network->readable, NULL) ||
-	    event_add(network->second, &(struct timeval){1, 0}))
-		return out_of_memory(report);
-	network_refresh(network);
+	network->burst = evtimer_new(base, on_burst_ended, network);
+	network->second = loop_repeat(loop, 1000, on_second, network);
+	if (event_add(network->readable, NULL))
+		return fail(report, -errno, "cannot listen to netlink");
+	read_links(network);
 	*out = TAKE(network);
 	return 0;
 }
@@ -333,9 +362,9 @@ void network_close(struct network *network)
 {
 	if (!network)
 		return;
-	narrows_close(network->narrows);
+	pmtu_close(network->pmtu);
 	event_free_at(&network->readable);
-	event_free_at(&network->settled);
+	event_free_at(&network->burst);
 	event_free_at(&network->second);
 	mnl_socket_close_at(&network->requests);
 	mnl_socket_close_at(&network->events);

@@ -1,9 +1,7 @@
 /* Follows the way to each backend: its route, its next hop and that hop's MAC address. */
 #pragma once
-#include <event2/event.h>
-#include <sys/queue.h>
-
 #include "base/report.h"
+#include "io/jobs.h"
 #include "io/netlink.h"
 
 enum hop_status { HOP_PENDING, HOP_KNOWN, HOP_SILENT };
@@ -21,22 +19,25 @@ struct path {
 	int error; /* of the route lookup */
 	struct route route;
 	struct hop *hop; /* NULL without a route to another machine */
-	uint32_t narrowest,
-		narrow_seconds; /* the MTU that a router reported, and for how long yet */
+	uint32_t reported_mtu,
+		report_seconds; /* the MTU that a router reported, and for how long yet */
 	uint32_t references;
+	bool stale; /* a route that covers it has changed */
 	LIST_ENTRY(path) all;
 };
 
 struct network;
 
-/* Runs from the event loop when a hop has changed, or with `routes` when anything may have. */
-typedef void network_listener(void *context, bool routes);
+/* What may have changed. The host's own routes are those to its addresses, and shardlb's. */
+enum { NEWS_OF_PATHS = 1 << 0, NEWS_OF_LINKS = 1 << 1, NEWS_OF_OWN_ROUTES = 1 << 2 };
 
-int network_open(struct event_base *base, network_listener *changed, void *context,
+typedef void network_listener(void *context, unsigned news);
+
+int network_open(struct loop *loop, network_listener *changed, void *context,
 		 struct network **network, struct report *report);
 void network_close(struct network *network);
 
-/* The path stays current until it is released. NULL if memory ran out. */
+/* The path stays current until it is released. */
 struct path *network_hold(struct network *network, const struct label *destination);
 void network_release(struct network *network, struct path *path);
 
@@ -46,9 +47,9 @@ uint32_t path_mtu(const struct path *path, const struct link *link);
 /* Whether the host would take a packet for this address itself. */
 bool network_is_local(const struct network *network, const struct label *address);
 
-/* Reads links and routes again now, without waiting to hear of a change. */
-void network_refresh(struct network *network);
+/* Acts now on all that the kernel has announced, without waiting for the end of a burst. */
+void network_catch_up(struct network *network);
 
-/* Valid until the next refresh. */
+/* Valid until the next news. */
 const link_list *network_links(const struct network *network);
 const struct link *network_link(const struct network *network, uint32_t ifindex);

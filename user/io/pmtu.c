@@ -10,15 +10,15 @@ enum { RAW_ICMP_FILTER = 1 };
 
 enum { MESSAGE_BYTES = 128 };
 
-struct narrows {
-	narrows_listener *heard;
+struct pmtu {
+	pmtu_listener *heard;
 	void *context;
 	struct event *readable[2]; /* IPv4, IPv6 */
 };
 
 static void on_icmp(evutil_socket_t fd, short what UNUSED, void *data)
 {
-	const struct narrows *narrows = data;
+	const struct pmtu *pmtu = data;
 	_Alignas(struct ip) char message[MESSAGE_BYTES] = {0};
 
 	if (recv(fd, message, sizeof(message), 0) < 0)
@@ -28,12 +28,12 @@ static void on_icmp(evutil_socket_t fd, short what UNUSED, void *data)
 	struct label destination = address_make(AF_INET, &icmp->icmp_ip.ip_dst);
 
 	if (icmp->icmp_type == ICMP_UNREACH && icmp->icmp_code == ICMP_UNREACH_NEEDFRAG)
-		narrows->heard(narrows->context, &destination, ntohs(icmp->icmp_nextmtu));
+		pmtu->heard(pmtu->context, &destination, ntohs(icmp->icmp_nextmtu));
 }
 
 static void on_icmp6(evutil_socket_t fd, short what UNUSED, void *data)
 {
-	const struct narrows *narrows = data;
+	const struct pmtu *pmtu = data;
 	struct {
 		struct icmp6_hdr icmp;
 		struct ip6_hdr quote;
@@ -45,7 +45,7 @@ static void on_icmp6(evutil_socket_t fd, short what UNUSED, void *data)
 
 	struct label destination = address_make(AF_INET6, &message.quote.ip6_dst);
 
-	narrows->heard(narrows->context, &destination, ntohl(message.icmp.icmp6_mtu));
+	pmtu->heard(pmtu->context, &destination, ntohl(message.icmp.icmp6_mtu));
 }
 
 static int open_socket(bool ipv6)
@@ -64,15 +64,13 @@ static int open_socket(bool ipv6)
 	return fd;
 }
 
-DEFINE_CLEANUP(struct narrows, narrows_close)
+DEFINE_CLEANUP(struct pmtu, pmtu_close)
 
-struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, void *context)
+struct pmtu *pmtu_open(struct event_base *base, pmtu_listener *heard, void *context)
 {
-	CLEANUP(narrows_close) struct narrows *narrows = malloc(sizeof(*narrows));
+	CLEANUP(pmtu_close) struct pmtu *pmtu = NEW(struct pmtu, 1);
 
-	if (!narrows)
-		return NULL;
-	*narrows = (struct narrows){heard, context, {0}};
+	*pmtu = (struct pmtu){heard, context, {0}};
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		int fd = open_socket(ipv6);
 
@@ -80,26 +78,24 @@ struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, v
 			continue;
 		if (fd < 0)
 			return NULL;
-		narrows->readable[ipv6] = event_new(base, fd, EV_READ | EV_PERSIST,
-						    ipv6 ? on_icmp6 : on_icmp, narrows);
-		if (!narrows->readable[ipv6])
-			close(fd);
-		if (!narrows->readable[ipv6] || event_add(narrows->readable[ipv6], NULL))
+		pmtu->readable[ipv6] = event_new(base, fd, EV_READ | EV_PERSIST,
+						    ipv6 ? on_icmp6 : on_icmp, pmtu);
+		if (event_add(pmtu->readable[ipv6], NULL))
 			return NULL;
 	}
-	return TAKE(narrows);
+	return TAKE(pmtu);
 }
 
-void narrows_close(struct narrows *narrows)
+void pmtu_close(struct pmtu *pmtu)
 {
-	for (int ipv6 = 0; narrows && ipv6 < 2; ipv6++) {
-		if (!narrows->readable[ipv6])
+	for (int ipv6 = 0; pmtu && ipv6 < 2; ipv6++) {
+		if (!pmtu->readable[ipv6])
 			continue;
 
-		int fd = event_get_fd(narrows->readable[ipv6]);
+		int fd = event_get_fd(pmtu->readable[ipv6]);
 
-		event_free(narrows->readable[ipv6]);
+		event_free(pmtu->readable[ipv6]);
 		close(fd);
 	}
-	free(narrows);
+	free(pmtu);
 }

@@ -7,10 +7,10 @@
 
 #include "base/label.h"
 
-struct narrows;
+struct pmtu;
 
-typedef void narrows_listener(void *context, const struct label *destination, uint32_t mtu);
+typedef void pmtu_listener(void *context, const struct label *destination, uint32_t mtu);
 
 /* NULL with errno set. */
-struct narrows *narrows_open(struct event_base *base, narrows_listener *heard, void *context);
-void narrows_close(struct narrows *narrows);
+struct pmtu *pmtu_open(struct event_base *base, pmtu_listener *heard, void *context);
+void pmtu_close(struct pmtu *pmtu);

@@ -3,8 +3,7 @@
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 
-/* The protocol number tells them from others' routes. BIRD's filter in the manual has it too. */
-enum { ROUTE_PROTOCOL = 83, RETIRE_SECONDS = 2 };
+enum { RETIRE_SECONDS = 2 };
 
 static const int families[] = {AF_INET, AF_INET6};
 
@@ -26,44 +25,18 @@ static struct nlmsghdr *route_request(void *buffer, uint16_t type, uint16_t flag
 	return request;
 }
 
-struct route_dump {
-	announcement_list *list;
-	int error;
-};
-
 static int on_route(const struct nlmsghdr *message, void *data)
 {
-	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
-	struct announcement route = {0};
-	struct route_dump *dump = data;
-	const struct nlattr *attribute;
+	const struct nlattr *metric = netlink_find(message, sizeof(struct rtmsg), RTA_PRIORITY);
+	struct announcement route = {route_prefix(message), metric ? mnl_attr_get_u32(metric) : 0};
 
-	mnl_attr_for_each(attribute, message, sizeof(*header)) {
-		if (mnl_attr_get_type(attribute) == RTA_DST)
-			route.address =
-				address_make(header->rtm_family, mnl_attr_get_payload(attribute));
-		else if (mnl_attr_get_type(attribute) == RTA_PRIORITY)
-			route.metric = mnl_attr_get_u32(attribute);
-	}
-	if (header->rtm_dst_len != label_bits(&route.address))
-		return MNL_CB_OK;
-
-	struct announcement *grown =
-		reallocarray(dump->list->at, dump->list->count + 1, sizeof(route));
-
-	if (grown) {
-		dump->list->at = grown;
-		grown[dump->list->count++] = route;
-	} else {
-		dump->error = -ENOMEM;
-	}
+	if (prefix_length(&route.address) == label_bits(&route.address))
+		list_push(*(announcement_list *)data, route);
 	return MNL_CB_OK;
 }
 
 int announcements_read(struct mnl_socket *socket, uint32_t table, announcement_list *list)
 {
-	struct route_dump dump = {list, 0};
-
 	/* With this the kernel sends only what has the request's table, protocol and type. */
 	if (mnl_socket_setsockopt(socket, NETLINK_GET_STRICT_CHK, &(int){1}, sizeof(int)))
 		return -errno;
@@ -71,14 +44,14 @@ int announcements_read(struct mnl_socket *socket, uint32_t table, announcement_l
 		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 		int error = netlink_ask(
 			socket, route_request(buffer, RTM_GETROUTE, NLM_F_DUMP, families[i], table),
-			on_route, &dump);
+			on_route, list);
 
 		/* A table exists only once it has had a route. */
 		if (error && error != -ENOENT)
 			return error;
 	}
 	list_sort(*list, announcement_compare);
-	return dump.error;
+	return 0;
 }
 
 static int change(struct mnl_socket *socket, uint16_t type, uint16_t flags, uint32_t table,

@@ -7,6 +7,9 @@
 #include "base/report.h"
 #include "io/netlink.h"
 
+/* The protocol number tells them from others' routes. BIRD's filter in the manual has it too. */
+enum { ROUTE_PROTOCOL = 83 };
+
 struct announcement {
 	struct label address;
 	uint32_t metric;

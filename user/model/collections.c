@@ -2,10 +2,6 @@
 #include "base/text.h"
 #include "model/types.h"
 
-typedef LIST(char) any_list;
-
-enum { MAX_FIELDS = 32 };
-
 static const struct field *find_field(const struct type *type, const char *name)
 {
 	for (const struct field *field = type->fields; field->name; field++)
@@ -77,7 +73,7 @@ int read_record(struct reader *reader, const struct type *type, const char *sett
 }
 
 int record_patch(struct reader *reader, const struct type *type, const struct node *node,
-		 void *record)
+		 void *record, field_set *fields)
 {
 	int error = 0;
 
@@ -90,6 +86,7 @@ int record_patch(struct reader *reader, const struct type *type, const struct no
 			error = refuse_key(reader, type, "the change", entry->key);
 			continue;
 		}
+		*fields |= 1U << (field - type->fields);
 		memcpy((char *)record + field->offset, (const char *)type->defaults + field->offset,
 		       field->type->size);
 		if (entry->value->kind != NODE_NULL)
@@ -107,31 +104,22 @@ static bool is_default(const struct type *type, const struct field *field, const
 	return !memcmp(value, (const char *)type->defaults + field->offset, field->type->size);
 }
 
-/* JSON's null for a field at its default. */
-static json_t *write_field(const struct type *type, const struct field *field, const void *record)
+json_t *record_write(const struct type *type, const void *record, field_set fields, bool nulls)
 {
-	return is_default(type, field, record)
-		       ? json_null()
-		       : field->type->write(field->type, (const char *)record + field->offset);
-}
+	json_t *object = json_object();
 
-json_t *record_difference(const struct type *type, const void *base, const void *record)
-{
-	json_auto_t *object = json_object();
-
-	for (const struct field *field = type->fields; field->name; field++) {
-		json_auto_t *old = write_field(type, field, base);
-		json_auto_t *new = write_field(type, field, record);
-
-		if (!old || (!json_equal(old, new) && json_object_set(object, field->name, new)))
-			return NULL;
+	for (const struct field *field = type->fields; field->name; field++, fields >>= 1) {
+		if (fields & 1 && !is_default(type, field, record))
+			json_object_set_new(object, field->name, field->type->write(field->type, (const char *)record + field->offset));
+		else if (fields & 1 && nulls)
+			json_object_set_new(object, field->name, json_null());
 	}
-	return json_incref(object);
+	return object;
 }
 
 json_t *write_record(const struct type *type, const void *value)
 {
-	return record_difference(type, type->defaults, value);
+	return record_write(type, value, ALL_FIELDS, false);
 }
 
 static int make_items(struct reader *reader, const struct type *type, const char *setting,
@@ -192,13 +180,11 @@ static json_t *write_item(const struct type *type, const void *item)
 json_t *write_list(const struct type *type, const void *value)
 {
 	const any_list *list = value;
-	json_auto_t *array = json_array();
+	json_t *array = json_array();
 
 	for (uint32_t i = 0; i < list->count; i++)
-		if (json_array_append_new(array,
-					  write_item(type->item, list->at + i * type->item->size)))
-			return NULL;
-	return json_incref(array);
+		json_array_append_new(array, write_item(type->item, list->at + i * type->item->size));
+	return array;
 }
 
 int read_map(struct reader *reader, const struct type *type, const char *setting,
@@ -226,13 +212,12 @@ int read_map(struct reader *reader, const struct type *type, const char *setting
 json_t *write_map(const struct type *type, const void *value)
 {
 	const any_list *list = value;
-	json_auto_t *object = json_object();
+	json_t *object = json_object();
 
 	for (uint32_t i = 0; i < list->count; i++) {
 		const struct named *item = (const struct named *)(list->at + i * type->item->size);
 
-		if (json_object_set_new(object, item->name, write_item(type->item, item)))
-			return NULL;
+		json_object_set_new(object, item->name, write_item(type->item, item));
 	}
-	return json_incref(object);
+	return object;
 }

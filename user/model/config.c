@@ -39,7 +39,7 @@ int key_read(const char *path, uint8_t key[KEY_BYTES], struct report *report)
 {
 	CLEANUP(free) char *text = NULL;
 	size_t size;
-	int error = file_read(path, MAX_KEY_FILE_BYTES, &text, &size, report);
+	int error = file_read_regular(path, MAX_KEY_FILE_BYTES, &text, &size, report);
 
 	if (!error && !key_parse(text_skip_mark(text), key))
 		return refuse(report, "%s must hold 32 hex digits, as `shardlb keygen` prints",
@@ -102,12 +102,8 @@ static void read_shared(struct model *model, const struct node *root, struct mod
 	shared_type.read(&(struct reader){&model->arena, report}, &shared_type, "the file", root,
 			 &read);
 
-	struct arena arena = model->arena;
-
-	*model = *node;
-	model->arena = arena;
+	memcpy(model, node, offsetof(struct model, arena));
 	model->base = model_hold(node);
-	model->references = 1;
 	model->node = root;
 	model->tenants = read.tenants;
 	model->services = read.services;
@@ -175,6 +171,15 @@ int config_read_shared(const char *path, struct model *node, struct model **mode
 		       ?: config_parse_shared(text, size, node, model, report);
 }
 
+int config_read_regular(const char *path, struct model **model, struct report *report)
+{
+	CLEANUP(free) char *text = NULL;
+	size_t size;
+
+	report->file = path;
+	return file_read_regular(path, MAX_CONFIG_BYTES, &text, &size, report) ?: config_parse(text, size, model, report);
+}
+
 int config_read(const char *path, struct model **model, struct report *report)
 {
 	return config_read_shared(path, NULL, model, report);
@@ -196,10 +201,11 @@ static void drop_implied(json_t *backend)
 json_t *config_json(const struct model *model, bool with_key)
 {
 	struct key_string key = key_format(model->key);
-	struct model shown = *model;
 	json_t *service, *backend;
+	struct model shown;
 	size_t i, j;
 
+	memcpy(&shown, model, offsetof(struct model, arena));
 	shown.key_text = with_key ? key.text : NULL;
 	shown.key_file = with_key ? NULL : model->key_file;
 

@@ -7,6 +7,8 @@ enum { MAX_CONFIG_BYTES = 256 * 1024 * 1024 };
 
 /* Sets the report's file. Leaves key_file unread, since not every command needs the key. */
 int config_read(const char *path, struct model **model, struct report *report);
+/* The same for the daemon, which no pipe may keep waiting. */
+int config_read_regular(const char *path, struct model **model, struct report *report);
 int config_parse(const char *text, size_t size, struct model **model, struct report *report);
 int config_from_json(json_t *value, struct model **model, struct report *report);
 

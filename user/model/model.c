@@ -4,6 +4,18 @@
 
 #include "base/text.h"
 
+struct model *model_derive(struct model *base)
+{
+	struct model *model = calloc(1, sizeof(*model));
+
+	if (!model)
+		return NULL;
+	memcpy(model, base, offsetof(struct model, arena));
+	model->base = model_hold(base);
+	model->references = 1;
+	return model;
+}
+
 struct model *model_hold(struct model *model)
 {
 	model->references++;
@@ -200,12 +212,6 @@ const struct label *service_checked_vip(const struct service *service, bool ipv6
 	return best;
 }
 
-const struct limit *service_limit(const struct service *service, const struct tenant *named,
-				  const struct label *label)
-{
-	return list_find(service->limits, named ? named->name : label_text(label));
-}
-
 bool service_watches_load(const struct service *service)
 {
 	for_each(backend, service->backends)
@@ -225,24 +231,29 @@ struct budget budget_inherit(const struct budget *own, const struct budget *inhe
 	return budget;
 }
 
-const struct claim *model_claim(const struct model *model, const struct label *label)
+struct budget limit_budget(const struct limit *limit, const struct budget *usual)
 {
-	uint32_t low = 0, high = model->claims.count;
+	return usual->observe == true ? limit->budget : budget_inherit(&limit->budget, usual);
+}
+
+const struct rule *model_rule(const struct model *model, const struct label *label)
+{
+	uint32_t low = 0, high = model->rules.count;
 
 	while (low < high) {
 		uint32_t middle = (low + high) / 2;
 
-		if (label_compare(&model->claims.at[middle].source->label, label) <= 0)
+		if (label_compare(&model->rules.at[middle].source->label, label) <= 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 
-	const struct claim *claim = low ? &model->claims.at[low - 1] : NULL;
+	const struct rule *rule = low ? &model->rules.at[low - 1] : NULL;
 
-	while (claim && !prefix_covers(&claim->source->label, label))
-		claim = claim->parent;
-	return claim;
+	while (rule && !prefix_covers(&rule->source->label, label))
+		rule = rule->parent;
+	return rule;
 }
 
 struct label backend_socket(const struct backend *backend)

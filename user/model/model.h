@@ -3,6 +3,8 @@
  * record starts with the node that it was read from, if any, so that errors can point at it.
  */
 #pragma once
+#include <time.h>
+
 #include "base/label.h"
 #include "bounds.h"
 #include "model/document.h"
@@ -184,10 +186,10 @@ struct service {
 };
 
 /* A prefix or a tag of a named tenant. */
-struct claim {
+struct rule {
 	const struct located *source;
 	const struct tenant *tenant;
-	const struct claim *parent; /* the longest other prefix that covers it */
+	const struct rule *parent; /* the longest other prefix that covers it */
 };
 
 struct announce {
@@ -214,15 +216,17 @@ struct model {
 	LIST(struct service) services;
 
 	/* Derived. */
-	LIST(struct claim) claims; /* in label order */
+	LIST(struct rule) rules; /* in label order */
 	uint8_t key[KEY_BYTES];
 	bool has_key;
 
 	struct arena arena;
 	struct model *base; /* whose memory this one shares */
-	uint32_t references;
+	_Atomic uint32_t references;
 };
 
+/* A model that starts out as `base` is, and shares its memory. NULL if memory ran out. */
+struct model *model_derive(struct model *base);
 struct model *model_hold(struct model *model);
 void model_release(struct model *model);
 DEFINE_CLEANUP(struct model, model_release)
@@ -257,18 +261,22 @@ struct check service_check(const struct service *service);
 /* The address that a check via the VIP goes to; NULL if the service has none of the family. */
 const struct label *service_checked_vip(const struct service *service, bool ipv6);
 
-/* The limit on a named tenant, or else on the anonymous one with this label; NULL if none. */
-const struct limit *service_limit(const struct service *service, const struct tenant *named,
-				  const struct label *label);
-
 /* Whether a choice can depend on a backend's live figures, and not on the hash alone. */
 bool service_watches_load(const struct service *service);
+
+static inline bool limit_has_ended(const struct limit *limit)
+{
+	return limit->until && limit->until <= (uint64_t)time(NULL);
+}
+
+/* A limit is enforced even where the usual budget only observes, and then takes none of its rates. */
+struct budget limit_budget(const struct limit *limit, const struct budget *usual);
 
 /* `own`, with what it does not set taken from `inherited`. */
 struct budget budget_inherit(const struct budget *own, const struct budget *inherited);
 
-/* The claim on this tag, or the longest prefix that covers this address or prefix. */
-const struct claim *model_claim(const struct model *model, const struct label *label);
+/* The rule on this tag, or the longest prefix that covers this address or prefix. */
+const struct rule *model_rule(const struct model *model, const struct label *label);
 
 static inline enum forward backend_forward(const struct service *service,
 					   const struct backend *backend)

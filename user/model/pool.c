@@ -278,7 +278,6 @@ static int resolve_shapes(struct model *model, struct service *service, struct r
 
 int pool_resolve(struct model *model, struct service *service, struct report *report)
 {
-	list_sort(service->classes, by_name);
 	return resolve_backends(model, service, report)
 		       ?: resolve_cells(model, service, report)
 				  ?: resolve_policies(model, service, report)

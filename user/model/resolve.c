@@ -111,29 +111,19 @@ static void check_tag(const struct service *service, struct report *report)
 			   needs_tcp ? "TCP" : "UDP");
 }
 
-static void check_limits(const struct model *model, struct service *service, struct report *report)
+void limit_resolve(struct limit *limit, bool named, struct report *report)
 {
-	list_sort(service->limits, by_name);
-	for_each(limit, service->limits) {
-		const char *name = limit->name ?: "";
-		const uint64_t *rates = limit->budget.rates;
-		struct place place = node_place(limit->node, NULL);
-		struct label label = {0};
+	const char *name = limit->name ?: "";
+	const uint64_t *rates = limit->budget.rates;
+	struct place place = node_place(limit->node, NULL);
 
-		if (!list_find(model->tenants, name) && label_parse(name, &label))
-			report_add(report, place,
-				   "limits: \"%s\" is neither a named tenant, a prefix nor a tag",
-				   name);
-		else if (label.kind && strcmp(label_text(&label), name) != 0)
-			report_add(report, place, "limits: write %s as %s", name,
-				   label_text(&label));
-		if (limit->block == (rates[0] || rates[1] || rates[2]))
-			report_add(
-				report, place,
-				"the limit on %s takes either a budget with a rate, or block: true",
-				name);
-		limit->label = label;
-	}
+	limit->label = (struct label){0};
+	if (!named && label_parse(name, &limit->label))
+		report_add(report, place, "limits: \"%s\" is neither a named tenant, a prefix nor a tag", name);
+	else if (!named && strcmp(label_text(&limit->label), name) != 0)
+		report_add(report, place, "limits: write %s as %s", name, label_text(&limit->label));
+	if (limit->block == (rates[0] || rates[1] || rates[2]))
+		report_add(report, place, "the limit on %s takes either a budget with a rate, or block: true", name);
 }
 
 static void check_service(const struct model *model, struct service *service, struct report *report)
@@ -144,7 +134,9 @@ static void check_service(const struct model *model, struct service *service, st
 				   "listen: %s must name the address that clients connect to",
 				   endpoint_text(&listen->label));
 	check_resolve(service, report);
-	check_limits(model, service, report);
+	list_sort(service->limits, by_name);
+	for_each(limit, service->limits)
+		limit_resolve(limit, list_find(model->tenants, limit->name), report);
 	forward_resolve(service, report);
 	check_tag(service, report);
 	list_sort(service->salts, by_name);
@@ -179,7 +171,7 @@ static int check_listeners(const struct model *model, uint32_t count, struct rep
 	return 0;
 }
 
-static int resolve_services(struct model *model, struct report *report)
+int services_resolve(struct model *model, struct report *report)
 {
 	uint32_t backends = 0, listeners = 0, trusted = 0, shapes = 0, limits = 0;
 
@@ -203,44 +195,44 @@ static int resolve_services(struct model *model, struct report *report)
 	return check_listeners(model, listeners, report) ?: nat_resolve(model, report);
 }
 
-static int by_claim(const void *a, const void *b)
+static int by_rule(const void *a, const void *b)
 {
-	const struct located *x = ((const struct claim *)a)->source;
-	const struct located *y = ((const struct claim *)b)->source;
+	const struct located *x = ((const struct rule *)a)->source;
+	const struct located *y = ((const struct rule *)b)->source;
 
 	return label_compare(&x->label, &y->label) ?: place_compare(x->place, y->place);
 }
 
-static void add_claims(struct model *model, const struct tenant *tenant, const label_list *labels)
+static void add_rules(struct model *model, const struct tenant *tenant, const label_list *labels)
 {
 	for_each(source, *labels)
 		if (source->label.kind)
-			model->claims.at[model->claims.count++] =
-				(struct claim){source, tenant, NULL};
+			model->rules.at[model->rules.count++] =
+				(struct rule){source, tenant, NULL};
 }
 
-static void link_claims(struct model *model, struct report *report)
+static void link_rules(struct model *model, struct report *report)
 {
-	const struct claim *last = NULL;
+	const struct rule *last = NULL;
 
-	list_sort(model->claims, by_claim);
-	for_each(claim, model->claims) {
-		const struct label *label = &claim->source->label;
+	list_sort(model->rules, by_rule);
+	for_each(rule, model->rules) {
+		const struct label *label = &rule->source->label;
 
 		if (last && label_equal(&last->source->label, label))
 			refuse_repeat(&(struct mention){.place = last->source->place,
 							.owner = last->tenant->name},
-				      &(struct mention){.place = claim->source->place},
+				      &(struct mention){.place = rule->source->place},
 				      label_is_tag(label) ? "the tag" : "the prefix",
 				      label_text(label), report);
 		while (last && !prefix_covers(&last->source->label, label))
 			last = last->parent;
-		claim->parent = last;
-		last = claim;
+		rule->parent = last;
+		last = rule;
 	}
 }
 
-static int resolve_claims(struct model *model, struct report *report)
+static int resolve_rules(struct model *model, struct report *report)
 {
 	uint64_t prefixes = 0, tags = 0;
 
@@ -253,15 +245,15 @@ static int resolve_claims(struct model *model, struct report *report)
 				 "the tenants' %s exceed the limit of %d",
 				 tags > MAX_TAGS ? "tags" : "prefixes",
 				 tags > MAX_TAGS ? MAX_TAGS : MAX_PREFIXES);
-	model->claims.count = 0;
-	model->claims.at = arena_array(&model->arena, prefixes + tags, sizeof(struct claim));
-	if (!model->claims.at)
+	model->rules.count = 0;
+	model->rules.at = arena_array(&model->arena, prefixes + tags, sizeof(struct rule));
+	if (!model->rules.at)
 		return out_of_memory(report);
 	for_each(tenant, model->tenants) {
-		add_claims(model, tenant, &tenant->prefixes);
-		add_claims(model, tenant, &tenant->tags);
+		add_rules(model, tenant, &tenant->prefixes);
+		add_rules(model, tenant, &tenant->tags);
 	}
-	link_claims(model, report);
+	link_rules(model, report);
 	return 0;
 }
 
@@ -294,6 +286,18 @@ static void check_tenant(const struct model *model, const struct tenant *tenant,
 		check_class(model, tenant, report);
 }
 
+int tenants_resolve(struct model *model, struct report *report)
+{
+	if (model->tenants.count > MAX_TENANTS)
+		return refuse(report, "the named tenants exceed the limit of %d", MAX_TENANTS);
+	sort_names(model->tenants, "the tenant name", report);
+	for_each(service, model->services)
+		list_sort(service->classes, by_name);
+	for_each(tenant, model->tenants)
+		check_tenant(model, tenant, report);
+	return resolve_rules(model, report);
+}
+
 int model_resolve(struct model *model, struct report *report)
 {
 	uint32_t before = report->count;
@@ -304,15 +308,5 @@ int model_resolve(struct model *model, struct report *report)
 			report_add(report, node_place(interface->node, NULL),
 				   "the interface name %s is longer than Linux allows",
 				   interface->name);
-	if (model->tenants.count > MAX_TENANTS)
-		return refuse(report, "the named tenants exceed the limit of %d", MAX_TENANTS);
-	sort_names(model->tenants, "the tenant name", report);
-
-	int error = resolve_services(model, report) ?: resolve_claims(model, report);
-
-	if (error)
-		return error;
-	for_each(tenant, model->tenants)
-		check_tenant(model, tenant, report);
-	return report->count > before ? -EINVAL : 0;
+	return tenants_resolve(model, report) ?: services_resolve(model, report) ?: report->count > before ? -EINVAL : 0;
 }

@@ -8,6 +8,13 @@
 
 int model_resolve(struct model *model, struct report *report);
 
+/* Its two halves, in this order. They fail only when they cannot go on, so look at the report. */
+int tenants_resolve(struct model *model, struct report *report);
+int services_resolve(struct model *model, struct report *report);
+
+/* `named`: the limit has the name of a named tenant. */
+void limit_resolve(struct limit *limit, bool named, struct report *report);
+
 /* The part of model_resolve() that concerns a service's backends, cells and classes. */
 int pool_resolve(struct model *model, struct service *service, struct report *report);
 

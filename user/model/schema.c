@@ -167,7 +167,7 @@ static const struct type idle_type = {
 	DEFAULTS(idle, IDLE_DEFAULTS),
 };
 
-static const struct type service_type = {
+const struct type service_type = {
 	RECORD(service),
 	FIELDS(REQUIRED(service, name, NAME),
 	       REQUIRED(service, listen, LIST_OF(ENDPOINT, 1, MAX_LISTENERS)),

@@ -57,12 +57,26 @@ type_write write_rate, write_option, write_time, write_status, write_count, writ
 /* Items that start like struct named, and take their names from the map's keys. */
 #define MAP_OF(type, most) TYPE(map, label_list, .item = (type), .max = (most))
 
-/* Changes only the fields that the node has; a null brings back the default. */
-int record_patch(struct reader *reader, const struct type *type, const struct node *node,
-		 void *record);
+typedef LIST(char) any_list;
 
-/* A new object with the fields in which `record` differs from `base`, as record_patch() takes. */
-json_t *record_difference(const struct type *type, const void *base, const void *record);
+/* Some of a record's fields: a bit for each, in the order of its type. */
+typedef uint32_t field_set;
+
+enum { MAX_FIELDS = 32 };
+#define ALL_FIELDS UINT32_MAX
+
+/* Changes the fields that the node has, and adds them to the set. A null brings back the default. */
+int record_patch(struct reader *reader, const struct type *type, const struct node *node, void *record, field_set *fields);
+/* A new object of these fields. Those at their default are left out, or else are null. */
+json_t *record_write(const struct type *type, const void *record, field_set fields, bool nulls);
+
+/* values.c. These go by the settings alone, and not by what is derived or where it was read. */
+bool value_equal(const struct type *type, const void *a, const void *b);
+field_set record_differences(const struct type *type, const void *a, const void *b);
+/* Copies these fields, and what they point to into the arena. */
+void record_copy(struct arena *arena, const struct type *type, void *to, const void *from, field_set fields);
+/* The empty set if the type has no such key. */
+field_set field_named(const struct type *type, const char *key);
 
 /* NULL, or why the text cannot be a name. */
 const char *name_problem(const char *text);

@@ -128,7 +128,7 @@ uint64_t deal_slot(struct dealer *dealer, uint32_t slot, uint16_t *row)
 	return seed;
 }
 
-bool redeal(const struct dealer *dealer, const struct revision *revision, uint64_t seed,
+bool redeal(const struct dealer *dealer, const struct reseat *reseat, uint64_t seed,
 	    const uint16_t *old, uint16_t *row)
 {
 	const struct shape *shape = row_shape(dealer->service, old);
@@ -137,8 +137,8 @@ bool redeal(const struct dealer *dealer, const struct revision *revision, uint64
 	bool zoned = dealer->service->backends.at[cell->primaries.first].zone;
 
 	row[0] = old[0];
-	return revision_carry(revision, &cell->primaries, zoned, seed, old + 1, ranked, row + 1) &&
-	       revision_carry(revision, &cell->backups, zoned, seed, old + 1 + ranked,
+	return reseat_carry(reseat, &cell->primaries, zoned, seed, old + 1, ranked, row + 1) &&
+	       reseat_carry(reseat, &cell->backups, zoned, seed, old + 1 + ranked,
 			      shape_listed(shape, TIER_BACKUPS), row + 1 + ranked);
 }
 

@@ -68,11 +68,11 @@ int identify(const struct model *model, const struct service *service, const cha
 	if (is_tag && check_tag(service, &label, report))
 		return -EINVAL;
 
-	const struct claim *claim = model_claim(model, &label);
+	const struct rule *rule = model_rule(model, &label);
 	uint32_t length = anonymous_length(service, &label);
 
-	if (claim) {
-		identity->named = claim->tenant;
+	if (rule) {
+		identity->named = rule->tenant;
 		return 0;
 	}
 	if (!is_tag && prefix_length(&label) < length)

@@ -118,14 +118,14 @@ uint64_t identify_digest(const struct model *model, const struct service *servic
 	return digest_end(&digest);
 }
 
-uint64_t claims_digest(const struct model *model)
+uint64_t rules_digest(const struct model *model)
 {
 	struct digest digest;
 
 	digest_begin(&digest, "claims");
-	for_each(claim, model->claims) {
-		digest_bytes(&digest, &claim->source->label, sizeof(struct label));
-		digest_text(&digest, claim->tenant->name);
+	for_each(rule, model->rules) {
+		digest_bytes(&digest, &rule->source->label, sizeof(struct label));
+		digest_text(&digest, rule->tenant->name);
 	}
 	return digest_end(&digest);
 }
@@ -136,7 +136,7 @@ uint64_t placement_fingerprint(const struct placement *placement)
 	struct digest digest;
 
 	digest_begin(&digest, "fingerprint");
-	digest_number(&digest, claims_digest(model));
+	digest_number(&digest, placement->rules_digest);
 	for_each(service, model->services) {
 		digest_text(&digest, service->name);
 		digest_number(&digest, identify_digest(model, service));

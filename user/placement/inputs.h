@@ -4,6 +4,8 @@
 
 /* Of the named tenants' names and classes. */
 uint64_t tenants_digest(const struct model *model);
+/* Of their prefixes and tags. */
+uint64_t rules_digest(const struct model *model);
 
 /* Of all that the rows follow from but the seats. `tenants` is 0 for the anonymous rows. */
 uint64_t frame_digest(const struct model *model, const struct service *service, uint64_t tenants);

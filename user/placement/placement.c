@@ -1,6 +1,7 @@
 #include "placement/placement.h"
 
-#include "counters.h"
+#include "base/index.h"
+#include "police.h"
 #include "placement/inputs.h"
 #include "placement/seed.h"
 
@@ -10,10 +11,10 @@ struct builder {
 	struct placement *placement;
 	const struct placement *previous;
 	const struct model *model;
-	uint64_t tenants_digest;
+	struct index *known, *former; /* places in the two placements' tables, counted from 1 */
 	/* Of the service at hand: what it had before, and how its seats have changed since. */
 	const struct service_tables *old;
-	struct revision *revision;
+	struct reseat *reseat;
 };
 
 static uint32_t row_shift(const struct service *service, bool named)
@@ -21,7 +22,7 @@ static uint32_t row_shift(const struct service *service, bool named)
 	uint32_t shift = 0;
 
 	for (uint32_t i = 0; i < shapes_used(service, named); i++) {
-		uint32_t width = service->balance == BALANCE_PRIMARY ? 1 + SEED_CELLS : 1;
+		uint32_t width = service->balance == BALANCE_PRIMARY ? 1 + SEED_WORDS : 1;
 
 		for (enum tier tier = 0; tier < TIERS; tier++)
 			width += shape_listed(&service->shapes.at[i], tier);
@@ -31,25 +32,16 @@ static uint32_t row_shift(const struct service *service, bool named)
 	return shift;
 }
 
-static struct table *find_table(const struct placement *placement, uint64_t digest)
-{
-	if (placement)
-		for_each(table, placement->tables)
-			if ((*table)->digest == digest)
-				return *table;
-	return NULL;
-}
-
 /* `*fresh` tells whether the table is new, and so still to be filled. */
 static struct table *get_table(struct builder *builder, const struct table *wanted, bool *fresh)
 {
 	struct placement *placement = builder->placement;
-	struct table *table = find_table(placement, wanted->digest);
+	uint32_t *place = index_at(builder->known, wanted->digest), old = *index_at(builder->former, wanted->digest);
+	struct table *table = old ? builder->previous->tables.at[old - 1] : NULL;
 
 	*fresh = false;
-	if (table)
-		return table;
-	table = find_table(builder->previous, wanted->digest);
+	if (*place)
+		return placement->tables.at[*place - 1];
 	if (!table) {
 		table = calloc(1, sizeof(*table) + table_bytes(wanted));
 		if (!table)
@@ -59,6 +51,7 @@ static struct table *get_table(struct builder *builder, const struct table *want
 	}
 	table->references++;
 	placement->tables.at[placement->tables.count++] = table;
+	*place = placement->tables.count;
 	return table;
 }
 
@@ -66,12 +59,12 @@ static struct table *get_table(struct builder *builder, const struct table *want
 static const struct table *build_seeds(struct builder *builder, uint32_t slots)
 {
 	struct table wanted = {seeds_digest(builder->model, slots), 0, slots,
-			       __builtin_ctz(SEED_CELLS), 0};
+			       __builtin_ctz(SEED_WORDS), 0};
 	bool fresh;
 	struct table *table = get_table(builder, &wanted, &fresh);
 
 	for (uint32_t slot = 0; fresh && slot < slots; slot++)
-		memcpy(&table->cells[(size_t)slot * SEED_CELLS],
+		memcpy(&table->words[(size_t)slot * SEED_WORDS],
 		       &(uint64_t){slot_seed(builder->model->key, slot)}, sizeof(uint64_t));
 	return table;
 }
@@ -86,33 +79,33 @@ static void fill_rows(const struct builder *builder, const struct service *servi
 	for (uint32_t i = 0; i < table->rows; i++) {
 		const struct tenant *tenant = seeds ? NULL : &model->tenants.at[i];
 		uint32_t salt = tenant ? service_salt(service, tenant) : 0;
-		uint16_t *row = &table->cells[(size_t)i << table->shift];
+		uint16_t *row = &table->words[(size_t)i << table->shift];
 		uint64_t seed = tenant ? tenant_seed(model->key, tenant->name, salt) : 0;
 
 		if (seeds)
 			memcpy(&seed, table_row(seeds, i), sizeof(seed));
 
 		bool carried =
-			old && redeal(dealer, builder->revision, seed, table_row(old, i), row);
+			old && redeal(dealer, builder->reseat, seed, table_row(old, i), row);
 
 		if (!carried && tenant)
 			deal_tenant(dealer, tenant, salt, row);
 		else if (!carried)
 			deal_seed(dealer, seed, row);
 		if (service->balance == BALANCE_PRIMARY)
-			memcpy(row + (1 << table->shift) - SEED_CELLS, &seed, sizeof(seed));
+			memcpy(row + (1 << table->shift) - SEED_WORDS, &seed, sizeof(seed));
 	}
 }
 
 static struct table *build_rows(struct builder *builder, const struct service *service, bool named)
 {
 	const struct model *model = builder->model;
-	uint64_t frame = frame_digest(model, service, named ? builder->tenants_digest : 0);
+	uint64_t frame = frame_digest(model, service, named ? builder->placement->tenants_digest : 0);
 	struct table wanted = {rows_digest(service, frame), frame,
 			       named ? model->tenants.count : service->identify.slots,
 			       row_shift(service, named), 0};
 	const struct table *seeds = named ? NULL : build_seeds(builder, wanted.rows);
-	const struct table *old = !builder->revision ? NULL
+	const struct table *old = !builder->reseat ? NULL
 				  : named	     ? builder->old->named
 						     : builder->old->anonymous;
 	bool fresh = false;
@@ -146,9 +139,9 @@ static struct table *build_ranks(struct builder *builder, const struct service *
 	if (!ranker)
 		return NULL;
 	for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
-		uint16_t *row = &table->cells[bucket * CACHED_RANKS];
+		uint16_t *row = &table->words[bucket * CACHED_RANKS];
 
-		if (!old || !revision_carry(builder->revision, group, false, bucket_seed(bucket),
+		if (!old || !reseat_carry(builder->reseat, group, false, bucket_seed(bucket),
 					    table_row(old, bucket), CACHED_RANKS, row))
 			ranker_rank(ranker, bucket_seed(bucket), group->first, row);
 	}
@@ -164,7 +157,7 @@ static bool same_cells(const struct service *a, const struct service *b)
 }
 
 /* NULL unless the service's tables have changed, and its former ones can help. */
-static struct revision *find_revision(struct builder *builder, const struct service *service)
+static struct reseat *find_reseat(struct builder *builder, const struct service *service)
 {
 	const struct placement *previous = builder->previous;
 	const struct service *old =
@@ -177,7 +170,7 @@ static struct revision *find_revision(struct builder *builder, const struct serv
 	if (!builder->old->anonymous ||
 	    builder->old->anonymous->digest == rows_digest(service, builder->old->anonymous->frame))
 		return NULL;
-	return revision_new(builder->model, old, service);
+	return reseat_new(builder->model, old, service);
 }
 
 static bool needs_ranks(const struct shape *shape, enum tier tier)
@@ -188,13 +181,13 @@ static bool needs_ranks(const struct shape *shape, enum tier tier)
 static int build_service(struct builder *builder, const struct service *service,
 			 enum placement_use use, struct service_tables *tables)
 {
-	CLEANUP(free) struct revision *revision = find_revision(builder, service);
+	CLEANUP(free) struct reseat *reseat = find_reseat(builder, service);
 
-	builder->revision = revision;
+	builder->reseat = reseat;
 	tables->anonymous = build_rows(builder, service, false);
 	tables->named = build_rows(builder, service, true);
-	tables->ranks = zeroed(service->cells.count, sizeof(*tables->ranks));
-	if (!tables->anonymous || !tables->named || !tables->ranks)
+	tables->ranks = NEW(typeof(*tables->ranks), service->cells.count);
+	if (!tables->anonymous || !tables->named)
 		return -ENOMEM;
 	for_each(shape, service->shapes) {
 		for (enum tier tier = 0;
@@ -210,7 +203,7 @@ static int build_service(struct builder *builder, const struct service *service,
 			*ranks =
 				*ranks
 					?: build_ranks(builder, service, shape_group(shape, tier),
-						       revision ? builder->old->ranks[cell][backups]
+						       reseat ? builder->old->ranks[cell][backups]
 								: NULL);
 			if (!*ranks)
 				return -ENOMEM;
@@ -244,19 +237,24 @@ int placement_build(struct model *model, const struct service *only, enum placem
 	if (placement_check_size(model, report))
 		return -EINVAL;
 
-	CLEANUP(placement_free) struct placement *placement = calloc(1, sizeof(*placement));
-	struct builder builder = {placement, previous, model, tenants_digest(model), NULL, NULL};
+	CLEANUP(placement_free) struct placement *placement = NEW(struct placement, 1);
+	bool same_tenants = previous && previous->model->tenants.at == model->tenants.at;
 	size_t most = 0;
 
-	if (!placement)
-		return out_of_memory(report);
 	for_each(service, model->services)
 		most += 3 + 2 * service->cells.count;
+
+	CLEANUP(free) struct index *known = index_new(most);
+	CLEANUP(free) struct index *former = index_new(previous ? previous->tables.count : 0);
+	struct builder builder = {placement, previous, model, known, former, NULL, NULL};
+
+	for (uint32_t i = 0; previous && i < previous->tables.count; i++)
+		*index_at(former, previous->tables.at[i]->digest) = i + 1;
 	placement->model = model_hold(model);
-	placement->services = zeroed(model->services.count, sizeof(*placement->services));
-	placement->tables.at = zeroed(most, sizeof(void *));
-	if (!placement->services || !placement->tables.at)
-		return out_of_memory(report);
+	placement->services = NEW(struct service_tables, model->services.count);
+	placement->tables.at = NEW(struct table *, most);
+	placement->tenants_digest = same_tenants ? previous->tenants_digest : tenants_digest(model);
+	placement->rules_digest = same_tenants ? previous->rules_digest : rules_digest(model);
 	for_each(service, model->services)
 		if ((!only || service == only) &&
 		    build_service(&builder, service, use,
@@ -273,7 +271,7 @@ void placement_free(struct placement *placement)
 	for_each(table, placement->tables)
 		if (!--(*table)->references)
 			free(*table);
-	for (uint32_t i = 0; placement->services && i < placement->model->services.count; i++)
+	for (uint32_t i = 0; i < placement->model->services.count; i++)
 		free(placement->services[i].ranks);
 	free(placement->tables.at);
 	free(placement->services);

@@ -4,8 +4,9 @@
 
 struct table {
 	uint64_t digest, frame; /* of its inputs, and of those but the seats */
-	uint32_t rows, shift, references;
-	uint16_t cells[];
+	uint32_t rows, shift;
+	_Atomic uint32_t references;
+	uint16_t words[];
 };
 
 struct service_tables {
@@ -19,6 +20,7 @@ struct placement {
 	struct model *model;
 	struct service_tables *services;
 	LIST(struct table *) tables;
+	uint64_t tenants_digest, rules_digest;
 };
 
 /* Only the data path has a use for the ranks by bucket. */
@@ -37,13 +39,12 @@ int placement_check_size(const struct model *model, struct report *report);
 /* Equal for two models that name and place every tenant alike. */
 uint64_t placement_fingerprint(const struct placement *placement);
 
-/* Of all that decides which tenant a packet for the service belongs to, but the claims. */
+/* Of all that decides which tenant a packet for the service belongs to, but the rules. */
 uint64_t identify_digest(const struct model *model, const struct service *service);
-uint64_t claims_digest(const struct model *model);
 
 static inline const uint16_t *table_row(const struct table *table, uint32_t row)
 {
-	return &table->cells[(size_t)row << table->shift];
+	return &table->words[(size_t)row << table->shift];
 }
 
 static inline size_t table_bytes(const struct table *table)

@@ -1,6 +1,6 @@
 /*
  * Ranking every seat for every slot is the daemon's largest cost, so it goes in two steps. A pass
- * that vectorises finds the few seats whose lots are low enough to matter, and only those are
+ * that vectorises finds the few seats whose scores are low enough to matter, and only those are
  * costed and sorted. If too few turn up, all are: the result is that of a full sort either way.
  */
 #include "placement/rank.h"
@@ -67,7 +67,7 @@ VECTORISED static void mark_hits(const struct zone *zone, uint64_t seed, uint8_t
 	/* At -O2, compilers vectorise only a loop whose length they know. */
 	for (uint32_t left = howmany(zone->count, LANES); left; left--) {
 		for (int i = 0; i < LANES; i++)
-			hits[i] = draw(seed, lows[i], highs[i]) < limits[i];
+			hits[i] = hrw_score(seed, lows[i], highs[i]) < limits[i];
 		hits += LANES;
 		lows += LANES;
 		highs += LANES;
@@ -78,9 +78,9 @@ VECTORISED static void mark_hits(const struct zone *zone, uint64_t seed, uint8_t
 static uint64_t rank_of(const struct ranker *ranker, const struct zone *zone, uint64_t seed,
 			uint32_t i)
 {
-	uint32_t lot = draw(seed, zone->lows[i], zone->highs[i]);
+	uint32_t score = hrw_score(seed, zone->lows[i], zone->highs[i]);
 
-	return (ranker->uniform ? lot : draw_cost(lot, zone->weights[i])) << INDEX_BITS |
+	return (ranker->uniform ? score : hrw_cost(score, zone->weights[i])) << INDEX_BITS |
 	       zone->indexes[i];
 }
 
@@ -133,21 +133,21 @@ void ranker_rank(struct ranker *ranker, uint64_t seed, uint32_t first, uint16_t 
 	}
 }
 
-/* How many lots cost less than `cost` at this weight, but for the very last. */
+/* How many scores cost less than `cost` at this weight, but for the very last. */
 static uint32_t lots_below(uint64_t cost, uint32_t weight)
 {
-	uint32_t lots = 0;
+	uint32_t scores = 0;
 
 	for (uint32_t bit = 1U << 31; bit; bit >>= 1)
-		if (draw_cost((lots | bit) - 1, weight) < cost)
-			lots |= bit;
-	return lots;
+		if (hrw_cost((scores | bit) - 1, weight) < cost)
+			scores |= bit;
+	return scores;
 }
 
 /* One cost bounds all seats, so every seat that the pass skips ranks below all that it finds. */
 static void set_limits(struct zone *zone)
 {
-	uint64_t expected = zone->depth + 2, weight = 0, lots = 0;
+	uint64_t expected = zone->depth + 2, weight = 0, scores = 0;
 
 	for (uint32_t root = 1; root * root <= zone->depth; root++)
 		expected += 3;
@@ -156,14 +156,14 @@ static void set_limits(struct zone *zone)
 		return;
 	for (uint32_t i = 0; i < zone->count; i++)
 		weight += zone->weights[i];
-	for (uint64_t cost = (expected << 47) / (weight ?: 1); lots >> 32 < expected - 1;
+	for (uint64_t cost = (expected << 47) / (weight ?: 1); scores >> 32 < expected - 1;
 	     cost += cost / 4) {
-		lots = 0;
+		scores = 0;
 		for (uint32_t i = 0; i < zone->count; i++) {
 			zone->limits[i] = i && zone->weights[i] == zone->weights[i - 1]
 						  ? zone->limits[i - 1]
 						  : lots_below(cost, zone->weights[i]);
-			lots += zone->limits[i];
+			scores += zone->limits[i];
 		}
 	}
 }

@@ -14,7 +14,7 @@ struct seat {
 	uint32_t low, high, weight;
 };
 
-struct revision {
+struct reseat {
 	uint16_t numbers[MAX_SERVICE_BACKENDS]; /* by old seat: the new one, or GONE */
 	struct seat seats[MAX_SERVICE_BACKENDS];
 	struct newcomer {
@@ -29,27 +29,27 @@ static int group_compare(const struct backend *a, const struct backend *b)
 	return strcmp(a->cell, b->cell) ?: COMPARE(a->backup, b->backup);
 }
 
-static uint32_t count_peers(const struct revision *revision, const struct service *old,
+static uint32_t count_peers(const struct reseat *reseat, const struct service *old,
 			    const struct backend *newcomer)
 {
 	uint32_t peers = 0;
 
 	for_each(backend, old->backends)
-		peers += revision->numbers[backend - old->backends.at] != GONE &&
+		peers += reseat->numbers[backend - old->backends.at] != GONE &&
 			 !group_compare(backend, newcomer) &&
 			 !text_compare(backend->zone, newcomer->zone);
 	return peers;
 }
 
-struct revision *revision_new(const struct model *model, const struct service *old,
+struct reseat *reseat_new(const struct model *model, const struct service *old,
 			      const struct service *new)
 {
-	CLEANUP(free) struct revision *revision = calloc(1, sizeof(*revision));
+	CLEANUP(free) struct reseat *reseat = calloc(1, sizeof(*reseat));
 	const struct backend *before = old->backends.at, *end = before + old->backends.count;
 
-	if (!revision)
+	if (!reseat)
 		return NULL;
-	memset(revision->numbers, 0xff, sizeof(revision->numbers));
+	memset(reseat->numbers, 0xff, sizeof(reseat->numbers));
 	/* Both lists are in one order. A seat with another weight or zone counts as a new one. */
 	for (uint32_t i = 0; i < new->backends.count; i++) {
 		const struct backend *backend = &new->backends.at[i];
@@ -59,50 +59,50 @@ struct revision *revision_new(const struct model *model, const struct service *o
 		while (before < end && (order = group_compare(before, backend)
 							?: strcmp(before->seat, backend->seat)) < 0)
 			before++;
-		revision->seats[i] = (struct seat){hash, hash >> 32, backend->weight};
+		reseat->seats[i] = (struct seat){hash, hash >> 32, backend->weight};
 		if (!order && before->weight == backend->weight &&
 		    !text_compare(before->zone, backend->zone))
-			revision->numbers[before - old->backends.at] = i;
-		else if (revision->count < MAX_NEWCOMERS)
-			revision->newcomers[revision->count++].seat = i;
+			reseat->numbers[before - old->backends.at] = i;
+		else if (reseat->count < MAX_NEWCOMERS)
+			reseat->newcomers[reseat->count++].seat = i;
 		else
 			return NULL;
 	}
-	for (struct newcomer *newcomer = revision->newcomers;
-	     newcomer < revision->newcomers + revision->count; newcomer++)
-		newcomer->peers = count_peers(revision, old, &new->backends.at[newcomer->seat]);
-	return TAKE(revision);
+	for (struct newcomer *newcomer = reseat->newcomers;
+	     newcomer < reseat->newcomers + reseat->count; newcomer++)
+		newcomer->peers = count_peers(reseat, old, &new->backends.at[newcomer->seat]);
+	return TAKE(reseat);
 }
 
 static uint64_t cost_of(const struct seat *seat, const struct seat_group *group, uint64_t seed)
 {
-	uint32_t lot = draw(seed, seat->low, seat->high);
+	uint32_t score = hrw_score(seed, seat->low, seat->high);
 
-	return group->uniform ? lot : draw_cost(lot, seat->weight);
+	return group->uniform ? score : hrw_cost(score, seat->weight);
 }
 
-bool revision_carry(const struct revision *revision, const struct seat_group *group, bool zoned,
+bool reseat_carry(const struct reseat *reseat, const struct seat_group *group, bool zoned,
 		    uint64_t seed, const uint16_t *old, uint32_t count, uint16_t *new)
 {
 	uint64_t cheapest = UINT64_MAX;
 
 	for (uint32_t i = 0; i < count; i++) {
-		new[i] = revision->numbers[old[i]];
+		new[i] = reseat->numbers[old[i]];
 		if (new[i] == GONE)
 			return false;
 	}
-	for (uint32_t i = 0; count && i < revision->count; i++) {
-		const struct newcomer *newcomer = &revision->newcomers[i];
+	for (uint32_t i = 0; count && i < reseat->count; i++) {
+		const struct newcomer *newcomer = &reseat->newcomers[i];
 
 		if (newcomer->seat - group->first >= group->count)
 			continue;
 		if (zoned && newcomer->peers < count)
 			return false;
-		cheapest = MIN(cheapest, cost_of(&revision->seats[newcomer->seat], group, seed));
+		cheapest = MIN(cheapest, cost_of(&reseat->seats[newcomer->seat], group, seed));
 	}
 	/* Without zones the list is in order of cost, so its last is its dearest. */
 	for (uint32_t i = zoned ? 0 : count - 1; cheapest != UINT64_MAX && i < count; i++)
-		if (cost_of(&revision->seats[new[i]], group, seed) >= cheapest)
+		if (cost_of(&reseat->seats[new[i]], group, seed) >= cheapest)
 			return false;
 	return true;
 }

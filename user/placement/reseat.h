@@ -2,15 +2,15 @@
 #pragma once
 #include "model/model.h"
 
-struct revision;
+struct reseat;
 
 /* Both services need the same key and cells. NULL if too much has changed, or without memory. */
-struct revision *revision_new(const struct model *model, const struct service *old,
+struct reseat *reseat_new(const struct model *model, const struct service *old,
 			      const struct service *new);
 
 /*
  * Renumbers the best `count` of a group for this seed, from the old service's seats to the new
  * one's. False if they may no longer be the best.
  */
-bool revision_carry(const struct revision *revision, const struct seat_group *group, bool zoned,
+bool reseat_carry(const struct reseat *reseat, const struct seat_group *group, bool zoned,
 		    uint64_t seed, const uint16_t *old, uint32_t count, uint16_t *new);

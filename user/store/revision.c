@@ -9,11 +9,11 @@ enum { CHUNK_BYTES = 512 * 1024 };
 
 const char *const part_names[PARTS] = {"model", "changes"};
 
-void edition_clear(struct edition *edition)
+void revision_clear(struct revision *revision)
 {
 	for (enum part part = 0; part < PARTS; part++)
-		free(edition->parts[part].text);
-	*edition = (struct edition){0};
+		free(revision->parts[part].text);
+	*revision = (struct revision){0};
 }
 
 void blob_set(struct blob *blob, char *text)
@@ -26,7 +26,7 @@ void blob_set(struct blob *blob, char *text)
 	sodium_bin2hex(blob->digest, sizeof(blob->digest), digest, sizeof(digest));
 }
 
-bool same_edition(const struct edition *a, const struct edition *b)
+bool same_revision(const struct revision *a, const struct revision *b)
 {
 	return a->generation == b->generation && !strcmp(a->key_check, b->key_check) &&
 	       same_blob(&a->parts[PART_MODEL], &b->parts[PART_MODEL]) &&
@@ -41,34 +41,34 @@ static bool read_hex(const json_t *object, const char *key, char *out, size_t si
 	return strlen(text) == size - 1 && strspn(text, "0123456789abcdef") == size - 1;
 }
 
-static int read_manifest(const char *text, size_t size, struct edition *edition,
+static int read_manifest(const char *text, size_t size, struct revision *revision,
 			 struct report *report)
 {
 	json_auto_t *manifest = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
 	json_int_t format = integer_at(manifest, "format"),
 		   generation = integer_at(manifest, "generation");
 	bool valid =
-		format == EDITION_FORMAT && generation > 0 && generation < INT64_MAX / 2 &&
-		read_hex(manifest, "key_check", edition->key_check, sizeof(edition->key_check));
+		format == REVISION_FORMAT && generation > 0 && generation < INT64_MAX / 2 &&
+		read_hex(manifest, "key_check", revision->key_check, sizeof(revision->key_check));
 
-	if (format > EDITION_FORMAT)
+	if (format > REVISION_FORMAT)
 		return refuse(report,
 			      "its manifest has format %lld, which this release cannot read",
 			      format);
 	for (enum part part = 0; part < PARTS; part++) {
 		const json_t *entry = json_object_get(manifest, part_names[part]);
-		struct blob *blob = &edition->parts[part];
+		struct blob *blob = &revision->parts[part];
 
 		blob->size = integer_at(entry, "bytes");
 		valid &= read_hex(entry, "sha256", blob->digest, sizeof(blob->digest)) &&
 			 blob->size && blob->size <= MAX_CONFIG_BYTES;
 	}
-	edition->generation = valid ? generation : 0;
+	revision->generation = valid ? generation : 0;
 	return valid ? 0 : refuse(report, "its manifest is damaged");
 }
 
 /* `*value` stays NULL if there is no such key. */
-static int get(struct etcd *etcd, json_t *key, char **value, size_t *size, int64_t *revision,
+static int get(struct etcd *etcd, json_t *key, char **value, size_t *size, int64_t *mod_revision,
 	       struct report *report)
 {
 	json_auto_t *reply = NULL;
@@ -76,19 +76,19 @@ static int get(struct etcd *etcd, json_t *key, char **value, size_t *size, int64
 
 	if (error || !etcd_first(reply))
 		return error;
-	*revision = etcd_number(etcd_first(reply), "mod_revision");
-	*value = etcd_decode(etcd_first(reply), "value", size);
-	return *value ? 0 : out_of_memory(report);
+	*mod_revision = etcd_number(etcd_first(reply), "mod_revision");
+	*value = must(etcd_decode(etcd_first(reply), "value", size));
+	return 0;
 }
 
-int edition_find(struct etcd *etcd, struct edition *edition, struct report *report)
+int revision_find(struct etcd *etcd, struct revision *revision, struct report *report)
 {
 	CLEANUP(free) char *text = NULL;
 	size_t size;
 	int error =
-		get(etcd, etcd_key(etcd, MANIFEST_KEY), &text, &size, &edition->revision, report);
+		get(etcd, etcd_key(etcd, MANIFEST_KEY), &text, &size, &revision->mod_revision, report);
 
-	return error || !text ? error : read_manifest(text, size, edition, report);
+	return error || !text ? error : read_manifest(text, size, revision, report);
 }
 
 static json_t *chunk_key(const struct etcd *etcd, const struct blob *blob, size_t at)
@@ -98,11 +98,9 @@ static json_t *chunk_key(const struct etcd *etcd, const struct blob *blob, size_
 
 static int fetch_blob(struct etcd *etcd, struct blob *blob, const char *name, struct report *report)
 {
-	CLEANUP(free) char *text = calloc(1, blob->size + 1);
+	CLEANUP(free) char *text = NEW(char, blob->size + 1);
 	struct blob fetched = {0};
 
-	if (!text)
-		return out_of_memory(report);
 	for (size_t at = 0, size = 0; at < blob->size; at += CHUNK_BYTES) {
 		CLEANUP(free) char *chunk = NULL;
 		int error =
@@ -121,20 +119,18 @@ static int fetch_blob(struct etcd *etcd, struct blob *blob, const char *name, st
 		       : refuse(report, "its %s does not match the manifest's digest", name);
 }
 
-int edition_fill(struct etcd *etcd, struct edition *edition, const struct edition *known,
+int revision_fill(struct etcd *etcd, struct revision *revision, const struct revision *known,
 		 struct report *report)
 {
 	int error = 0;
 
 	for (enum part part = 0; part < PARTS && !error; part++) {
-		struct blob *blob = &edition->parts[part];
+		struct blob *blob = &revision->parts[part];
 
 		if (!same_blob(blob, &known->parts[part]))
 			error = fetch_blob(etcd, blob, part_names[part], report);
-		else if (!(blob->text = strdup(known->parts[part].text)))
-			error = out_of_memory(report);
 		else
-			blob->size = known->parts[part].size;
+			blob_set(blob, must(strdup(known->parts[part].text)));
 	}
 	return error;
 }
@@ -161,15 +157,15 @@ static json_t *deletion(json_t *first, json_t *end)
  * With the manifest, all other chunks go. A writer that loses some that way has lost its race too,
  * and stores them again. "0" is the character after "/".
  */
-static json_t *replacement(const struct etcd *etcd, const struct edition *edition, json_t *manifest)
+static json_t *replacement(const struct etcd *etcd, const struct revision *revision, json_t *manifest)
 {
-	bool swapped = strcmp(edition->parts[0].digest, edition->parts[1].digest) > 0;
-	const char *low = edition->parts[swapped].digest, *high = edition->parts[!swapped].digest;
+	bool swapped = strcmp(revision->parts[0].digest, revision->parts[1].digest) > 0;
+	const char *low = revision->parts[swapped].digest, *high = revision->parts[!swapped].digest;
 
 	return json_pack(
 		"{s[{so ss ss sI}] s[{s{so sO}} ooo] s[{s{so}}]}", "compare", "key",
 		etcd_key(etcd, MANIFEST_KEY), "target", "MOD", "result", "EQUAL", "mod_revision",
-		(json_int_t)edition->revision, "success", "request_put", "key",
+		(json_int_t)revision->mod_revision, "success", "request_put", "key",
 		etcd_key(etcd, MANIFEST_KEY), "value", manifest,
 		deletion(etcd_key(etcd, "chunks/"), etcd_key(etcd, "chunks/%s/", low)),
 		deletion(etcd_key(etcd, "chunks/%s0", low), etcd_key(etcd, "chunks/%s/", high)),
@@ -177,13 +173,13 @@ static json_t *replacement(const struct etcd *etcd, const struct edition *editio
 		"request_range", "key", etcd_key(etcd, MANIFEST_KEY));
 }
 
-static json_t *write_manifest(const struct edition *edition)
+static json_t *write_manifest(const struct revision *revision)
 {
-	const struct blob *model = &edition->parts[PART_MODEL],
-			  *changes = &edition->parts[PART_CHANGES];
+	const struct blob *model = &revision->parts[PART_MODEL],
+			  *changes = &revision->parts[PART_CHANGES];
 	json_auto_t *manifest =
-		json_pack("{si sI ss s{ss sI} s{ss sI}}", "format", EDITION_FORMAT, "generation",
-			  (json_int_t)edition->generation, "key_check", edition->key_check, "model",
+		json_pack("{si sI ss s{ss sI} s{ss sI}}", "format", REVISION_FORMAT, "generation",
+			  (json_int_t)revision->generation, "key_check", revision->key_check, "model",
 			  "sha256", model->digest, "bytes", (json_int_t)model->size, "changes",
 			  "sha256", changes->digest, "bytes", (json_int_t)changes->size);
 	CLEANUP(free) char *text = json_dumps(manifest, JSON_COMPACT);
@@ -191,18 +187,18 @@ static json_t *write_manifest(const struct edition *edition)
 	return etcd_bytes(text, text ? strlen(text) : 0);
 }
 
-int edition_publish(struct etcd *etcd, struct edition *edition, const struct edition *stored,
+int revision_publish(struct etcd *etcd, struct revision *revision, const struct revision *stored,
 		    struct report *report)
 {
-	json_auto_t *manifest = write_manifest(edition), *reply = NULL;
+	json_auto_t *manifest = write_manifest(revision), *reply = NULL;
 	int error = 0;
 
 	for (enum part part = 0; part < PARTS && !error; part++)
-		if (!same_blob(&edition->parts[part], &stored->parts[part]))
-			error = store_blob(etcd, &edition->parts[part], report);
+		if (!same_blob(&revision->parts[part], &stored->parts[part]))
+			error = store_blob(etcd, &revision->parts[part], report);
 	if (error)
 		return error;
-	error = etcd_call(etcd, "kv/txn", replacement(etcd, edition, manifest), &reply, report);
+	error = etcd_call(etcd, "kv/txn", replacement(etcd, revision, manifest), &reply, report);
 	if (error == ETCD_UNREACHABLE)
 		report_add(
 			report, NOWHERE,
@@ -215,9 +211,9 @@ int edition_publish(struct etcd *etcd, struct edition *edition, const struct edi
 
 	/* One endpoint may have made the write and lost its answer, before the next was tried. */
 	if (flag_at(reply, "succeeded"))
-		edition->revision = etcd_number(json_object_get(reply, "header"), "revision");
+		revision->mod_revision = etcd_number(json_object_get(reply, "header"), "revision");
 	else if (json_equal(json_object_get(found, "value"), manifest))
-		edition->revision = etcd_number(found, "mod_revision");
+		revision->mod_revision = etcd_number(found, "mod_revision");
 	else
 		error = -EAGAIN;
 	if (error)

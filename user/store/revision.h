@@ -1,5 +1,5 @@
 /*
- * The fleet's membership map. Under the prefix, `manifest` names two texts by their digests, and
+ * One version of the fleet's configuration. Under the prefix, `manifest` names two texts by their digests, and
  * `chunks/DIGEST/N` hold them in parts that fit a request. docs/etcd.md has the format.
  */
 #pragma once
@@ -7,15 +7,15 @@
 
 #define MANIFEST_KEY "manifest"
 
-enum { EDITION_FORMAT = 1 };
+enum { REVISION_FORMAT = 1 };
 
 /* Tenants and services, as in a file; and the changes made by command. Both are JSON. */
 enum part { PART_MODEL, PART_CHANGES, PARTS };
 
 extern const char *const part_names[PARTS];
 
-struct edition {
-	int64_t revision; /* of its manifest; 0: there is none */
+struct revision {
+	int64_t mod_revision; /* etcd's, of its manifest; 0: there is none */
 	uint64_t generation;
 	char key_check[17];
 	struct blob {
@@ -25,9 +25,9 @@ struct edition {
 	} parts[PARTS];
 };
 
-#define EDITION(name) __attribute__((cleanup(edition_clear))) struct edition name = {0}
+#define REVISION(name) __attribute__((cleanup(revision_clear))) struct revision name = {0}
 
-void edition_clear(struct edition *edition);
+void revision_clear(struct revision *revision);
 
 /* Takes over the text. */
 void blob_set(struct blob *blob, char *text);
@@ -37,19 +37,23 @@ static inline bool same_blob(const struct blob *a, const struct blob *b)
 	return !strcmp(a->digest, b->digest);
 }
 
-/* Revisions cannot tell: an etcd that was wiped or restored uses them again. */
-bool same_edition(const struct edition *a, const struct edition *b);
+/* etcd's own revisions cannot tell: an etcd that was wiped or restored uses them again. */
+bool same_revision(const struct revision *a, const struct revision *b);
 
-/* Reads the manifest alone. Its revision is set also if it is invalid. */
-int edition_find(struct etcd *etcd, struct edition *edition, struct report *report);
+/* Reads the manifest alone. `mod_revision` is set also if it is invalid. */
+int revision_find(struct etcd *etcd, struct revision *revision, struct report *report);
 
 /* Fetches the texts, or copies them where `known` has the same. */
-int edition_fill(struct etcd *etcd, struct edition *edition, const struct edition *known,
+int revision_fill(struct etcd *etcd, struct revision *revision, const struct revision *known,
 		 struct report *report);
 
 /*
- * Replaces the manifest of `edition->revision` and sets the new revision, or fails with -EAGAIN if
+ * Replaces the manifest of `revision->mod_revision` and sets the new one, or fails with -EAGAIN if
  * another has done so first. The texts of `stored` are in etcd already.
  */
-int edition_publish(struct etcd *etcd, struct edition *edition, const struct edition *stored,
+int revision_publish(struct etcd *etcd, struct revision *revision, const struct revision *stored,
 		    struct report *report);
+
+/* The last one, in the state directory, for a start without etcd. Generation 0: there is none. */
+int copy_load(const char *directory, const char *prefix, struct revision *revision, struct report *report);
+int copy_save(const char *directory, const char *prefix, const struct revision *revision, struct report *report);

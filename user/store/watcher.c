@@ -1,8 +1,5 @@
 #include "store/watcher.h"
 
-#include <pthread.h>
-#include <sys/eventfd.h>
-
 #include "store/revision.h"
 
 /*
@@ -13,20 +10,17 @@ enum { ROUND_MILLISECONDS = 3000, LEASE_SECONDS = 10 };
 
 struct watcher {
 	struct etcd *etcd;
-	char id[192];
+	const char *id;
 	watcher_listener *listener;
 	void *context;
-	int bell;
-	struct event *rung;
 	pthread_t thread;
 	bool started;
+	_Atomic bool closing;
 	int64_t lease;
 
 	pthread_mutex_t lock; /* of the rest */
 	char *entry;
-	bool entry_is_new, closing;
-	int64_t revision;
-	char trouble[512];
+	bool entry_is_new;
 };
 
 static int renew_lease(struct watcher *watcher, struct report *report)
@@ -83,7 +77,7 @@ static void *watch(void *data)
 {
 	struct watcher *watcher = data;
 
-	for (bool closing = false; !closing;) {
+	while (!watcher->closing) {
 		json_auto_t *reply = NULL;
 		REPORT(report);
 		int error =
@@ -92,13 +86,8 @@ static void *watch(void *data)
 					    "keys_only", true),
 				  &reply, &report);
 
-		pthread_mutex_lock(&watcher->lock);
-		watcher->revision = etcd_number(etcd_first(reply), "mod_revision");
-		snprintf(watcher->trouble, sizeof(watcher->trouble), "%s",
-			 error ? report_first(&report) : "");
-		closing = watcher->closing;
-		pthread_mutex_unlock(&watcher->lock);
-		eventfd_write(watcher->bell, 1);
+		if (!watcher->closing)
+			watcher->listener(watcher->context, etcd_number(etcd_first(reply), "mod_revision"), error ? report_first(&report) : NULL);
 		if (!error)
 			keep_entry(watcher, &report);
 		etcd_wait(watcher->etcd, MANIFEST_KEY,
@@ -108,57 +97,29 @@ static void *watch(void *data)
 	return NULL;
 }
 
-static void on_rung(evutil_socket_t fd, short what UNUSED, void *data)
+int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener, void *context, struct watcher **out, struct report *report)
 {
-	struct watcher *watcher = data;
-	char trouble[sizeof(watcher->trouble)];
+	struct watcher *watcher = *out = NEW(struct watcher, 1);
 
-	eventfd_read(fd, &(eventfd_t){0});
-	pthread_mutex_lock(&watcher->lock);
+	*watcher = (struct watcher){.id = id, .listener = listener, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+	if (etcd_new(settings, &watcher->etcd, report))
+		return -EINVAL;
 
-	int64_t revision = watcher->revision;
+	int error = -pthread_create(&watcher->thread, NULL, watch, watcher);
 
-	memcpy(trouble, watcher->trouble, sizeof(trouble));
-	pthread_mutex_unlock(&watcher->lock);
-	watcher->listener(watcher->context, revision, trouble[0] ? trouble : NULL);
+	watcher->started = !error;
+	return error ? fail(report, error, "cannot start a thread") : 0;
 }
 
-struct watcher *watcher_new(struct event_base *base, const struct etcd_settings *settings,
-			    const char *id, watcher_listener *listener, void *context)
-{
-	struct watcher *watcher = malloc(sizeof(*watcher));
-
-	if (!watcher)
-		return NULL;
-	*watcher = (struct watcher){.etcd = etcd_new(settings),
-				    .listener = listener,
-				    .context = context,
-				    .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-				    .lock = PTHREAD_MUTEX_INITIALIZER};
-	snprintf(watcher->id, sizeof(watcher->id), "%s", id);
-	watcher->rung = event_new(base, watcher->bell, EV_READ | EV_PERSIST, on_rung, watcher);
-	watcher->started = watcher->etcd && watcher->rung && !event_add(watcher->rung, NULL) &&
-			   !pthread_create(&watcher->thread, NULL, watch, watcher);
-	if (watcher->started)
-		return watcher;
-	watcher_free(watcher);
-	return NULL;
-}
-
-void watcher_free(struct watcher *watcher)
+void watcher_close(struct watcher *watcher)
 {
 	if (!watcher)
 		return;
 	if (watcher->started) {
-		pthread_mutex_lock(&watcher->lock);
 		watcher->closing = true;
-		pthread_mutex_unlock(&watcher->lock);
 		etcd_abandon(watcher->etcd);
 		pthread_join(watcher->thread, NULL);
 	}
-	if (watcher->rung)
-		event_free(watcher->rung);
-	close_at(&watcher->bell);
 	etcd_free(watcher->etcd);
 	free(watcher->entry);
 	free(watcher);
@@ -166,61 +127,13 @@ void watcher_free(struct watcher *watcher)
 
 void watcher_set_entry(struct watcher *watcher, const json_t *entry)
 {
-	CLEANUP(free) char *text = json_dumps(entry, JSON_COMPACT);
+	CLEANUP(free) char *text = must(json_dumps(entry, JSON_COMPACT));
 
-	if (!text || !text_compare(text, watcher->entry))
+	LOCKED(&watcher->lock);
+	if (!text_compare(text, watcher->entry))
 		return;
-	pthread_mutex_lock(&watcher->lock);
 	free(watcher->entry);
 	watcher->entry = TAKE(text);
 	watcher->entry_is_new = true;
-	pthread_mutex_unlock(&watcher->lock);
 	etcd_nudge(watcher->etcd);
-}
-
-/* Values that are no JSON objects count as empty ones. */
-static int list_folder(struct etcd *etcd, const char *folder, json_t *entries,
-		       struct report *report)
-{
-	size_t skipped = strlen(etcd_prefix(etcd)) + strlen(folder) + 2, i, size;
-	json_auto_t *reply = NULL;
-	json_t *pair;
-	int error = etcd_call(etcd, "kv/range",
-			      json_pack("{so so}", "key", etcd_key(etcd, "%s/", folder),
-					"range_end", etcd_key(etcd, "%s0", folder)),
-			      &reply, report);
-
-	json_array_foreach(json_object_get(reply, "kvs"), i, pair) {
-		CLEANUP(free) char *value = etcd_decode(pair, "value", &size);
-		json_auto_t *entry = value ? json_loadb(value, size, 0, NULL) : NULL;
-		CLEANUP(free) char *key = etcd_decode(pair, "key", &size);
-
-		if (key && size > skipped)
-			json_object_set_new(entries, key + skipped,
-					    json_is_object(entry) ? json_incref(entry)
-								  : json_object());
-	}
-	return error;
-}
-
-int nodes_list(struct etcd *etcd, json_t **nodes, struct report *report)
-{
-	json_auto_t *alive = json_object();
-	const char *id;
-	json_t *entry;
-
-	*nodes = json_object();
-
-	int error = list_folder(etcd, "nodes", *nodes, report)
-			    ?: list_folder(etcd, "alive", alive, report);
-
-	json_object_foreach(*nodes, id, entry)
-		json_object_set_new(entry, "alive", json_boolean(json_object_get(alive, id)));
-	return error;
-}
-
-int nodes_forget(struct etcd *etcd, const char *id, struct report *report)
-{
-	return etcd_call(etcd, "kv/deleterange",
-			 json_pack("{so}", "key", etcd_key(etcd, "nodes/%s", id)), NULL, report);
 }

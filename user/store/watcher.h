@@ -3,23 +3,15 @@
  * it is deleted, and `alive/ID` goes with its lease.
  */
 #pragma once
-#include <event2/event.h>
-
 #include "store/etcd.h"
 
 struct watcher;
 
-/* Runs from the event loop, at each change and every few seconds. `trouble` is NULL if etcd
- * answered. */
-typedef void watcher_listener(void *context, int64_t revision, const char *trouble);
+/* Runs on that thread, at each change and every few seconds. `trouble` is NULL if etcd answered. */
+typedef void watcher_listener(void *context, int64_t mod_revision, const char *trouble);
 
-/* NULL if memory ran out. */
-struct watcher *watcher_new(struct event_base *base, const struct etcd_settings *settings,
-			    const char *id, watcher_listener *listener, void *context);
-void watcher_free(struct watcher *watcher);
+/* Borrows the id. The caller closes it, also after an error. */
+int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener, void *context, struct watcher **watcher, struct report *report);
+void watcher_close(struct watcher *watcher);
 
 void watcher_set_entry(struct watcher *watcher, const json_t *entry);
-
-/* A new object: each node's entry by its id, with "alive". */
-int nodes_list(struct etcd *etcd, json_t **nodes, struct report *report);
-int nodes_forget(struct etcd *etcd, const char *id, struct report *report);

@@ -1,0 +1,56 @@
+/* From a packet to its listener, or to what is known of its destination as a VIP. */
+#pragma once
+#include "packet.h"
+
+/* label_sum() without the words that IPv4 leaves zero. */
+INLINE __u64 endpoint_sum(const struct label_key *key, const struct label *label, bool ipv6)
+{
+	return ipv6 ? label_sum(key, label)
+		    : key->words[0] * label->words[0] + key->kind * label->kind;
+}
+
+INLINE bool listener_matches(const struct listener_entry *listener, const struct label *label,
+			     bool ipv6)
+{
+	return ipv6 ? label_equal(&listener->label, label)
+		    : listener->label.kind == label->kind &&
+			       listener->label.words[0] == label->words[0];
+}
+
+INLINE const struct listener_entry *
+search_listeners(const struct table_set *tables, const struct label *label, __u64 sum, bool ipv6)
+{
+	__u64 index = listener_index(sum);
+
+#pragma nounroll
+	for (int i = 0; i < LISTENER_PROBES; i++) {
+		const struct listener_entry *listener =
+			ANCHOR(&tables->listeners[mask(index + i, LISTENER_ENTRIES)]);
+
+		if (likely(listener_matches(listener, label, ipv6)))
+			return listener;
+		if (!listener->service)
+			break;
+	}
+	return NULL;
+}
+
+/* Also starts the flow's hash, which shares its first half with the listener's. */
+INLINE const struct listener_entry *find_listener(struct packet *packet, bool ipv6)
+{
+	__u64 sum = endpoint_sum(&state.flow_key.destination, &packet->destination, ipv6);
+
+	packet->hash = sum + endpoint_sum(&state.flow_key.source, &packet->source, ipv6);
+	return search_listeners(tables_at(packet->tables), &packet->destination, sum, ipv6);
+}
+
+/* The VIP_ bits of the packet's destination; 0 if it is no VIP. */
+INLINE __u32 find_vip(const struct packet *packet)
+{
+	struct label label = vip_label(&packet->destination);
+	const struct listener_entry *entry =
+		search_listeners(tables_at(packet->tables), &label,
+				 label_sum(&state.flow_key.destination, &label), true);
+
+	return entry ? entry->vip : 0;
+}

@@ -1,0 +1,45 @@
+/* Packets that match no listener. They are NAT's replies, or else nearly all the host's. */
+#pragma once
+#include "transmit/probe.h"
+#include "nat/reply.h"
+
+/* With no ports to go by, it is a service's if it is for a VIP that the host does not hold. */
+INLINE int judge_undecided(const struct packet *packet, __u32 vip)
+{
+	__u8 protocol = packet_protocol(packet);
+
+	if (has_ports(protocol) && !(vip & (protocol == IPPROTO_TCP ? VIP_TCP : VIP_UDP)))
+		return XDP_PASS;
+	if (!(vip & VIP_HELD))
+		return drop(packet->defect);
+	count_event(EVENT_UNDECIDED);
+	return XDP_PASS;
+}
+
+GLOBAL int judge_miss(struct xdp_md *ctx, const struct packet *packet)
+{
+	__u32 vip = packet ? find_vip(packet) : 0;
+
+	if (!packet || !vip)
+		return XDP_PASS;
+	if (packet->form == FORM_UNDECIDED)
+		return judge_undecided(packet, vip);
+	if (packet->form == FORM_ECHO)
+		return packet->defect ? drop(packet->defect) : answer_echo(ctx, packet);
+	/* So that the rest of a datagram for another port passes too. */
+	if (packet->form == FORM_FIRST_FRAGMENT)
+		remember_fragment(ctx, packet, 0);
+	return XDP_PASS;
+}
+
+INLINE int handle_miss(struct xdp_md *ctx, struct packet *packet)
+{
+	int verdict = flow_table_at(packet->tables, 0)->nat && packet->form < FORM_ECHO
+			      ? nat_reply(ctx, packet)
+			      : NO_REPLY;
+
+	if (verdict != NO_REPLY)
+		return verdict;
+	return likely(packet->form == FORM_WHOLE) ? pass_to_host(ctx, packet)
+						  : judge_miss(ctx, packet);
+}

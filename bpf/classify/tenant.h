@@ -1,0 +1,92 @@
+/* Names a packet's tenant: by its tag, by the longest named prefix, or by its cut source. */
+#pragma once
+#include "classify/tag.h"
+#include "police/limit.h"
+
+enum { NO_RULE = -1, MAX_HALVINGS = 8 };
+
+/* The tenant of the rule with this very label, or NO_RULE. */
+GLOBAL int find_rule(const struct label *label, const struct extent *rules)
+{
+	if (!label || !rules)
+		return NO_RULE;
+
+	__u64 hash = mix(label_sum(&state.tag_key, label));
+	const union page *page = extent_page(rules, scale(hash, rules->pages));
+
+	if (!page)
+		return NO_RULE;
+#pragma nounroll
+	for (__u32 i = 0; i < PAGE_RULES; i++) {
+		const struct rule_entry *rule = &page->rules[mask(hash + i, PAGE_RULES)];
+
+		if (!rule->label.kind)
+			break;
+		if (label_equal(&rule->label, label))
+			return (int)rule->tenant;
+	}
+	return NO_RULE;
+}
+
+/* A binary search on the prefix lengths in use (Waldvogel and others, 1997). 0: no match. */
+GLOBAL int longest_match(const struct packet *packet)
+{
+	if (!packet)
+		return 0;
+
+	const struct table_set *tables = tables_at(packet->tables);
+	bool ipv6 = packet_is_ipv6(packet);
+	const struct lengths *lengths = &tables->lengths[ipv6];
+	__u64 low = 0, high = lengths->count;
+	int tenant = 0;
+
+	for (int i = 0; i < MAX_HALVINGS && below(low, high); i++) {
+		__u64 middle = (low + high) / 2;
+		struct label prefix;
+
+		label_cut(&prefix, &packet->source, ipv6, lengths->values[mask(middle, 256)]);
+
+		int found = find_rule(&prefix, &tables->rules);
+
+		if (found == NO_RULE) {
+			high = middle;
+		} else {
+			tenant = found;
+			low = middle + 1;
+		}
+	}
+	return tenant;
+}
+
+INLINE void identify(struct packet *packet, const struct table_set *tables,
+		     const struct service_entry *service, __u32 service_id)
+{
+	bool ipv6 = packet_is_ipv6(packet);
+	struct label label;
+	int named = 0;
+
+	if (packet->tag.kind) {
+		label = packet->tag;
+		named = find_rule(&label, &tables->rules);
+	} else {
+		label_cut(&label, &packet->source, ipv6, service->prefix_lengths[ipv6]);
+		if (tables->lengths[ipv6].count)
+			named = longest_match(packet);
+	}
+	packet->row = named > 0 ? (__u32)named
+				: label_slot(ANCHOR(&tables->slot_key), &label, service->slots);
+	if (named <= 0 && unlikely(service->limits_anonymous)) {
+		label.kind = limit_kind(label.kind, service_id);
+		named = find_limit(&label);
+		named |= named ? TENANT_LIMITED : 0;
+	}
+	packet->tenant = named > 0 ? (__u32)named : packet->row;
+}
+
+/* For the rare packets, which need no copy of their own. */
+GLOBAL int name_tenant(struct packet *packet, const struct service_entry *service, __u32 service_id)
+{
+	if (packet && service)
+		identify(packet, tables_at(packet->tables), service, service_id);
+	return 0;
+}

@@ -1,0 +1,81 @@
+/*
+ * The usual SYN, which is what a flood consists of: a new tuple, in a service where the scores alone
+ * choose, and whose best score is usable. It gets what track() would give it, in one call.
+ */
+#pragma once
+#include "police/budget.h"
+#include "select/choose.h"
+#include "conntrack/flow.h"
+#include "transmit/probe.h"
+#include "classify/tenant.h"
+
+enum { NOT_FAST = -1 };
+
+/* The shard's member with the lowest score, whatever its state; 0 if the row does not list it. */
+INLINE __u32 best_member(const struct packet *packet, const struct table_set *tables,
+			const struct service_entry *service, const union page *page, __u32 word)
+{
+	__u32 number = page->words[mask(word, PAGE_WORDS)];
+
+	if (!number)
+		return 0;
+
+	__u64 seed = bucket_seed(packet_bucket(packet, tables, service->balance)), best = NO_RANK;
+	__u32 size = shape_at(tables, service, number)->sizes[TIER_SHARD];
+	const struct member_entry *members =
+		ANCHOR(&tables->members[mask(service->first_member, MAX_BACKENDS)]);
+
+	if (size > SMALL_GROUP || !size)
+		return 0;
+#pragma unroll
+	for (__u32 i = 0; i < SMALL_GROUP; i++) {
+		if (!below(i, size))
+			break;
+
+		__u64 at =
+			mask(page->words[mask(word + 1 + i, PAGE_WORDS)], MAX_SERVICE_BACKENDS);
+		__u64 score = hrw_score(seed, members[at].seat_low, members[at].seat_high);
+
+		best = min(best, score << MEMBER_BITS | at);
+	}
+	return members[mask(best, MAX_SERVICE_BACKENDS)].backend;
+}
+
+/* Like track(), or else NOT_FAST, with nothing changed. */
+GLOBAL int open_fast(struct packet *packet, const struct listener_entry *listener,
+		      struct flow_page *page)
+{
+	if (!packet || !listener || !page)
+		return DROP_INTERNAL;
+
+	const struct table_set *tables = tables_at(packet->tables);
+	const struct service_entry *service = service_at(tables, listener->service);
+
+	identify(packet, tables, service, listener->service);
+
+	__u32 word;
+	const union page *row = row_page(packet, service, &word);
+
+	if (!row)
+		return NOT_FAST;
+	/* Four cache misses, in the time of one. */
+	prefetch(&page->entries[first_bucket(packet->hash)]);
+	prefetch(&row->words[mask(word, PAGE_WORDS)]);
+	touch_stats(cpu_counters(), packet, listener);
+	prefetch(&page->entries[second_bucket(packet->hash)]);
+	packet->backend = best_member(packet, tables, service, row, word);
+	if (!(READ_ONCE(backend_at(packet->tables, packet->backend)->state) & BACKEND_USABLE) ||
+	    is_returned_probe(packet) || flow_find(page, packet->hash) != NO_ENTRY)
+		return NOT_FAST;
+	packet->opens = true;
+
+	enum drop reason = admit(packet, listener);
+
+	if (reason)
+		packet->backend = 0;
+	else if (!flow_insert(page, packet,
+			      state_make(listener->epoch, FLOW_NEW, packet->tenant,
+					packet->now + listener->syn_timeout)))
+		count_event(EVENT_UNTRACKED);
+	return reason;
+}

@@ -1,0 +1,154 @@
+/* NAT on the way back. A packet is a reply only if a flow has exactly its ends. */
+#pragma once
+#include "transmit/icmp.h"
+#include "parse/fragment.h"
+#include "nat/forward.h"
+
+enum { NO_REPLY = -1 };
+
+INLINE bool same_endpoint(const struct label *a, const struct label *b, const bool ipv6)
+{
+	return ipv6 ? label_equal(a, b) : !((a->words[0] ^ b->words[0]) | (a->kind ^ b->kind));
+}
+
+INLINE bool is_reply_to(const struct packet *packet, const struct binding *binding, const bool ipv6)
+{
+	struct tuple tuple;
+
+	backend_tuple(packet, binding, &tuple, ipv6);
+	return backend_at(packet->tables, binding->backend)->ipv6 == ipv6 &&
+	       same_endpoint(&tuple.source, &packet->source, ipv6) &&
+	       same_endpoint(&tuple.destination, &packet->destination, ipv6);
+}
+
+/* In a frame of its own, for the stack's sake. */
+GLOBAL int is_ipv6_reply_to(const struct packet *packet, const struct binding *binding)
+{
+	return packet && binding && is_reply_to(packet, binding, true);
+}
+
+/* Sets the hop, and returns its MTU; 0 if its interface has gone. */
+INLINE __u32 way_back(const struct binding *binding, struct hop_entry *hop)
+{
+#pragma nounroll
+	for (int i = 0; i < MAX_INTERFACES; i++) {
+		const struct link_entry *link = ANCHOR(&state.links[i]);
+
+		if (link->ifindex != binding->ifindex)
+			continue;
+		/* Written as reframe() reads them, or its loads would stall. */
+		*(__u64 *)hop->macs = *(const __u32 *)binding->mac | (__u64)binding->mac[2] << 32 |
+				      (__u64)link->mac[0] << 48;
+		hop->macs[2] = link->mac[1] | (__u32)link->mac[2] << 16;
+		hop->ifindex = binding->ifindex;
+		hop->vlans[0] = binding->vlans[0];
+		hop->vlans[1] = binding->vlans[1];
+		return hop->vlans[0] ? link->mtus[1] : link->mtus[0];
+	}
+	return 0;
+}
+
+/* `ends` are those of the reply as the client gets it. Returns the verdict. */
+GLOBAL int send_reply(struct xdp_md *ctx, const struct packet *packet,
+		      const struct binding *binding, const struct tuple *ends)
+{
+	struct hop_entry hop __attribute__((aligned(8))) = {0};
+
+	if (!packet || !binding || !ends)
+		return XDP_ABORTED;
+
+	__u32 max_length = way_back(binding, &hop);
+	enum drop reason = packet->defect ?: check_size(ctx, packet, &hop, max_length);
+
+	if (unlikely(reason == DROP_TOO_BIG))
+		return drop_too_big(ctx, packet, hop.ifindex, max_length);
+	if (unlikely(packet->form == FORM_FIRST_FRAGMENT))
+		remember_fragment(ctx, packet, packet->backend);
+	reason = reason ?: translate(ctx, packet, &ends->source, &ends->destination);
+	if (reason)
+		return drop(reason);
+	if (!reframe(ctx, packet, &hop, 0, packet_is_ipv6(packet)) || !push_tags(ctx, &hop))
+		return drop(DROP_NO_HEADROOM);
+	count_reply(packet);
+	return transmit(ctx, &hop);
+}
+
+/* Once a flow has closed, its client or the host may use the port to reach the backend directly. */
+INLINE bool starts_direct_connection(const struct packet *packet, const struct binding *binding)
+{
+	return unlikely(packet->tcp_flags & TCP_SYN) && is_closed(binding);
+}
+
+/* Returns the verdict, or NO_REPLY if the packet's store has no live flow for it. */
+INLINE int pass_back(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
+{
+	const struct flow_table *flow_table = packet_table(packet);
+	__u64 slot = slot_find(flow_table, mix(packet->hash));
+
+	if (!slot)
+		return NO_REPLY;
+
+	struct binding *binding = binding_at(flow_table, slot);
+	struct flow *flow = flow_at(flow_table, slot);
+	struct tuple ends;
+
+	if (!binding || !flow || !binding_serves(binding, READ_ONCE(flow->id)) ||
+	    !(ipv6 ? is_ipv6_reply_to(packet, binding) : is_reply_to(packet, binding, false)))
+		return NO_REPLY;
+	copy_address(ends.source.words, binding->vip);
+	copy_address(ends.destination.words, binding->client);
+	ends.source.kind = (__u16)packet->source.kind | (__u32)binding->vip_port << 16;
+	ends.destination.kind = (__u16)packet->source.kind | (__u32)binding->client_port << 16;
+	barrier_data(&ends);
+
+	const struct listener_entry *listener = search_listeners(
+		tables_at(packet->tables), &ends.source,
+		endpoint_sum(&state.flow_key.destination, &ends.source, ipv6), ipv6);
+	__u64 flow_state = READ_ONCE(flow->flow_state);
+
+	packet->now = ticks();
+	if (!listener || !state_holds(flow_state, packet, listener))
+		return NO_REPLY;
+	if (starts_direct_connection(packet, binding)) {
+		binding->backend = 0;
+		return NO_REPLY;
+	}
+	packet->tenant = state_tenant(flow_state);
+	packet->backend = binding->backend;
+	packet->service = listener->service;
+	packet->reply = true;
+	if (unlikely(packet->traced))
+		packet->tag = ends.destination;
+	if (packet->form < FORM_LATER_FRAGMENT && !packet->defect)
+		update_state(packet, listener, flow, binding, SIDE_BACKEND);
+	return send_reply(ctx, packet, binding, &ends);
+}
+
+GLOBAL int pass_back_ipv4(struct xdp_md *ctx, struct packet *packet)
+{
+	return packet ? pass_back(ctx, packet, false) : NO_REPLY;
+}
+
+GLOBAL int pass_back_ipv6(struct xdp_md *ctx, struct packet *packet)
+{
+	return packet ? pass_back(ctx, packet, true) : NO_REPLY;
+}
+
+/* For a packet with ports that matches no listener. Returns the verdict, or NO_REPLY. */
+INLINE int nat_reply(struct xdp_md *ctx, struct packet *packet)
+{
+	int flow_table = flow_table_at(packet->tables, 1)->pages ? MAX_FLOW_TABLES - 1 : 0;
+
+	/* Oldest first, so that a flow on the move is not missed. */
+#pragma nounroll
+	for (; flow_table >= 0; flow_table--) {
+		packet->flow_table = flow_table;
+
+		int verdict = packet_is_ipv6(packet) ? pass_back_ipv6(ctx, packet)
+						     : pass_back_ipv4(ctx, packet);
+
+		if (verdict != NO_REPLY)
+			return verdict;
+	}
+	return NO_REPLY;
+}

@@ -1,0 +1,96 @@
+/* Asks the stages about a flow without changing anything. It is loaded with counters of its own. */
+#pragma once
+#include "inquiry.h"
+#include "classify/listener.h"
+#include "conntrack/track.h"
+
+GLOBAL int explain_entry(struct packet *packet, const struct listener_entry *listener,
+			 struct inquiry *inquiry)
+{
+	if (!packet || !listener || !inquiry || !flow_locate(packet))
+		return 0;
+
+	const struct flow *flow = flow_at(packet_table(packet), packet_index(packet));
+	const struct binding *binding = binding_at(packet_table(packet), packet_index(packet));
+
+	if (!flow)
+		return 0;
+
+	__u64 id = READ_ONCE(flow->id), flow_state = READ_ONCE(flow->flow_state);
+	struct tuple tuple;
+
+	if (!state_holds(flow_state, packet, listener))
+		return 0;
+	inquiry->tracked = id;
+	inquiry->stays = backend_keeps(id, packet);
+	inquiry->phase = state_phase(flow_state);
+	inquiry->ticks_left = state_expires(flow_state) - min(packet->now, state_expires(flow_state));
+	if (binding && binding_serves(binding, id) && binding->source) {
+		backend_tuple(packet, binding, &tuple, packet_is_ipv6(packet));
+		inquiry->translated_source = tuple.destination;
+	}
+	return 0;
+}
+
+GLOBAL int explain_budget(const struct packet *packet, const struct service_entry *service,
+			  struct inquiry *inquiry)
+{
+	if (!packet || !service || !inquiry)
+		return 0;
+
+	__u32 limit = limit_of(service, inquiry->service, packet->tenant);
+	const struct budget_entry *budget = find_budget(packet, service, limit);
+	const struct meter *meter = tenant_meter(service, packet->tenant, limit);
+
+	inquiry->blocked = budget->block;
+	inquiry->observes = budget->observe;
+#pragma unroll
+	for (enum resource resource = 0; resource < RESOURCES; resource++)
+		inquiry->over[resource] = meter && budget->costs[resource] &&
+					  read_meter(READ_ONCE(meter->due[resource]), meter_now(),
+						     budget, resource) == METER_OVER;
+	return 0;
+}
+
+INLINE void explain(struct packet *packet, struct inquiry *inquiry)
+{
+	packet->source = inquiry->source;
+	packet->destination = inquiry->destination;
+
+	const struct listener_entry *listener = find_listener(packet, true);
+
+	if (!listener)
+		return;
+
+	const struct service_entry *service = service_at(tables_at(packet->tables), listener->service);
+
+	inquiry->service = listener->service;
+	if (inquiry->tag.kind && inquiry->tag.kind == listener->tag_from &&
+	    is_trusted(packet, service)) {
+		inquiry->tag_counts = true;
+		packet->tag = inquiry->tag;
+		adopt_tag(packet, listener);
+	}
+	packet->hash = mix(packet->hash);
+	packet->now = ticks();
+	packet->opens = true;
+	name_tenant(packet, service, listener->service);
+	inquiry->tenant = packet->tenant;
+	explain_entry(packet, listener, inquiry);
+	if (listener->metered)
+		explain_budget(packet, service, inquiry);
+
+	bool retries = service->retry_syn && packet_protocol(packet) == IPPROTO_TCP &&
+		       inquiry->phase == FLOW_NEW;
+
+	inquiry->chosen = choose(packet, service, retries ? inquiry->tracked : 0);
+}
+
+GLOBAL int answer_inquiry(struct inquiry *inquiry)
+{
+	struct packet packet = {.tables = READ_ONCE(state.layout.live)};
+
+	if (inquiry)
+		explain(&packet, inquiry);
+	return 0;
+}

@@ -1,0 +1,155 @@
+/*
+ * Holds each tenant to its budget. All CPUs share one meter a tenant, which is a due time for each
+ * resource (the generic cell rate algorithm). A CPU takes credit from it a little ahead of need,
+ * so most packets touch only their own CPU's stats entry, and those over budget only read the meter.
+ */
+#pragma once
+#include "observe/count.h"
+
+/* Credit is lost with its stats entry, so a CPU takes ahead only 1 part in LEASE of what it has used. */
+enum { LEASE = 32, LONGEST_LEASE = 256, UNMETERED_CREDIT = 1 << 24, LARGEST_PACKET = 1 << 16 };
+
+#define ONLY_OBSERVED DROP_COUNT
+
+INLINE const struct budget_entry *find_budget(const struct packet *packet,
+					      const struct service_entry *service, __u32 limit)
+{
+	const struct limit_entry *own = limit_at(limit);
+
+	/* A limit ends on time, also while no daemon runs. */
+	if (limit && own->use == LIMIT_LINKED && (!own->budget.until || packet->now < own->budget.until))
+		return &own->budget;
+
+	const struct table_set *tables = tables_at(packet->tables);
+	__u32 id = packet->tenant & (TENANT_NAMED - 1), index = service->budget;
+
+	if (packet->tenant & TENANT_NAMED) {
+		const union page *page = extent_page(&service->budgets, id / PAGE_WORDS);
+
+		index = page ? page->words[mask(id, PAGE_WORDS)] : index;
+	}
+	return ANCHOR(&tables->budgets[mask(index, MAX_BUDGETS)]);
+}
+
+enum meter_reading { METER_IDLE, METER_RUNNING, METER_OVER };
+
+INLINE __u64 meter_now(void)
+{
+	return nanoseconds() << METER_SHIFT;
+}
+
+/* Times wrap. A meter that is due further ahead than any debt can be has been idle. */
+INLINE enum meter_reading read_meter(__u64 due, __u64 now, const struct budget_entry *budget,
+				     const enum resource resource)
+{
+	__u64 debt = due - now;
+
+	if (!due || debt > budget->burst + budget->burst / 16 +
+				    budget->costs[resource] *
+					    (resource == RESOURCE_BYTES ? LARGEST_PACKET : 64))
+		return METER_IDLE;
+	return debt >= budget->burst ? METER_OVER : METER_RUNNING;
+}
+
+/* False if the tenant is over its budget of this resource. */
+INLINE bool take_credit(struct cpu_stats *stats, const struct budget_entry *budget, struct meter *meter,
+			const enum resource resource, __u32 need)
+{
+	if (stats->credits[resource] >= need)
+		return true;
+
+	__u64 cost = budget->costs[resource];
+
+	if (!cost) {
+		stats->credits[resource] = budget->until ? need : UNMETERED_CREDIT;
+		return true;
+	}
+	if (!meter)
+		return true;
+
+	__u64 due = READ_ONCE(meter->due[resource]), now = meter_now();
+	enum meter_reading reading = read_meter(due, now, budget, resource);
+
+	if (reading == METER_IDLE)
+		__sync_val_compare_and_swap(&meter->due[resource], due, now);
+	else if (reading == METER_OVER)
+		return false;
+
+	/* `over` may be ahead of `packets`, by the pending one. */
+	__u64 used = resource == RESOURCE_CONNECTIONS
+			     ? stats->flows
+			     : stats->packets - min(stats->over, stats->packets);
+	__u64 ahead = min(used / LEASE + (stats->steady ? LEASE : 0), LONGEST_LEASE);
+	__u64 credit = need + min(ahead * need, budget->leases[resource]);
+
+	__sync_fetch_and_add(&meter->due[resource], credit * cost);
+	stats->credits[resource] += credit;
+	return true;
+}
+
+/* Connections come first: a refused one must not use up what established flows need. */
+INLINE enum drop take_credits(struct cpu_stats *stats, const struct packet *packet,
+			      const struct service_entry *service, __u32 limit)
+{
+	const struct budget_entry *budget = find_budget(packet, service, limit);
+
+	if (budget->block)
+		return DROP_BLOCKED;
+
+	struct meter *meter = tenant_meter(service, packet->tenant, limit);
+	enum drop reason;
+
+	if (!take_credit(stats, budget, meter, RESOURCE_CONNECTIONS, packet->opens))
+		reason = DROP_CONNECTION_BUDGET;
+	else if (!take_credit(stats, budget, meter, RESOURCE_PACKETS, 1))
+		reason = DROP_PACKET_BUDGET;
+	else if (!take_credit(stats, budget, meter, RESOURCE_BYTES, packet->length))
+		reason = DROP_BIT_BUDGET;
+	else
+		return DROP_NONE;
+	stats->over++;
+	return budget->observe ? ONLY_OBSERVED : reason;
+}
+
+/* Charges the packet to its tenant, or returns why it must be dropped. */
+GLOBAL int charge(const struct packet *packet, __u32 service)
+{
+	struct cpu_counters *cpu = cpu_counters();
+
+	if (!packet || !cpu)
+		return DROP_INTERNAL;
+
+	const struct table_set *tables = tables_at(packet->tables);
+	struct cpu_stats *stats = tenant_stats(cpu, tenant_owner(service, packet->tenant), packet->tables,
+					   packet_sender(packet));
+	__u32 *credits = stats->credits;
+	__u16 generation = *ANCHOR(&tables->generation);
+
+	*stats_hint(cpu, packet) = owner_stats_index(tenant_owner(service, packet->tenant));
+	if (unlikely(stats->generation != (generation & GENERATION_MASK))) {
+		stats->generation = generation;
+		credits[RESOURCE_CONNECTIONS] = credits[RESOURCE_PACKETS] =
+			credits[RESOURCE_BYTES] = 0;
+	}
+	if (unlikely(credits[RESOURCE_CONNECTIONS] < packet->opens || !credits[RESOURCE_PACKETS] ||
+		     credits[RESOURCE_BYTES] < packet->length)) {
+		const struct service_entry *entry = service_at(tables, service);
+		enum drop reason = take_credits(stats, packet, entry, limit_of(entry, service, packet->tenant));
+
+		if (reason == ONLY_OBSERVED) {
+			cpu->events[EVENT_OBSERVED]++;
+			return DROP_NONE;
+		}
+		if (reason)
+			return reason;
+	}
+	credits[RESOURCE_CONNECTIONS] -= packet->opens;
+	credits[RESOURCE_PACKETS]--;
+	credits[RESOURCE_BYTES] -= packet->length;
+	return DROP_NONE;
+}
+
+INLINE enum drop admit(const struct packet *packet, const struct listener_entry *listener)
+{
+	return listener->metered ? charge(packet, listener->service) : DROP_NONE;
+}

@@ -1,0 +1,167 @@
+/* Chooses the backend of a new flow inside its tenant's reach, by rendezvous hashing. */
+#pragma once
+#include "select/selection.h"
+
+/* Weights have acted in the ranking that made the list, and would count twice here. */
+GLOBAL int choose_listed(const struct selection *selection, const union page *page, __u32 first,
+			 __u32 count)
+{
+	if (!selection || !page)
+		return 0;
+
+	int backend = likely(selection->hash_only) ? best_by_score(selection, page, first, count, MAX_LISTED)
+					    : NEEDS_WEIGHING;
+
+	return likely(backend >= 0) ? backend : (int)weigh(selection, page, first, count, false);
+}
+
+/* The first usable of a bucket's cached ranks, if the scores alone decide among them. */
+INLINE int first_cached(const struct selection *selection, const union page *page, __u32 word)
+{
+	__u32 states = 0, backend = 0;
+
+	for (int i = CACHED_RANKS - 1; i >= 0; i--) {
+		const struct member_entry *member =
+			selection_member(selection, page->words[mask(word + i, PAGE_WORDS)]);
+		__u32 bits = member_state(selection, member);
+
+		states |= bits;
+		if (bits & selection->wanted)
+			backend = member->backend;
+	}
+	return selection->hash_only && !(states & BACKEND_STEERED) ? (int)backend : NEEDS_WEIGHING;
+}
+
+/* The best of a whole group, by weight. A large one is searched only if its cache has no room. */
+GLOBAL int choose_whole(const struct selection *selection, const struct group_entry *group)
+{
+	if (!selection || !group)
+		return 0;
+
+	__u32 word = selection->bucket * CACHED_RANKS;
+	const union page *page = extent_page(&group->ranks, word / PAGE_WORDS);
+	int backend = 0;
+
+	if (page && selection->balance != BALANCE_PRIMARY) {
+		backend = first_cached(selection, page, word);
+		if (backend < 0)
+			backend = (int)weigh(selection, page, word % PAGE_WORDS, CACHED_RANKS, true);
+	} else if (selection->hash_only && group->uniform && group->count <= SMALL_GROUP) {
+		backend = best_by_score(selection, NULL, group->first, group->count, SMALL_GROUP);
+	}
+	if (backend > 0 && !(backend & ALL_FULL) && backend != selection->previous)
+		return backend;
+	return (int)weigh(selection, NULL, group->first, group->count, true);
+}
+
+INLINE __u32 choose_in(const struct selection *selection, const union page *page, __u32 first, __u32 size,
+		       const struct group_entry *group)
+{
+	return size == TIER_WHOLE ? choose_whole(selection, group)
+				  : choose_listed(selection, page, first, size);
+}
+
+INLINE __u32 listed(__u32 size)
+{
+	return size == TIER_WHOLE ? 0 : size;
+}
+
+/* The tiers after a shard with no usable member. `first` is the word of the shard's first. */
+INLINE __u32 choose_beyond(struct selection *selection, const union page *page, __u32 first,
+			   const struct shape_entry *shape)
+{
+	__u32 spill = first + listed(shape->sizes[TIER_SHARD]);
+	__u32 backups = spill + listed(shape->sizes[TIER_SPILL]);
+	enum event_counter event = EVENT_SPILL;
+	__u32 backend = choose_in(selection, page, spill, shape->sizes[TIER_SPILL], &shape->primaries);
+
+	if (!backend) {
+		event = EVENT_BACKUP;
+		backend = choose_in(selection, page, backups, shape->sizes[TIER_BACKUPS],
+				    &shape->backups);
+	}
+	if (!backend) {
+		event = EVENT_LAST_RESORT;
+		selection->wanted = BACKEND_LAST_RESORT;
+		backend =
+			choose_in(selection, page, first, shape->sizes[TIER_SHARD], &shape->primaries);
+	}
+	if (backend)
+		count_event(event);
+	return backend;
+}
+
+INLINE __u32 packet_bucket(const struct packet *packet, const struct table_set *tables, __u8 balance)
+{
+	const struct flow_key *key = ANCHOR(&tables->choice_key);
+
+	return balance == BALANCE_SOURCE_HASH
+		       ? source_bucket(key, &packet->source)
+		       : flow_bucket(key, &packet->source, &packet->destination);
+}
+
+INLINE const struct rows *packet_rows(const struct packet *packet,
+				      const struct service_entry *service)
+{
+	return packet->row & TENANT_NAMED ? &service->named : &service->anonymous;
+}
+
+/* The page with the row of the packet's tenant, which starts at `*cell`. */
+INLINE const union page *row_page(const struct packet *packet, const struct service_entry *service,
+				  __u32 *word)
+{
+	const struct rows *rows = packet_rows(packet, service);
+
+	*word = (packet->row & (TENANT_NAMED - 1)) << rows->shift;
+	return extent_page(&rows->extent, *word / PAGE_WORDS);
+}
+
+INLINE const struct shape_entry *shape_at(const struct table_set *tables,
+					  const struct service_entry *service, __u32 number)
+{
+	return ANCHOR(&tables->shapes[mask(service->first_shape + number - 1, MAX_SHAPES)]);
+}
+
+/*
+ * The backend for a new flow of the packet's tenant, or 0 if its reach is exhausted. Unless the
+ * packet opens a flow, the choice rests on nothing that another balancer would see otherwise.
+ */
+GLOBAL int choose(const struct packet *packet, const struct service_entry *service, __u32 previous)
+{
+	if (!packet || !service)
+		return 0;
+
+	const struct table_set *tables = tables_at(packet->tables);
+	__u32 word;
+	const union page *page = row_page(packet, service, &word);
+	__u32 bucket = packet_bucket(packet, tables, service->balance);
+	struct selection selection = {bucket_seed(bucket),
+				bucket,
+				packet->tables,
+				service->first_member,
+				BACKEND_USABLE,
+				previous,
+				service->balance,
+				packet->opens,
+				!previous && service->balance <= BALANCE_SOURCE_HASH};
+	/* Shapes count from 1, so the zeroed row of a removed tenant reaches nothing. */
+	__u32 number = page ? page->words[mask(word, PAGE_WORDS)] : 0;
+
+	if (!page || !number)
+		return 0;
+	if (service->balance == BALANCE_PRIMARY)
+		selection.seed = page->seeds[mask(
+			(word + (1 << packet_rows(packet, service)->shift)) / SEED_WORDS - 1,
+			PAGE_WORDS / SEED_WORDS)];
+	word %= PAGE_WORDS;
+
+	const struct shape_entry *shape = shape_at(tables, service, number);
+	__u32 backend =
+		choose_in(&selection, page, word + 1, shape->sizes[TIER_SHARD], &shape->primaries);
+
+	if (unlikely(!backend))
+		backend = choose_beyond(&selection, page, word + 1, shape);
+	if (unlikely(backend & ALL_FULL))
+		count_event(EVENT_ALL_FULL);
+	return (__u16)backend;
+}

@@ -1,0 +1,57 @@
+/* The Internet checksum (RFC 1071). Sums are of words as they lie in memory. */
+#pragma once
+#include "packet.h"
+
+enum { SUM_CHUNK = 64, MAX_SUMMED = 1280 };
+
+/* A ones' complement sum below 2^40, in 16 bits. Each fold can carry again. */
+INLINE __u16 fold(__u64 sum)
+{
+	sum = (sum & 0xffff) + (sum >> 16);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return sum + (sum >> 16);
+}
+
+INLINE __u64 address_sum(const __u32 *address)
+{
+	return (__u64)address[0] + address[1] + address[2] + address[3];
+}
+
+/* What replacing one address by another adds to a checksum (RFC 1624). */
+INLINE __u32 address_difference(const __u32 *from, const __u32 *to)
+{
+	return fold(4ULL * 0xffffffff - address_sum(from) + address_sum(to));
+}
+
+INLINE __u16 adjusted(__u16 check, __u32 difference)
+{
+	return ~fold((__u16)~check + difference);
+}
+
+INLINE __u32 checksum_offset(__u8 protocol)
+{
+	return protocol == IPPROTO_UDP ? offsetof(struct udphdr, check)
+				       : offsetof(struct tcphdr, check);
+}
+
+GLOBAL int sum_chunk(struct xdp_md *ctx, __u32 offset, __u32 length)
+{
+	__u32 words[SUM_CHUNK / 4] = {0};
+	__u64 sum = 0;
+
+	bpf_xdp_load_bytes(ctx, offset, words, mask(min(length, SUM_CHUNK) - 1, SUM_CHUNK) + 1);
+	for (int i = 0; i < SUM_CHUNK / 4; i++)
+		sum += words[i];
+	return fold(sum);
+}
+
+/* Of up to MAX_SUMMED bytes that the frame has. */
+INLINE __u64 frame_sum(struct xdp_md *ctx, __u32 offset, __u32 length)
+{
+	__u64 sum = 0;
+
+#pragma nounroll
+	for (__u32 done = 0; done < MAX_SUMMED && below(done, length); done += SUM_CHUNK)
+		sum += (__u16)sum_chunk(ctx, offset + done, length - done);
+	return sum;
+}

@@ -1,0 +1,58 @@
+/* The tables that lead from a packet to its service and its tenant. */
+#pragma once
+#include "bounds.h"
+#include "hash.h"
+
+enum { LISTENER_ENTRIES = 8 * MAX_LISTENERS, LISTENER_PROBES = 24 };
+
+/* A prefix or tag of a named tenant, or a marker that leads the search to longer prefixes. */
+struct rule_entry {
+	struct label label;
+	__u32 tenant; /* of the longest prefix that covers the label; 0 if there is none */
+	__u32 unused[2];
+};
+
+/* What is known of a VIP, whatever the port. */
+enum { VIP_TCP = 1 << 0, VIP_UDP = 1 << 1, VIP_HELD = 1 << 2 /* by the host too */ };
+
+/* Holds all that an established flow needs of its service. Each VIP has an entry as well. */
+struct listener_entry {
+	struct label label;
+	__u16 service;
+	union {
+		__u8 epoch; /* changes when packets may have another tenant than before */
+		__u8 vip;
+	};
+	__u8 tag_from; /* a label kind, or 0 */
+	__u32 idle;    /* ticks */
+	__u16 syn_timeout;   /* ticks for which an unconfirmed or closing flow is kept */
+	__u8 metered;  /* some tenant of the service has a budget */
+	__u8 hash_only;    /* only the scores choose, and a flow can do without its entry */
+};
+
+struct trusted_entry {
+	__u32 words[4];
+	__u8 ipv6, length;
+};
+
+/* The lengths of the named prefixes of one family, in rising order. */
+struct lengths {
+	__u32 count;
+	__u8 values[256];
+};
+
+_Static_assert(sizeof(struct listener_entry) == 32, "no listener straddles a cache line");
+
+/* No packet is looked up with the reserved protocol 255. */
+INLINE struct label vip_label(const struct label *endpoint)
+{
+	struct label label = *endpoint;
+
+	label.kind = endpoint_kind((__u8)label.kind == LABEL_IPV6, 255, 0);
+	return label;
+}
+
+INLINE __u32 listener_index(__u64 sum)
+{
+	return ((sum ^ sum >> 32) * 0xd6e8feb86659fd93 >> 40) % LISTENER_ENTRIES;
+}

@@ -1,0 +1,61 @@
+/* What holds a tenant to its budget, or to a limit of its own. */
+#pragma once
+#include "bounds.h"
+#include "counters.h"
+
+enum { MAX_BUDGETS = 32768 };
+
+/* A zeroed entry is no budget at all. Times are in the meters' unit. */
+struct budget_entry {
+	__u64 costs[RESOURCES]; /* of one connection, packet or byte; 0: free */
+	__u64 burst;
+	__u32 leases[RESOURCES]; /* the most that a CPU may take ahead */
+	__u32 until;		 /* in ticks; 0: for good */
+	__u32 observe, block;
+	__u32 unused;
+};
+
+/* When each resource is paid off, in nanoseconds << METER_SHIFT; and packets found over budget. */
+struct meter {
+	__u64 due[RESOURCES], over;
+};
+
+enum { METER_SHIFT = 16 };
+
+_Static_assert(sizeof(struct meter) == sizeof(struct totals), "both go by one row number");
+
+/*
+ * Limits and blocks are written in place, and belong to no table set. They form chains by the hash
+ * of their keys. The daemon fills an entry before it links it, and leaves an unlinked one as it is
+ * until no flow and no CPU refers to it.
+ */
+enum { LIMIT_IDS = 2 * MAX_LIMITS, LIMIT_CHAINS = 65536, LIMIT_PROBES = 16 };
+enum limit_use { LIMIT_FREE, LIMIT_LINKED, LIMIT_RETIRED };
+
+struct limit_entry {
+	struct label key;
+	__u16 next; /* in its chain; 0: none */
+	__u16 use;
+	struct budget_entry budget;
+	/* For an anonymous tenant, and for a named one whose service has no meters. */
+	struct meter meter;
+};
+
+/* While it has a limit, an anonymous tenant goes by the limit's id, and so apart from its slot. */
+enum { TENANT_LIMITED = TENANT_NAMED | TENANT_IDS };
+
+INLINE int tenant_is_limited(__u32 tenant)
+{
+	return (tenant & TENANT_LIMITED) == TENANT_LIMITED;
+}
+
+/* A key holds the service, and an anonymous tenant's label or else, with no kind, a tenant's id. */
+INLINE __u32 limit_kind(__u32 kind, __u32 service)
+{
+	return kind | service << 16;
+}
+
+INLINE __u32 limit_chain(const struct label_key *secret, const struct label *key)
+{
+	return mix(label_sum(secret, key)) % LIMIT_CHAINS;
+}

@@ -1,0 +1,50 @@
+/* The maps of fixed size, which the daemon maps into memory. */
+#pragma once
+#include "fragments.h"
+#include "stored.h"
+#include "tables.h"
+#include "traces.h"
+#include "transmit.h"
+
+/* Who holds each id, as a digest of its identity. Only daemons read it. */
+struct id_holders {
+	__u64 services[SERVICE_IDS], backends[BACKEND_IDS], tenants[TENANT_IDS];
+	/* The kernel's id of each segment. Linux 6.1 takes a grace period to look one up. */
+	__u32 segments[SEGMENT_IDS];
+};
+
+/* The program's one global variable, so that no part of it needs a map lookup. */
+struct state {
+	struct layout layout;
+	__u32 tracing; /* until this tick; 0: off */
+	/* Random and local, so a new placement key leaves flows where they are. */
+	struct flow_key flow_key;
+	struct label_key tag_key;
+	__u64 macs[MAX_MACS]; /* that this host answers to; 0 ends the list */
+	__u32 masks[256][4];  /* by prefix length */
+	__u64 answers_due[ANSWER_METERS], all_answers_due; /* in nanoseconds */
+	struct link_entry links[MAX_INTERFACES];
+	struct port_range port_range;
+	__u32 newest_source;
+	__u32 announced; /* the routing table that has the daemon's routes; 0: none */
+	struct tracer tracers[TRACERS];
+	/* From here on, each table is a whole number of cache lines. */
+	/* For each table set, so that how a backend is reached changes together with the tables. */
+	struct backend_entry backends[2][BACKEND_IDS];
+	struct totals backend_totals[BACKEND_IDS], backend_replies[BACKEND_IDS];
+	struct load loads[BACKEND_IDS];
+	struct probe_entry probes[BACKEND_IDS];
+	__u16 probe_ports[2]
+			 [65536]; /* TCP, UDP: the backend checked from a port, in network order */
+	struct backend_ports backend_ports[BACKEND_IDS];
+	__u32 refusals[REFUSAL_NOTES]; /* who has found no port in this tick, by hash */
+	struct source_entry sources[SOURCE_IDS];
+	struct last_source last_sources[TENANT_STATS];
+	struct fragment fragments[FRAGMENT_BUCKETS][FRAGMENT_WAYS];
+	struct table_set table_sets[2];
+	__u16 limit_chains[LIMIT_CHAINS];
+	struct limit_entry limits[LIMIT_IDS];
+	struct totals limit_totals[LIMIT_IDS], limit_replies[LIMIT_IDS];
+};
+
+_Static_assert(offsetof(struct state, fragments) % 64 == 0, "fragments start a cache line");

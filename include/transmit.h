@@ -1,0 +1,64 @@
+/* How a frame gets to a backend, or back to a client. */
+#pragma once
+#include "hash.h"
+
+enum { MAX_MACS = 32 };
+
+/* The bits of a backend's state. One write changes them all. */
+enum {
+	BACKEND_KEEPS_TCP = 1 << 0,
+	BACKEND_KEEPS_UDP = 1 << 1,
+	BACKEND_USABLE = 1 << 2,
+	BACKEND_LAST_RESORT = 1 << 3,
+	BACKEND_WATCHED = 1 << 4, /* its load is kept */
+	BACKEND_STEERED = 1 << 5, /* it is watched, or its share is not the normal one */
+	/* These carry what the daemon knows to the next daemon. */
+	BACKEND_CHECK_UP = 1 << 6,
+	BACKEND_CHECK_DOWN = 1 << 7,
+	BACKEND_AGENT_DOWN = 1 << 8,
+	BACKEND_AGENT_DRAIN = 1 << 9,
+};
+
+/* The state's top half is the backend's share of new flows. At 0 it is full. */
+enum { SHARE_SHIFT = 16, SHARE_NORMAL = 1000 };
+
+/* Where a backend's check goes, and the address that the last one came from. */
+struct probe_entry {
+	struct label vip;
+	__u32 local[4];
+};
+
+/* A tag to send with: an id, VLAN_TAGGED and perhaps VLAN_SERVICE, for 802.1ad. */
+enum { MAX_VLANS = 2, VLAN_ID = 0xfff, VLAN_SERVICE = 1 << 14, VLAN_TAGGED = 1 << 15 };
+
+struct hop_entry {
+	__u32 macs[3];		/* destination, then source */
+	__u32 ifindex;		/* 0: none */
+	__u16 vlans[MAX_VLANS]; /* the innermost first */
+};
+
+struct backend_entry {
+	struct hop_entry hop;
+	__u32 state;
+	__u32 address[4];
+	union {
+		__u32 source[4]; /* of tunnels */
+		__u32 source_id; /* of snat */
+	};
+	__u16 source_spread; /* the bits of the source's last two bytes that vary by flow */
+	__u16 port;	     /* of GUE or NAT, in network order; 0: the VIP's */
+	__u16 max_length;	     /* the longest packet that gets through; 0 without a next hop */
+	__u8 forward, ipv6;
+} __attribute__((aligned(64)));
+
+/* An interface that has the program, as NAT's replies need it. */
+struct link_entry {
+	__u32 ifindex;
+	__u16 mac[3];
+	__u16 mtus[2]; /* without and with a VLAN tag */
+};
+
+/* Tenants share these by hash, so that none can use up the others' ICMP answers. */
+enum { ANSWER_METERS = 1024 };
+
+_Static_assert(sizeof(struct backend_entry) == 64, "a backend is one cache line");

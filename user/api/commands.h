@@ -1,0 +1,48 @@
+/* The commands and their options, as commands.def and options.c list them. */
+#pragma once
+#include "api/protocol.h"
+
+/* What a command may do, which also decides where it runs. */
+enum access {
+	STANDS_ALONE,	/* in the client */
+	READS_SETTINGS, /* in the client, from the daemon's settings or from --config */
+	READS_AT_ONCE,	/* on the daemon's event loop, so it must be quick */
+	READS,		/* on one of the daemon's reading threads */
+	/* These may change something. */
+	DRAINS_NODE,  /* on a reading thread, so that no long change delays it */
+	CHANGES_NODE, /* in the reconciler's queue, ahead of those that may wait for etcd */
+	ASKS_FLEET,   /* in that queue */
+	CHANGES,      /* in that queue, as an edit of the configuration */
+};
+
+struct command {
+	const char *name, *arguments, *summary;
+	const char *options; /* its own, separated by spaces */
+	enum access access;
+};
+
+struct cli_option {
+	const char *name, *value, *help; /* value NULL: a flag */
+	const char *list;		 /* the key under which its repeats are gathered */
+};
+
+/* Both end with an entry that has no name. The commands that have no summary come last. */
+extern const struct command commands[];
+extern const struct cli_option cli_options[];
+
+/* So many at the start of cli_options go with any command. */
+enum { COMMON_OPTIONS = 5 };
+
+const struct command *command_find(const char *name);
+bool command_takes(const struct command *command, const char *option);
+
+struct arity {
+	size_t fewest, most;
+};
+
+struct arity command_arity(const struct command *command);
+
+static inline bool command_needs_daemon(const struct command *command)
+{
+	return command->access > READS_SETTINGS;
+}

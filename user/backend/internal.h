@@ -1,0 +1,65 @@
+/* What the pool's files share. All of it belongs to the event loop, unless it says otherwise. */
+#pragma once
+#include "backend/pool.h"
+
+/* Watches one backend. It lasts through changes for as long as the backend keeps its id. */
+struct monitor {
+	struct pool *pool;
+	const struct service *service; /* NULL until its first commit */
+	const struct backend *backend;
+	uint16_t id;
+	struct path *path;
+	struct probe *probe;
+	struct agent *agent;
+	struct label vip; /* with the port and protocol of the check that goes to it */
+
+	/* Of the check, the agent and the path together. */
+	enum health health;
+	char fault[160]; /* what the path or the agent has against it, if anything */
+	time_t since;
+	bool reachable, resolving, cell_fails;
+	bool tried;	     /* each backend of its service has had a first try */
+	uint64_t recovered;  /* when it last went from down to up, in milliseconds; 0: never */
+	uint64_t ramp_start; /* of its slow start, in milliseconds; 0: none */
+	uint64_t transitions, serial;
+};
+
+struct pool {
+	struct loop *loop;
+	struct dataplane *dataplane;
+	struct network *network;
+	const struct interfaces *interfaces;
+	struct checker *checker;
+	struct event *ramp_timer, *ports_timer;
+	struct port_range ports;
+	bool ramping;
+	uint64_t serial;
+
+	/* The reconciler's thread writes these, or waits while the loop does. */
+	const struct snapshot *snapshot, *next;
+	struct trusts *trusts, *next_trusts;
+	bool unchanged[MAX_SERVICES]; /* of the next snapshot's services */
+
+	struct monitor *monitors[BACKEND_IDS];
+};
+
+/* NULL for a vacant seat. */
+static inline struct monitor *monitor_of(const struct pool *pool, const struct service *service, const struct backend *backend)
+{
+	return pool->monitors[backend_id(pool->snapshot->ids, service, backend)];
+}
+
+static inline const char *monitor_reason(const struct monitor *monitor)
+{
+	return monitor->fault[0] ? monitor->fault : probe_status(monitor->probe)->reason;
+}
+
+/* states.c */
+void monitor_update(void *monitor);
+void service_update(struct pool *pool, const struct service *service);
+void pool_ramp(struct pool *pool);
+
+/* next_hop.c. It leaves a reason unless it is ready. A silent hop still has its last MAC address. */
+enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next, char *reason, size_t size);
+/* From the route's link down through any VLAN devices, to the one that has the program. */
+const struct link *find_port(const struct pool *pool, const struct link *link, uint16_t *vlans);

@@ -1,0 +1,233 @@
+/* Makes, configures and frees the monitors as the model changes. */
+#include <netinet/in.h>
+
+#include "backend/internal.h"
+#include "io/ports.h"
+
+/* First checks start in quick succession, so that a large pool sends no burst. */
+enum { CHECKS_PER_MILLISECOND = 4, RAMP_MILLISECONDS = 100, PORTS_MILLISECONDS = 1000 };
+/* Making one asks the kernel several questions, so the loop makes a few at a time. */
+enum { MONITORS_PER_TURN = 64 };
+
+static void on_steer(void *context, uint8_t protocol, uint16_t port, bool on)
+{
+	const struct monitor *monitor = context;
+
+	if (on)
+		dataplane_steer_port(monitor->pool->dataplane, monitor->id, &monitor->vip, port);
+	else
+		dataplane_release_port(monitor->pool->dataplane, protocol, port);
+}
+
+/* True if its check starts anew. */
+static bool monitor_configure(struct monitor *monitor, struct check check, const struct label *vip,
+			     uint32_t delay)
+{
+	/* NAT's forwarding path ends at the backend's own address and port. */
+	if (forward_translates(backend_forward(monitor->service, monitor->backend))) {
+		check.via = VIA_ADDRESS;
+		check.port = monitor->service->check.port ?: monitor->backend->port ?: check.port;
+	} else if (vip) {
+		monitor->vip = *vip;
+		monitor->vip.kind = endpoint_kind(
+			label_is_ipv6(vip), check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
+			htons(check.port));
+	}
+	agent_configure(monitor->agent, &monitor->service->agent, delay);
+	return probe_configure(monitor->probe, &check, check.via == VIA_VIP ? vip : NULL, monitor->pool->trusts, delay);
+}
+
+/* Returns how many checks have started anew, counting on from `started`. */
+static uint32_t service_configure(struct pool *pool, const struct service *service, uint32_t started)
+{
+	struct check check = service_check(service);
+	const struct label *vips[2] = {NULL, NULL};
+
+	for (int ipv6 = 0; ipv6 < 2 && check.via == VIA_VIP; ipv6++)
+		vips[ipv6] = service_checked_vip(service, ipv6);
+	for_each(backend, service->by_name)
+		started += monitor_configure(monitor_of(pool, service, *backend), check, vips[label_is_ipv6(&(*backend)->address.label)], started / CHECKS_PER_MILLISECOND);
+	service_update(pool, service);
+	return started;
+}
+
+/* What the last daemon's agent check had heard, until the agent speaks again. */
+static struct agent_report inherited_report(const struct pool *pool, uint16_t id,
+					    uint32_t state)
+{
+	struct allowance allowance = dataplane_allowance(pool->dataplane, id);
+
+	if (!state)
+		return AGENT_REPORT_DEFAULT;
+	return (struct agent_report){allowance.percent, allowance.max_active,
+				     state & BACKEND_AGENT_DOWN, state & BACKEND_AGENT_DRAIN,
+				     "down, before the daemon started"};
+}
+
+static void monitor_free(struct monitor *monitor)
+{
+	probe_free(monitor->probe);
+	agent_free(monitor->agent);
+	network_release(monitor->pool->network, monitor->path);
+	free(monitor);
+}
+
+static struct monitor *monitor_new(struct pool *pool, uint16_t id, const struct label *address)
+{
+	struct monitor *monitor = NEW(struct monitor, 1);
+	uint32_t state = dataplane_state(pool->dataplane, id);
+
+	*monitor = (struct monitor){pool, .id = id, .since = time(NULL), .serial = ++pool->serial};
+	monitor->health = state & BACKEND_CHECK_UP ? HEALTH_UP : state & BACKEND_CHECK_DOWN ? HEALTH_DOWN : HEALTH_UNKNOWN;
+	monitor->path = network_hold(pool->network, address);
+	monitor->probe = probe_new(pool->checker, address, monitor->health, (struct probe_owner){monitor_update, on_steer, monitor});
+	monitor->agent = agent_new(pool->checker, address, inherited_report(pool, id, state), monitor_update, monitor);
+	if (!state)
+		dataplane_set_active(pool->dataplane, id, 0);
+	return monitor;
+}
+
+/* The next snapshot's backends, from one turn of the loop to the next. */
+struct walk {
+	struct pool *pool;
+	uint32_t service, backend;
+};
+
+static void make_some(void *data)
+{
+	struct walk *walk = data;
+	struct pool *pool = walk->pool;
+	const struct model *model = pool->next->model;
+
+	for (uint32_t made = 0; walk->service < model->services.count; walk->service++, walk->backend = 0) {
+		const struct service *service = &model->services.at[walk->service];
+
+		for (; walk->backend < service->by_name.count; walk->backend++) {
+			const struct backend *backend = service->by_name.at[walk->backend];
+			uint16_t id = backend_id(pool->next->ids, service, backend);
+
+			if (pool->monitors[id])
+				continue;
+			if (made++ == MONITORS_PER_TURN)
+				return;
+			pool->monitors[id] = monitor_new(pool, id, &backend->address.label);
+		}
+	}
+}
+
+/* Frees the monitors that the snapshot in force does not have. */
+static void prune(void *data)
+{
+	struct pool *pool = data;
+
+	for_each_in(monitor, pool->monitors)
+		if (*monitor && (!(*monitor)->service || !pool->snapshot || !has_backend(pool->snapshot->ids, (*monitor)->id)))
+			monitor_free(TAKE(*monitor));
+}
+
+static int check(void *self, const struct model *model, struct report *report)
+{
+	CLEANUP(trusts_free) struct trusts *trusts = NULL;
+
+	return trusts_prepare(model, ((struct pool *)self)->trusts, &trusts, report);
+}
+
+static int prepare(void *self, const struct snapshot *next, struct report *report)
+{
+	struct pool *pool = self;
+	const struct snapshot *now = pool->snapshot;
+
+	if (trusts_prepare(next->model, pool->trusts, &pool->next_trusts, report))
+		return -EINVAL;
+
+	/* Checks borrow their texts from the file. Interfaces change only with it, too. */
+	bool same = now && now->file == next->file && trusts_equal(pool->trusts, pool->next_trusts);
+
+	for (uint32_t i = 0; i < next->model->services.count; i++)
+		pool->unchanged[i] = same && value_equal(&service_type, &now->model->services.at[i], &next->model->services.at[i]);
+	pool->next = next;
+	for (struct walk walk = {.pool = pool}; walk.service < next->model->services.count;)
+		loop_call(pool->loop, make_some, &walk);
+	return 0;
+}
+
+static void commit(void *self, const struct snapshot *next)
+{
+	struct pool *pool = self;
+	struct trusts *former = pool->trusts;
+	uint32_t started = 0;
+
+	pool->snapshot = next;
+	pool->next = NULL;
+	pool->trusts = pool->next_trusts;
+	pool->next_trusts = former;
+	for_each(service, next->model->services) {
+		for_each(backend, service->by_name) {
+			monitor_of(pool, service, *backend)->service = service;
+			monitor_of(pool, service, *backend)->backend = *backend;
+		}
+	}
+	prune(pool);
+	for_each(service, next->model->services)
+		if (!pool->unchanged[service - next->model->services.at])
+			started = service_configure(pool, service, started);
+}
+
+static void finish(void *self)
+{
+	struct pool *pool = self;
+
+	trusts_free(TAKE(pool->next_trusts));
+	if (TAKE(pool->next))
+		loop_call(pool->loop, prune, pool);
+}
+
+struct consumer pool_consumer(struct pool *pool)
+{
+	return (struct consumer){pool, check, prepare, commit, finish};
+}
+
+static void on_ramp(evutil_socket_t fd UNUSED, short what UNUSED, void *pool)
+{
+	pool_ramp(pool);
+}
+
+/* No event tells of a change to the sysctl. */
+static void on_ports_due(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+{
+	struct pool *pool = data;
+	struct port_range old = pool->ports;
+
+	ports_spare(&pool->ports.first, &pool->ports.count);
+	dataplane_set_ports(pool->dataplane, pool->ports);
+	if (pool->snapshot && memcmp(&old, &pool->ports, sizeof(old)) != 0)
+		pool_update(pool);
+}
+
+struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network, const struct interfaces *interfaces)
+{
+	struct pool *pool = NEW(struct pool, 1);
+
+	pool->loop = loop;
+	pool->dataplane = dataplane;
+	pool->network = network;
+	pool->interfaces = interfaces;
+	pool->checker = checker_new(loop_base(loop));
+	pool->ramp_timer = loop_repeat(loop, RAMP_MILLISECONDS, on_ramp, pool);
+	pool->ports_timer = loop_repeat(loop, PORTS_MILLISECONDS, on_ports_due, pool);
+	on_ports_due(-1, 0, pool);
+	return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+	if (!pool)
+		return;
+	pool->snapshot = NULL;
+	prune(pool);
+	checker_free(pool->checker);
+	trusts_free(pool->trusts);
+	event_free(pool->ramp_timer);
+	event_free(pool->ports_timer);
+	free(pool);
+}

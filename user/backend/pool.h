@@ -1,0 +1,66 @@
+/* Watches every backend: its check, its agent and the path to it. It tells the data path the result. */
+#pragma once
+#include "check/agent.h"
+#include "check/probe.h"
+#include "dataplane/backends.h"
+#include "host/interfaces.h"
+
+struct pool;
+
+struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network, const struct interfaces *interfaces);
+void pool_free(struct pool *pool);
+struct consumer pool_consumer(struct pool *pool);
+
+/* On the event loop, when paths may have changed. */
+void pool_update(struct pool *pool);
+
+enum readiness {
+	READY_WELL,	/* each cell has a usable backend */
+	READY_UNKNOWN,	/* first checks, or next hops, are still awaited */
+	READY_DEGRADED, /* it carries open connections, and new ones as a last resort at best */
+	READY_CUT_OFF,	/* there is no path to any backend */
+};
+
+/* On the event loop, for a service of the last commit. */
+enum readiness pool_readiness(struct pool *pool, const struct service *service);
+
+enum reachability { REACH_PENDING, REACH_READY, REACH_SILENT, REACH_BROKEN };
+
+/* One backend, as it stood a moment ago. */
+struct backend_status {
+	const struct service *service;
+	const struct backend *backend;
+	uint16_t id;
+	uint32_t state; /* as the data path has it */
+	enum health health;
+	time_t since;
+	uint64_t transitions, serial; /* a backend that gets a used id has another serial */
+	char reason[320];
+	struct probe_status probe;
+	struct agent_report agent;
+
+	bool reachable;
+	enum reachability reach;
+	char path_fault[160];
+	struct route route;
+	struct link link; /* of the route; its ifindex is 0 if there is none */
+	int route_error, hop_error;
+	bool has_hop, hop_is_ipv6, leaves_by_program;
+	uint32_t mtu;
+};
+
+struct survey {
+	struct backend_status *at; /* by service, and then by name */
+	uint32_t count;
+	const struct ids *ids;
+	uint16_t *places; /* by id */
+	struct port_range ports; /* that snat may take */
+};
+
+#define SURVEY(name, ...) __attribute__((cleanup(survey_clear))) struct survey name = pool_survey(__VA_ARGS__)
+
+/* From any thread. It covers one service, or all for NULL, and asks the loop for a few at a time. */
+struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot, const struct service *only);
+void survey_clear(struct survey *survey);
+/* NULL for a vacant seat. */
+const struct backend_status *status_of(const struct survey *survey, const struct service *service, const struct backend *backend);

@@ -1,0 +1,164 @@
+/* Joins each backend's check, agent, path and drain into the one word that the data path reads. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "backend/internal.h"
+
+/* Returns the health that it had before. */
+static enum health monitor_judge(struct monitor *monitor)
+{
+	struct next_hop next;
+	enum reachability reach =
+		next_hop_find(monitor, &next, monitor->fault, sizeof(monitor->fault));
+	enum health before = monitor->health;
+	enum health told = agent_report(monitor->agent)->down ? HEALTH_DOWN : probe_status(monitor->probe)->health;
+
+	/* While a new hop is being resolved, flows are best served by the old one. */
+	if (next.ifindex || reach == REACH_BROKEN)
+		dataplane_set_next_hop(monitor->pool->dataplane, monitor->id, &next);
+	dataplane_set_allowance(monitor->pool->dataplane, monitor->id,
+				(struct allowance){monitor->backend->max_connections_per_second,
+						   agent_report(monitor->agent)->max_connections,
+						   agent_report(monitor->agent)->percent});
+	if (reach == REACH_PENDING &&
+	    dataplane_state(monitor->pool->dataplane, monitor->id) & BACKEND_USABLE)
+		reach = REACH_READY;
+	monitor->reachable = reach == REACH_READY;
+	monitor->resolving = reach == REACH_PENDING;
+	if (monitor->reachable)
+		monitor->fault[0] = '\0';
+	if (monitor->reachable && agent_report(monitor->agent)->down)
+		snprintf(monitor->fault, sizeof(monitor->fault), "its agent says %s",
+			 agent_report(monitor->agent)->reason);
+	monitor->health = reach == REACH_READY				 ? told
+			 : reach == REACH_PENDING && told != HEALTH_DOWN ? HEALTH_UNKNOWN
+									 : HEALTH_DOWN;
+	return before;
+}
+
+static void note_health(struct monitor *monitor, enum health before)
+{
+	if (monitor->health == before)
+		return;
+	log_line("%s: %s went from %s to %s: %s", monitor->service->name, monitor->backend->name,
+		 health_names[before], health_names[monitor->health], monitor_reason(monitor));
+	monitor->since = time(NULL);
+	if (before == HEALTH_DOWN && monitor->health == HEALTH_UP)
+		monitor->recovered = now_milliseconds();
+	monitor->transitions++;
+}
+
+/* It ramps up from the moment that the backend becomes usable, and is never 0 for that alone. */
+static uint32_t monitor_share(struct monitor *monitor, bool usable)
+{
+	uint64_t share = agent_report(monitor->agent)->percent * SHARE_NORMAL / 100,
+		 span = monitor->service->slow_start;
+
+	if (usable && span &&
+	    !(dataplane_state(monitor->pool->dataplane, monitor->id) & BACKEND_USABLE))
+		monitor->ramp_start = now_milliseconds();
+	if (!monitor->ramp_start)
+		return share;
+
+	uint64_t elapsed = now_milliseconds() - monitor->ramp_start;
+
+	if (!usable || elapsed >= span) {
+		monitor->ramp_start = 0;
+		return share;
+	}
+	monitor->pool->ramping = true;
+	return howmany(share * MAX(elapsed, 1), span);
+}
+
+static uint32_t monitor_state(struct monitor *monitor, bool cell_fails)
+{
+	const struct agent_report *agent = agent_report(monitor->agent);
+	enum health checked = probe_status(monitor->probe)->health;
+	bool trusted = cell_fails && monitor->reachable && checked == HEALTH_DOWN && !agent->down;
+	bool open = !monitor->backend->drain && !agent->drain,
+	     usable = open && monitor->health == HEALTH_UP;
+	bool watched = monitor->backend->max_connections_per_second || monitor->service->balance == BALANCE_LEAST_LOADED || agent->max_connections;
+	uint32_t share = monitor_share(monitor, usable),
+		 state = BACKEND_KEEPS_TCP | share << SHARE_SHIFT;
+
+	state |= monitor->health != HEALTH_DOWN || trusted ? BACKEND_KEEPS_UDP : 0;
+	state |= usable ? BACKEND_USABLE : 0;
+	state |= trusted && open ? BACKEND_LAST_RESORT : 0;
+	state |= watched ? BACKEND_WATCHED : 0;
+	state |= watched || share != SHARE_NORMAL ? BACKEND_STEERED : 0;
+	state |= checked == HEALTH_UP ? BACKEND_CHECK_UP : 0;
+	state |= checked == HEALTH_DOWN ? BACKEND_CHECK_DOWN : 0;
+	state |= agent->down ? BACKEND_AGENT_DOWN : 0;
+	return state | (agent->drain ? BACKEND_AGENT_DRAIN : 0);
+}
+
+static void monitor_publish(struct monitor *monitor, bool cell_fails)
+{
+	monitor->cell_fails = cell_fails;
+	dataplane_set_state(monitor->pool->dataplane, monitor->id,
+			    monitor_state(monitor, cell_fails));
+}
+
+static bool passes(const struct monitor *monitor)
+{
+	return monitor && monitor->reachable && probe_status(monitor->probe)->health == HEALTH_UP;
+}
+
+/* When no backend of a cell passes, the check is the likelier fault. */
+static void cell_publish(struct pool *pool, const struct service *service,
+			 const struct cell *cell, struct monitor *only)
+{
+	/* Backups follow their cell's primaries. */
+	const struct backend *first =
+		&service->backends
+			 .at[cell->primaries.count ? cell->primaries.first : cell->backups.first];
+	const struct backend *end = first + cell->primaries.count + cell->backups.count;
+	bool fails = true;
+
+	for (const struct backend *backend = first; backend < end && fails; backend++)
+		fails = !passes(monitor_of(pool, service, backend));
+	if (only && only->cell_fails == fails) {
+		monitor_publish(only, fails);
+		return;
+	}
+	for (const struct backend *backend = first; backend < end; backend++)
+		if (!backend->vacant)
+			monitor_publish(monitor_of(pool, service, backend), fails);
+}
+
+/* The data path hears of it before the log does. */
+void monitor_update(void *context)
+{
+	struct monitor *monitor = context;
+	enum health before = monitor_judge(monitor);
+
+	cell_publish(monitor->pool, monitor->service,
+		     list_find(monitor->service->cells, monitor->backend->cell), monitor);
+	note_health(monitor, before);
+}
+
+void service_update(struct pool *pool, const struct service *service)
+{
+	for_each(backend, service->by_name) {
+		struct monitor *monitor = monitor_of(pool, service, *backend);
+
+		note_health(monitor, monitor_judge(monitor));
+	}
+	for_each(cell, service->cells)
+		cell_publish(pool, service, cell, NULL);
+}
+
+void pool_update(struct pool *pool)
+{
+	for_each(service, pool->snapshot->model->services)
+		service_update(pool, service);
+}
+
+void pool_ramp(struct pool *pool)
+{
+	if (!pool->ramping)
+		return;
+	pool->ramping = false;
+	for (uint32_t id = 0; id < BACKEND_IDS; id++)
+		if (pool->members[id] && pool->members[id]->ramp_start)
+			monitor_publish(pool->members[id], pool->members[id]->cell_fails);
+}

@@ -1,0 +1,363 @@
+/* Turns a placement into the idle table set and its extents. */
+#include <netinet/in.h>
+
+#include "base/digest.h"
+#include "dataplane/internal.h"
+#include "placement/seed.h"
+
+/* How long an unconfirmed or a closing flow is kept, in milliseconds. */
+enum { SYN_TIMEOUT = 10000 };
+
+struct writer {
+	struct dataplane *dataplane;
+	const struct ids *ids;
+	const struct model *model;
+	struct table_set *tables;
+	uint64_t tenant_ids; /* a digest; tables that hold ids depend on it */
+	uint64_t rules;
+	struct budget_table budgets[MAX_SERVICES];
+	uint32_t shapes, trusted; /* written so far */
+};
+
+static void writer_clear(struct writer *writer)
+{
+	for (uint32_t i = 0; i < MAX_SERVICES; i++)
+		free(writer->budgets[i].by_id);
+}
+
+static const struct budget_table *budgets_of(const struct writer *writer,
+					     const struct service *service)
+{
+	return &writer->budgets[service - writer->model->services.at];
+}
+
+static uint64_t combine(const char *purpose, uint64_t a, uint64_t b)
+{
+	struct digest digest;
+
+	digest_begin(&digest, purpose);
+	digest_number(&digest, a);
+	digest_number(&digest, b);
+	return digest_end(&digest);
+}
+
+/* Counters are found again by this, in every later release. */
+uint64_t counters_digest(const char *purpose, uint64_t service_identity)
+{
+	return combine(purpose, service_identity, 0);
+}
+
+static void fill_table(const struct dataplane *dataplane UNUSED, const struct ids *ids UNUSED, const void *source, void *pages,
+		       uint32_t count UNUSED)
+{
+	const struct table *table = source;
+
+	memcpy(pages, table->words, table_bytes(table));
+}
+
+/* The placement's rows follow the model's order, the data path's the tenants' ids. */
+static void fill_named(const struct dataplane *dataplane UNUSED, const struct ids *ids, const void *source, void *pages,
+		       uint32_t count UNUSED)
+{
+	const struct table *table = source;
+	size_t stride = sizeof(uint16_t) << table->shift;
+
+	for (uint32_t i = 0; i < table->rows; i++)
+		memcpy((char *)pages + ids->of[TENANTS]->ids[i] * stride, table_row(table, i),
+		       stride);
+}
+
+static struct content table_content(const struct table *table)
+{
+	return table ? (struct content){table->digest, table_bytes(table), fill_table, table}
+		     : (struct content){0};
+}
+
+static struct content named_content(const struct writer *writer, const struct table *table)
+{
+	size_t rows = table->rows ? writer->ids->of[TENANTS]->highest + 1 : 0;
+
+	return (struct content){combine("named", table->digest, writer->tenant_ids),
+				rows * sizeof(uint16_t) << table->shift, fill_named, table};
+}
+
+static struct content totals_content(const struct writer *writer, const struct service *service)
+{
+	const struct ids *ids = writer->ids;
+	size_t rows = service->identify.slots + ids->of[TENANTS]->highest + 1;
+
+	return (struct content){ids->of[SERVICES]->identities[service - writer->model->services.at],
+				rows * sizeof(struct totals), NULL, NULL};
+}
+
+static struct content meters_content(const struct writer *writer, const struct service *service)
+{
+	struct content totals = totals_content(writer, service);
+
+	return (struct content){counters_digest("meters", totals.digest),
+				budgets_of(writer, service)->by_id ? totals.bytes : 0, NULL, NULL};
+}
+
+static struct content replies_content(const struct writer *writer, const struct service *service)
+{
+	struct content totals = totals_content(writer, service);
+
+	return (struct content){counters_digest("replies", totals.digest),
+				service_translates(service) ? totals.bytes : 0, NULL, NULL};
+}
+
+static size_t budgets_bytes(const struct ids *ids)
+{
+	return (ids->of[TENANTS]->highest + 1) * sizeof(uint16_t);
+}
+
+static void fill_budgets(const struct dataplane *dataplane UNUSED, const struct ids *ids, const void *source, void *pages,
+			 uint32_t count UNUSED)
+{
+	memcpy(pages, source, budgets_bytes(ids));
+}
+
+static struct content budgets_content(const struct writer *writer, const struct service *service)
+{
+	const uint16_t *by_id = budgets_of(writer, service)->by_id;
+	size_t bytes = by_id ? budgets_bytes(writer->ids) : 0;
+	struct digest digest;
+
+	digest_begin(&digest, "budgets");
+	digest_bytes(&digest, by_id, bytes);
+	return (struct content){digest_end(&digest), bytes, fill_budgets, by_id};
+}
+
+/* Counting the rules takes as long as writing them, so it is done only for new ones. */
+static struct content rules_content(const struct writer *writer)
+{
+	size_t pages = catalog_find(live_tables(writer->dataplane), writer->rules).pages;
+
+	return (struct content){writer->rules, pages ? pages * PAGE_BYTES : rules_bytes(writer->ids), rules_fill, NULL};
+}
+
+static int place_contents(const struct writer *writer, struct report *report)
+{
+	size_t most = 1, count = 0;
+
+	for_each(service, writer->model->services)
+		most += 6 + 2 * service->cells.count;
+
+	CLEANUP(free) struct content *contents = NEW(struct content, most);
+
+	contents[count++] = rules_content(writer);
+	for_each(service, writer->model->services) {
+		const struct service_tables *rows =
+			placement_of(writer->ids->placement, service);
+
+		contents[count++] = table_content(rows->anonymous);
+		contents[count++] = named_content(writer, rows->named);
+		contents[count++] = totals_content(writer, service);
+		contents[count++] = meters_content(writer, service);
+		contents[count++] = replies_content(writer, service);
+		contents[count++] = budgets_content(writer, service);
+		for (uint32_t i = 0; i < 2 * service->cells.count; i++)
+			contents[count++] = table_content(rows->ranks[i / 2][i % 2]);
+	}
+	return segments_place(writer->dataplane, writer->ids, contents, count, report);
+}
+
+static struct group_entry group_entry(const struct writer *writer, const struct seat_group *group,
+				      const struct table *ranks)
+{
+	return (struct group_entry){ranks ? segments_find(writer->dataplane, ranks->digest)
+					  : (struct extent){0},
+				    group->first, group->count, group->uniform};
+}
+
+static void write_shapes(struct writer *writer, const struct service *service,
+			 const struct service_tables *rows)
+{
+	for_each(shape, service->shapes) {
+		struct shape_entry *entry = &writer->tables->shapes[writer->shapes++];
+
+		*entry = (struct shape_entry){0};
+		if (!shape->cell)
+			continue;
+
+		struct table *const *ranks = rows->ranks[shape->cell - service->cells.at];
+
+		for (enum tier tier = 0; tier < TIERS; tier++)
+			entry->sizes[tier] = shape->whole[tier] ? TIER_WHOLE : shape->sizes[tier];
+		entry->primaries = group_entry(writer, &shape->cell->primaries, ranks[0]);
+		entry->backups = group_entry(writer, &shape->cell->backups, ranks[1]);
+	}
+}
+
+static void write_members(struct writer *writer, const struct service *service, uint32_t first)
+{
+	struct member_entry *entry = &writer->tables->members[first];
+
+	for_each(backend, service->backends) {
+		uint64_t hash = seat_hash(writer->model->key, backend->seat);
+
+		*entry++ = (struct member_entry){
+			hash, hash >> 32, backend_id(writer->ids, service, backend),
+			backend->weight, 0};
+	}
+}
+
+static void write_trusted(struct writer *writer, const struct service *service)
+{
+	for_each(prefix, service->identify.tag.trusted) {
+		struct trusted_entry *entry = &writer->tables->trusted[writer->trusted++];
+
+		memcpy(entry->words, prefix->label.words, sizeof(entry->words));
+		entry->ipv6 = label_is_ipv6(&prefix->label);
+		entry->length = prefix_length(&prefix->label);
+	}
+}
+
+static void write_service(struct writer *writer, const struct service *service, uint32_t id)
+{
+	const struct service_tables *rows = placement_of(writer->ids->placement, service);
+	const struct identify *identify = &service->identify;
+	struct table_set *tables = writer->tables;
+
+	tables->services[id] = (struct service_entry){
+		.anonymous = {segments_find(writer->dataplane, rows->anonymous->digest),
+			      rows->anonymous->shift},
+		.named = {segments_find(writer->dataplane, named_content(writer, rows->named).digest),
+			  rows->named->shift},
+		.totals = segments_find(writer->dataplane, totals_content(writer, service).digest),
+		.meters = segments_find(writer->dataplane, meters_content(writer, service).digest),
+		.replies = segments_find(writer->dataplane, replies_content(writer, service).digest),
+		.budgets = segments_find(writer->dataplane, budgets_content(writer, service).digest),
+		.budget = budgets_of(writer, service)->anonymous,
+		.balance = service->balance,
+		.retry_syn = service->retry_syn,
+		.watches = service_watches_load(service),
+		.name = name_digest(service->name),
+		.lineage = writer->ids->lineages[service - writer->model->services.at],
+		.slots = identify->slots,
+		.first_member =
+			writer->ids->first_backend[service - writer->model->services.at],
+		.first_shape = writer->shapes,
+		.first_trusted = writer->trusted,
+		.trusted = identify->tag.trusted.count,
+		.tag_offset = identify->tag.offset,
+		.tag_length = identify->tag.length,
+		.tag_option = identify->tag.kind,
+		.prefix_lengths = {identify->ipv4_prefix, identify->ipv6_prefix},
+	};
+	write_members(writer, service, tables->services[id].first_member);
+	write_shapes(writer, service, rows);
+	write_trusted(writer, service);
+}
+
+struct listener_entry *listener_slot(const struct state *state, struct table_set *tables,
+				     const struct label *label)
+{
+	uint32_t index = listener_index(label_sum(&state->flow_key.destination, label));
+
+	for (uint32_t i = 0; i < LISTENER_PROBES; i++) {
+		struct listener_entry *entry = &tables->listeners[(index + i) % LISTENER_ENTRIES];
+
+		if (!entry->service || label_equal(&entry->label, label))
+			return entry;
+	}
+	return NULL;
+}
+
+static bool is_hash_only(const struct service *service)
+{
+	return service->balance <= BALANCE_SOURCE_HASH && !service->retry_syn &&
+	       !service->slow_start && !service_watches_load(service) &&
+	       !service_translates(service) && service->identify.tag.from != LABEL_TCP_OPTION;
+}
+
+static int write_listener(struct writer *writer, const struct service *service, uint32_t id,
+			  const struct label *label)
+{
+	struct listener_entry *entry =
+		listener_slot(writer->dataplane->state, writer->tables, label);
+	bool tcp = endpoint_protocol(label) == IPPROTO_TCP;
+	uint32_t idle = tcp ? service->idle.tcp : service->idle.udp,
+		 from = service->identify.tag.from;
+
+	if (!entry)
+		return -ENOSPC;
+	*entry = (struct listener_entry){
+		.label = *label,
+		.service = id,
+		.tag_from = from == LABEL_VLAN || tcp == (from == LABEL_TCP_OPTION) ? from : 0,
+		.hash_only = is_hash_only(service),
+		.idle = milliseconds_to_ticks(idle),
+		.syn_timeout = milliseconds_to_ticks(MIN(idle, SYN_TIMEOUT)),
+	};
+	return 0;
+}
+
+static int write_vip(struct writer *writer, uint32_t id, const struct label *listen)
+{
+	const struct dataplane *dataplane = writer->dataplane;
+	struct label label = vip_label(listen);
+	struct listener_entry *entry = listener_slot(dataplane->state, writer->tables, &label);
+
+	if (!entry)
+		return -ENOSPC;
+	entry->label = label;
+	entry->service = id;
+	entry->vip |= endpoint_protocol(listen) == IPPROTO_TCP ? VIP_TCP : VIP_UDP;
+	return 0;
+}
+
+/* A new epoch makes each flow look its tenant up again, with its next packet. */
+static void write_epoch(struct writer *writer)
+{
+	const struct table_set *live = live_tables(writer->dataplane);
+	struct digest digest;
+
+	digest_begin(&digest, "epoch");
+	digest_number(&digest, writer->rules);
+	for_each(service, writer->model->services) {
+		digest_number(&digest, identify_digest(writer->model, service));
+		for_each(listen, service->listen)
+			digest_bytes(&digest, &listen->label, sizeof(listen->label));
+	}
+	writer->tables->identify_digest = digest_end(&digest);
+	writer->tables->epoch =
+		live->epoch + (live->identify_digest != writer->tables->identify_digest);
+	writer->tables->generation = live->generation + 1;
+}
+
+static int write_table_set(struct writer *writer, struct report *report)
+{
+	const struct model *model = writer->model;
+	struct table_set *tables = writer->tables;
+
+	memset(tables->listeners, 0, sizeof(tables->listeners));
+	memset(tables->services, 0, sizeof(tables->services));
+	tables->slot_key = slot_key(model->key);
+	tables->choice_key = choice_key(model->key);
+	tables->rules = segments_find(writer->dataplane, writer->rules);
+	rules_lengths(model, tables->lengths);
+	write_epoch(writer);
+	for_each(service, model->services) {
+		uint32_t id = writer->ids->of[SERVICES]->ids[service - model->services.at];
+
+		write_service(writer, service, id);
+		for_each(listen, service->listen)
+			if (write_listener(writer, service, id, &listen->label) ||
+			    write_vip(writer, id, &listen->label))
+				return refuse(report, "the listener table has no room for %s",
+					      endpoint_text(&listen->label));
+	}
+	return 0;
+}
+
+int table_set_write(struct dataplane *dataplane, const struct ids *ids, struct report *report)
+{
+	const struct id_table *tenants = ids->of[TENANTS];
+	__attribute__((cleanup(writer_clear))) struct writer writer = {.dataplane = dataplane, .ids = ids, .model = ids->placement->model, .tables = idle_tables(dataplane)};
+
+	writer.tenant_ids = identity_of(0, tenants->ids, tenants->count * sizeof(uint32_t));
+	writer.rules = combine("rules", ids->placement->rules_digest, writer.tenant_ids);
+	budgets_write(dataplane, ids, writer.budgets);
+	return place_contents(&writer, report) ?: flow_tables_place(dataplane, writer.model, report) ?: write_table_set(&writer, report);
+}

@@ -1,0 +1,67 @@
+/* Compares and copies settings, by their types in the schema. */
+#include "model/types.h"
+
+bool value_equal(const struct type *type, const void *a, const void *b)
+{
+	const any_list *x = a, *y = b;
+
+	if (a == b)
+		return true;
+	if (type->fields)
+		return !record_differences(type, a, b);
+	if (type->write == write_text)
+		return !text_compare(*(const char *const *)a, *(const char *const *)b);
+	if (!type->item)
+		return !memcmp(a, b, type->parse ? sizeof(struct label) : type->size);
+	if (x->count != y->count)
+		return false;
+	for (size_t at = 0; x->at != y->at && at < x->count * type->item->size; at += type->item->size)
+		if (!value_equal(type->item, x->at + at, y->at + at) ||
+		    (type->read == read_map && by_name(x->at + at, y->at + at)))
+			return false;
+	return true;
+}
+
+field_set record_differences(const struct type *type, const void *a, const void *b)
+{
+	field_set found = 0;
+
+	for (const struct field *field = type->fields; field->name; field++)
+		if (!value_equal(field->type, (const char *)a + field->offset, (const char *)b + field->offset))
+			found |= 1U << (field - type->fields);
+	return found;
+}
+
+static void value_copy(struct arena *arena, const struct type *type, void *to, const void *from)
+{
+	memmove(to, from, type->size);
+	if (type->fields) {
+		((struct named *)to)->node = NULL;
+		record_copy(arena, type, to, from, ALL_FIELDS);
+	} else if (type->write == write_text && *(char **)to) {
+		*(char **)to = must(arena_text(arena, *(char **)to));
+	} else if (type->parse) {
+		((struct located *)to)->place = NOWHERE;
+	} else if (type->item && ((any_list *)to)->count) {
+		any_list *list = to;
+
+		list->at = must(arena_copy(arena, list->at, list->count, type->item->size));
+		for (char *item = list->at; item < list->at + list->count * type->item->size; item += type->item->size)
+			value_copy(arena, type->item, item, item);
+	}
+}
+
+void record_copy(struct arena *arena, const struct type *type, void *to, const void *from, field_set fields)
+{
+	for (const struct field *field = type->fields; field->name; field++, fields >>= 1)
+		if (fields & 1)
+			value_copy(arena, field->type, (char *)to + field->offset, (const char *)from + field->offset);
+}
+
+field_set field_named(const struct type *type, const char *key)
+{
+	for (const struct field *field = type->fields; field->name; field++)
+		if (!strcmp(field->name, key))
+			return 1U << (field - type->fields);
+	return 0;
+}

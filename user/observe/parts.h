@@ -1,0 +1,15 @@
+/* The parts of a running daemon, for those who report on them. Each keeps its state to itself. */
+#pragma once
+#include "announce/balancer.h"
+#include "observe/sampler.h"
+
+struct parts {
+	const char *path; /* of the file */
+	struct dataplane *dataplane;
+	struct fleet *fleet; /* NULL: a lone daemon */
+	struct reconciler *reconciler;
+	struct interfaces *interfaces;
+	struct pool *pool;
+	struct balancer *balancer;
+	struct sampler *sampler;
+};

@@ -1,0 +1,5 @@
+/* What `status` calls a problem, and what only a warning. */
+#pragma once
+#include "observe/parts.h"
+
+void find_problems(const struct parts *parts, const struct model *model, const struct attachments *attachments, const struct balancer_status *balancer, const struct survey *survey, text_list *problems, text_list *warnings);

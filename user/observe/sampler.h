@@ -1,0 +1,20 @@
+/* The one thread that scans the flow table and the counters. All others read its results. */
+#pragma once
+#include "observe/history.h"
+#include "reconcile/reconciler.h"
+
+struct sampler;
+
+/* The caller closes it, also after an error. */
+int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane, struct sampler **sampler, struct report *report);
+void sampler_close(struct sampler *sampler);
+
+/*
+ * These may wait, so they are not for the event loop. The first gives a copy, for the caller to
+ * free, of a scan that began after this time of now_nanoseconds(). All who wait share one scan.
+ * With RECENT_SCAN, any will do that is not old for what it cost.
+ */
+enum { RECENT_SCAN = 0 };
+
+struct flow_scan *sampler_flows(struct sampler *sampler, uint64_t after);
+struct activity sampler_activity(struct sampler *sampler, uint64_t milliseconds);

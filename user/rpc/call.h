@@ -1,0 +1,54 @@
+/* One command while the daemon serves it. This folder is where JSON comes in and goes out. */
+#pragma once
+#include <event2/buffer.h>
+
+#include "api/commands.h"
+#include "changes/json.h"
+#include "observe/parts.h"
+
+struct call {
+	const struct parts *parts;
+	json_t *request;
+	uint64_t arrived; /* by now_nanoseconds() */
+
+	/* What is in force. A command that READS_AT_ONCE has none of these. */
+	const struct configuration *now;
+	const struct snapshot *snapshot;
+	const struct model *model;
+
+	const struct service *service; /* the first argument, for commands that take one */
+	const char *name;	       /* the argument after it */
+	struct proposal *proposal;     /* of one that CHANGES: applied if the handler succeeds */
+	json_t *result;		       /* an object for the handler to fill */
+	struct evbuffer *list;	       /* in its place, after call_list() */
+	struct report *report;
+};
+
+typedef int handler(struct call *call);
+
+#define COMMAND(name, arguments, summary, options, access, serve, ...) handler serve;
+#include "api/commands.def"
+
+/* Runs the request on the calling thread, and adds the reply's line to `reply`. */
+void call_run(const struct parts *parts, json_t *request, uint64_t arrived, struct evbuffer *reply);
+void reply_errors(const struct report *report, struct evbuffer *reply);
+
+/* Makes the result a list, whose items are written out one by one. It takes over `item`, or NULL. */
+void call_list(struct call *call, json_t *item);
+
+static inline bool call_has(const struct call *call, const char *option)
+{
+	return request_option(call->request, option);
+}
+
+/* Tells the user something beside the result of a change. */
+#define call_note(call, ...) texts_add(&(call)->proposal->notes, __VA_ARGS__)
+
+/* The named options that were given, as a new object of settings. An empty value is null. */
+json_t *call_settings(const struct call *call, const char *const *names);
+/* Adds what came of a proposal to the result, and logs it. */
+void call_conclude(struct call *call, const struct proposal *proposal);
+
+void counts_describe(json_t *object, struct counts counts);
+/* Its health, why, and whether it is draining. */
+void health_describe(json_t *object, const struct backend_status *status);

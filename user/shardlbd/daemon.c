@@ -1,0 +1,191 @@
+#include "shardlbd/daemon.h"
+
+#include <netinet/ether.h>
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/log.h"
+#include "observe/metrics.h"
+#include "rpc/control.h"
+
+enum { READERS = 8, READER_NICENESS = 10 };
+
+static const int signal_numbers[] = {SIGHUP, SIGINT, SIGTERM};
+
+struct daemon {
+	struct loop *loop;
+	struct queue *changes, *readers;
+	struct directory *directory;
+	struct network *network;
+	struct control *control;
+	struct metrics *metrics;
+	struct parts parts;
+	struct consumer consumers[4];
+	struct event *signals[ARRAY_SIZE(signal_numbers)];
+	struct job hangup;
+};
+
+static void on_network(void *context, unsigned news)
+{
+	struct parts *parts = context;
+
+	interfaces_update(parts->interfaces, news);
+	if (news & (NEWS_OF_PATHS | NEWS_OF_LINKS))
+		pool_update(parts->pool);
+	if (news & NEWS_OF_OWN_ROUTES)
+		balancer_update(parts->balancer);
+}
+
+static void on_change(void *parts)
+{
+	balancer_update(((struct parts *)parts)->balancer);
+}
+
+static void reload(void *context)
+{
+	struct parts *parts = context;
+	PROPOSAL(proposal, .force = false);
+	REPORT(report);
+
+	report.file = parts->path;
+	if (!reconciler_reload(parts->reconciler, &proposal, &report) && proposal.changed)
+		log_line("generation %llu: reload", (unsigned long long)proposal.generation);
+	log_report(&report, "");
+	if (!proposal.changed)
+		log_line("SIGHUP: nothing changed");
+}
+
+static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
+{
+	struct daemon *daemon = data;
+
+	if (number == SIGHUP)
+		queue_submit(daemon->changes, &daemon->hangup);
+	else
+		event_base_loopbreak(loop_base(daemon->loop));
+}
+
+/* All that takes more than the capabilities that the daemon keeps, such as a port under 1024. */
+static int open_as_root(struct daemon *daemon, const struct settings *settings, const struct model *file, struct report *report)
+{
+	daemon->metrics = metrics_new(daemon->loop, &daemon->readers, &daemon->parts);
+	if (control_open(daemon->loop, settings->socket, settings->group, &daemon->control, report) ||
+	    network_open(daemon->loop, on_network, &daemon->parts, &daemon->network, report) ||
+	    metrics_bind(daemon->metrics, file, report) ||
+	    dataplane_open(settings->pin_dir, &daemon->parts.dataplane, report))
+		return -EINVAL;
+	return privileges_drop(settings->state_dir, report);
+}
+
+static int open_consumers(struct daemon *daemon, struct report *report)
+{
+	struct parts *parts = &daemon->parts;
+
+	parts->interfaces = interfaces_new(daemon->loop, daemon->changes, parts->dataplane, daemon->network, on_network, parts);
+	parts->pool = pool_new(daemon->loop, parts->dataplane, daemon->network, parts->interfaces);
+
+	int error = balancer_open(&(struct balancer_parts){daemon->loop, parts->dataplane, daemon->directory, parts->fleet, parts->interfaces, parts->pool}, &parts->balancer, report);
+
+	/* Those that may refuse come before a program is attached, and the pool needs the interfaces. */
+	daemon->consumers[0] = balancer_consumer(parts->balancer);
+	daemon->consumers[1] = metrics_consumer(daemon->metrics);
+	daemon->consumers[2] = interfaces_consumer(parts->interfaces);
+	daemon->consumers[3] = pool_consumer(parts->pool);
+	return error;
+}
+
+static int watch_fleet(struct daemon *daemon, struct report *report)
+{
+	const struct link *link = network_link(daemon->network, interfaces_attached(daemon->parts.interfaces)->at[0].ifindex);
+	int error = reconciler_watch(daemon->parts.reconciler, link ? ether_ntoa((const void *)link->mac) : "", report);
+
+	balancer_update(daemon->parts.balancer);
+	return error;
+}
+
+static int start(struct daemon *daemon, const struct settings *settings, struct report *report)
+{
+	CLEANUP(model_release) struct model *file = NULL;
+	CLEANUP(changes_release) struct changes *changes = NULL;
+	struct parts *parts = &daemon->parts;
+
+	if (directory_open(settings->state_dir, &daemon->directory, report) ||
+	    reconciler_read_file(settings->config, &file, report) ||
+	    directory_load_changes(daemon->directory, &changes, report) ||
+	    open_as_root(daemon, settings, file, report))
+		return -EINVAL;
+	log_start();
+	if (queue_open(daemon->loop, 1, 0, &daemon->changes, report) ||
+	    queue_open(daemon->loop, READERS, READER_NICENESS, &daemon->readers, report) ||
+	    directory_supply_key(daemon->directory, file, dataplane_generation(parts->dataplane), report) ||
+	    fleet_open(settings->state_dir, dataplane_has_services(parts->dataplane), &file, &changes, &parts->fleet, report) ||
+	    open_consumers(daemon, report))
+		return -EINVAL;
+
+	struct reconciler_parts own = {settings->config, daemon->loop, daemon->changes, daemon->directory, parts->dataplane, parts->fleet, {daemon->consumers, ARRAY_SIZE(daemon->consumers)}, on_change, parts};
+
+	if (reconciler_start(&own, file, changes, &parts->reconciler, report) ||
+	    sampler_open(parts->reconciler, parts->dataplane, &parts->sampler, report))
+		return -EINVAL;
+	control_serve(daemon->control, parts, daemon->readers, daemon->changes);
+
+	CLEANUP(configuration_release) const struct configuration *now = reconciler_current(parts->reconciler);
+
+	if (watch_fleet(daemon, report))
+		return -EINVAL;
+	log_line("generation %llu: started", (unsigned long long)now->generation);
+	log_flush();
+	return 0;
+}
+
+/* The control socket goes last: the client of `detach` waits for it to close. */
+static void stop(struct daemon *daemon, bool detached)
+{
+	struct parts *parts = &daemon->parts;
+
+	sampler_close(parts->sampler);
+	metrics_free(daemon->metrics);
+	balancer_free(parts->balancer);
+	fleet_close(parts->fleet, detached);
+	pool_free(parts->pool);
+	interfaces_free(parts->interfaces);
+	reconciler_close(parts->reconciler);
+	network_close(daemon->network);
+	dataplane_close(parts->dataplane);
+	directory_close(daemon->directory);
+	log_flush();
+	control_close(daemon->control);
+	queue_free(daemon->readers);
+	queue_free(daemon->changes);
+	for_each_in(signal, daemon->signals)
+		event_free(*signal);
+	loop_free(daemon->loop);
+}
+
+int daemon_run(const struct settings *settings, struct report *report)
+{
+	struct daemon daemon = {loop_new(), .parts.path = settings->config, .hangup = {.run = reload, .context = &daemon.parts, .urgent = true}};
+
+	if (!daemon.loop)
+		return fail(report, -errno, "cannot start the event loop");
+	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
+		daemon.signals[i] = must(evsignal_new(loop_base(daemon.loop), signal_numbers[i], on_signal, &daemon));
+		event_add(daemon.signals[i], NULL);
+	}
+
+	int error = start(&daemon, settings, report);
+
+	if (!error) {
+		sd_notify(0, "READY=1");
+		event_base_dispatch(loop_base(daemon.loop));
+	}
+	queue_stop(daemon.changes);
+	queue_stop(daemon.readers);
+
+	bool detached = !error && reconciler_status(daemon.parts.reconciler).detached;
+
+	if (!error)
+		log_line("%s", detached ? "detached" : "stopped; the data path goes on forwarding");
+	stop(&daemon, detached);
+	return error;
+}

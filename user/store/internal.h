@@ -1,0 +1,38 @@
+/* What the fleet's files share. */
+#pragma once
+#include "store/fleet.h"
+#include "store/revision.h"
+#include "store/watcher.h"
+
+#define WRONG_KEY "this node's key is not the fleet's"
+
+struct fleet {
+	const char *state_dir;
+	struct etcd *etcd;
+	struct watcher *watcher;
+	struct queue *queue;
+	struct job *sync;
+	char id[192], name[129];
+	struct revision revision; /* in force */
+	int64_t latest;		  /* the manifest's mod_revision, as last read */
+	uint64_t highest;	  /* generation seen */
+
+	pthread_mutex_t lock; /* of the rest, which the watcher and readers see */
+	struct fleet_status status;
+	int64_t handled;      /* a mod_revision that needs no sync; -1: none */
+	uint64_t retry_after; /* when that ends, since it was refused; 0: never */
+};
+
+struct key_check {
+	char text[17];
+};
+
+/* Shows whether two nodes have one key, and nothing of the key. */
+struct key_check key_check_of(const struct model *model);
+
+/* Parses the texts on top of the running file's own settings. `file` or `changes` may be NULL. */
+int revision_parse(const struct revision *revision, struct model *running, struct model **file, struct changes **changes, struct report *report);
+/* Takes over `next`, which is in force by now. */
+void fleet_adopt(struct fleet *fleet, struct revision *next);
+
+int nodes_forget(struct etcd *etcd, const char *id, struct report *report);

@@ -1,0 +1,156 @@
+/* The fleet's list of its nodes: what this one tells the others, and who disagrees. */
+#include "store/internal.h"
+
+void fleet_tell(struct fleet *fleet, const struct model *model, uint64_t fingerprint, const char *withdrawn)
+{
+	if (!fleet || !fleet->watcher)
+		return;
+
+	struct fleet_status status = fleet_status(fleet);
+	json_auto_t *entry = json_pack("{so sb sI so ss? ss?}", "name", text_json(fleet->name), "wrong_key", status.generation && fleet_exclusion(fleet, model), "generation", (json_int_t)status.generation, "fingerprint", json_sprintf("%016llx", (unsigned long long)fingerprint), "refusal", status.refusal[0] ? status.refusal : NULL, "withdrawn", withdrawn[0] ? withdrawn : NULL);
+
+	watcher_set_entry(fleet->watcher, entry);
+}
+
+/* Values that are no JSON objects count as empty ones. */
+static int list_folder(struct etcd *etcd, const char *folder, json_t *entries,
+		       struct report *report)
+{
+	size_t skipped = strlen(etcd_prefix(etcd)) + strlen(folder) + 2, i, size;
+	json_auto_t *reply = NULL;
+	json_t *pair;
+	int error = etcd_call(etcd, "kv/range",
+			      json_pack("{so so}", "key", etcd_key(etcd, "%s/", folder),
+					"range_end", etcd_key(etcd, "%s0", folder)),
+			      &reply, report);
+
+	json_array_foreach(json_object_get(reply, "kvs"), i, pair) {
+		CLEANUP(free) char *value = etcd_decode(pair, "value", &size);
+		json_auto_t *entry = value ? json_loadb(value, size, 0, NULL) : NULL;
+		CLEANUP(free) char *key = etcd_decode(pair, "key", &size);
+
+		if (key && size > skipped)
+			json_object_set_new(entries, key + skipped,
+					    json_is_object(entry) ? json_incref(entry)
+								  : json_object());
+	}
+	return error;
+}
+
+static int nodes_list(struct etcd *etcd, json_t **nodes, struct report *report)
+{
+	json_auto_t *alive = json_object();
+	const char *id;
+	json_t *entry;
+
+	*nodes = json_object();
+
+	int error = list_folder(etcd, "nodes", *nodes, report)
+			    ?: list_folder(etcd, "alive", alive, report);
+
+	json_object_foreach(*nodes, id, entry)
+		json_object_set_new(entry, "alive", json_boolean(json_object_get(alive, id)));
+	return error;
+}
+
+int nodes_forget(struct etcd *etcd, const char *id, struct report *report)
+{
+	return etcd_call(etcd, "kv/deleterange",
+			 json_pack("{so}", "key", etcd_key(etcd, "nodes/%s", id)), NULL, report);
+}
+
+/* That of most nodes among those that have the generation and the key. */
+static const char *usual_fingerprint(json_t *nodes, uint64_t generation)
+{
+	const char *usual = NULL, *id, *other_id;
+	json_t *node, *other;
+	uint32_t most = 0;
+
+	json_object_foreach(nodes, id, node) {
+		uint32_t count = 0;
+
+		json_object_foreach(nodes, other_id, other)
+			count += integer_at(other, "generation") == (json_int_t)generation &&
+				 !flag_at(other, "wrong_key") &&
+				 !text_compare(text_at(node, "fingerprint"),
+					       text_at(other, "fingerprint"));
+		usual = count > most ? text_at(node, "fingerprint") : usual;
+		most = MAX(most, count);
+	}
+	return usual;
+}
+
+/* NULL if the node agrees with etcd and with the others. */
+static const char *disagreement(const json_t *node, uint64_t generation, const char *usual)
+{
+	if (flag_at(node, "wrong_key"))
+		return "it has another key";
+	if (text_at(node, "refusal"))
+		return text_at(node, "refusal");
+	if (integer_at(node, "generation") != (json_int_t)generation)
+		return "it has another generation";
+	if (text_compare(text_at(node, "fingerprint"), usual))
+		return "it places tenants differently";
+	return flag_at(node, "alive") ? NULL : "it has fallen silent; these are its last figures";
+}
+
+/* Entries come from etcd, where anyone may have written anything. */
+static json_t *describe_node(const char *id, const json_t *node, const char *problem, bool self)
+{
+	const char *withdrawn = text_at(node, "withdrawn");
+
+	return json_pack("{so so sI so sb sb sb so so}", "name",
+			 text_json(text_at(node, "name") ?: id), "id", text_json(id), "generation",
+			 integer_at(node, "generation"), "fingerprint",
+			 text_json(text_at(node, "fingerprint") ?: ""), "self", self, "alive",
+			 flag_at(node, "alive"), "agrees", !problem, "problem",
+			 problem ? text_json(problem) : json_null(), "withdrawn",
+			 withdrawn ? text_json(withdrawn) : json_null());
+}
+
+/* A node that runs would only write its entry again. */
+static int forget_silent(struct etcd *etcd, json_t *nodes, const char *name, struct report *report)
+{
+	uint32_t found = 0;
+	const char *id;
+	json_t *node;
+	void *next;
+
+	json_object_foreach_safe(nodes, next, id, node) {
+		if (flag_at(node, "alive") ||
+		    (text_compare(text_at(node, "name"), name) && strcmp(id, name) != 0))
+			continue;
+		if (nodes_forget(etcd, id, report))
+			return -EIO;
+		json_object_del(nodes, id);
+		found++;
+	}
+	return found ? 0 : refuse(report, "no silent node is called \"%.80s\"", name);
+}
+
+int fleet_describe(struct fleet *fleet, const char *forget, json_t *result, struct report *report)
+{
+	const char *id;
+	json_auto_t *nodes = NULL, *list = json_array();
+	json_t *node;
+	bool agree = true;
+
+	if (nodes_list(fleet->etcd, &nodes, report) ||
+	    (forget && forget_silent(fleet->etcd, nodes, forget, report)))
+		return -EINVAL;
+
+	uint64_t generation = fleet->latest == fleet->revision.mod_revision ? fleet->revision.generation
+								       : fleet->highest;
+	const char *usual = usual_fingerprint(nodes, generation);
+
+	json_object_foreach(nodes, id, node) {
+		const char *problem = disagreement(node, generation, usual);
+
+		agree &= !problem;
+		json_array_append_new(list,
+				      describe_node(id, node, problem, !strcmp(id, fleet->id)));
+	}
+	return json_object_update_new(result,
+				      json_pack("{sI sb sO}", "generation", (json_int_t)generation,
+						"agree", agree, "nodes", list));
+}
