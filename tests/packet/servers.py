@@ -91,6 +91,19 @@ def repeat(start, piece, pause=0):
     return handler
 
 
+def trickle(answer):
+    """A handler that sends a byte at a time, and then ends the stream."""
+    def handler(connection):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in answer:
+            connection.sendall(bytes([byte]))
+            time.sleep(0.001)
+        connection.shutdown(socket.SHUT_WR)
+        hang(connection)
+
+    return handler
+
+
 def eventually(observe, expected):
     """Like wait_for, but a failure shows the last observation."""
     deadline = time.monotonic() + PATIENCE

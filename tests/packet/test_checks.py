@@ -1,14 +1,19 @@
 """Checks by address against real servers. tests/e2e/checks.bats has those through the VIP."""
+import os
+import resource
+import socket
 import ssl
 import subprocess
 
 import pytest
 
 from lab import BUILD, CHECKED, PORT, backend, pool, run, service, wait_for
-from servers import eventually, hang, listen, read_request, repeat, serve, serve_udp, stop
+from servers import (eventually, hang, listen, read_request, repeat, serve, serve_udp, stop,
+                     trickle)
 from traffic import one_tenant
 
 OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 HTTP = {**CHECKED, "type": "http"}
 BRIEF = {"timeout": "200ms"}
 NAME = "api.example"
@@ -33,7 +38,14 @@ def verdict(lab, name="api", member="w0"):
 
 
 def run_cases(lab, kind, cases, start_server=serve):
-    """Each case is a check, a handler, a health and a finding, and gets a service of its own."""
+    """Each case is a check, a handler, a health and a detail, and gets a service of its own.
+
+    A detail that ends in * stands for any that starts like it.
+    """
+    def observe(number, wanted):
+        health, reason = verdict(lab, f"s{number}", f"w{number}")
+        return health, reason[:len(wanted) - 1] + "*" if wanted.endswith("*") else reason
+
     services = []
     for number, (check, handler, _, _) in enumerate(cases):
         if handler:
@@ -41,9 +53,9 @@ def run_cases(lab, kind, cases, start_server=serve):
         services.append(service([backend(number)], f"s{number}", 1000 + number,
                                 check={**CHECKED, "type": kind, **check}))
     lab.start(*services)
-    for number, (_, _, health, finding) in enumerate(cases):
-        eventually(lambda: verdict(lab, f"s{number}", f"w{number}"),
-                   (health, f"{kind.upper()} port {PORT}: {finding}"))
+    for number, (_, _, health, detail) in enumerate(cases):
+        reason = f"{kind.upper()} port {PORT}: {detail}"
+        eventually(lambda: observe(number, reason), (health, reason))
 
 
 def test_tcp(lab):
@@ -59,6 +71,11 @@ def test_tcp(lab):
         ({"expect": "220"}, repeat(b"220 mail", b".", 1), "up", "answered as expected"),
         ({"expect": "220"}, lambda _: None, "down", "the connection was closed without an answer"),
         ({"expect": "220", **BRIEF}, hang, "down", "connected, but no answer in 200ms"),
+        ({"expect": "aab"}, trickle(b"aaab"), "up", "answered as expected"),
+        ({"expect": "hex:ff 0A"}, trickle(b"a\xff\n"), "up", "answered as expected"),
+        ({"expect": "0" * 1199 + "1"}, repeat(b"0" * 3606, b"1", 1), "up", "answered as expected"),
+        ({"expect": "220"}, repeat(b"", b"x" * 9999),
+         "down", "the answer is longer than the limit of 64 KiB"),
     ])
 
 
@@ -75,7 +92,7 @@ def test_udp(lab):
 
 
 def test_http(lab):
-    chunked = OK + b"Transfer-Encoding: chunked\r\n\r\n3\r\nrea\r\n2\r\ndy\r\n0\r\n\r\n"
+    chunked = CHUNKED + b"3\r\nrea\r\n2\r\ndy\r\n0\r\n\r\n"
     ready, found = {"expect": "ready"}, "status 200, with the expected text"
     run_cases(lab, "http", [
         ({}, http(response(), b"GET / HTTP/1.1\r\nHost: 10.2.1.0:443\r\n"), "up", "status 200"),
@@ -97,7 +114,44 @@ def test_http(lab):
         (BRIEF, repeat(OK, b"X: y\r\n", 0.02), "down", "the answer was not complete in 200ms"),
         (BRIEF, hang, "down", "connected, but no answer in 200ms"),
         ({}, http(b"SSH-2.0\r\n"), "down", 'the answer is not HTTP: "SSH-2.0.."'),
+        ({}, http(b"HTTP/x\r\n\r\n"), "down", 'the answer is not HTTP: "HTTP/x.."'),
+        ({"path": "//a/../{b}"}, http(response(), b"GET //a/../{b} "), "up", "status 200"),
+        ({}, repeat(OK, b"x" * 9999), "down", "the answer is longer than the limit of 64 KiB"),
+        ({}, repeat(b"", b"HTTP/1.1 103 X\r\n\r\n" * 999),
+         "down", "the answer is longer than the limit of 64 KiB"),
+        (ready, repeat(CHUNKED + b"1;", b"x" * 9999),
+         "down", "the answer is longer than the limit of 64 KiB"),
+        ({}, lambda connection: connection.sendall(response()), "up", "status 200"),
     ])
+
+
+def test_http_answers_that_come_a_byte_at_a_time(lab):
+    ready, found = {"expect": "ready"}, "status 200, with the expected text"
+    lacks = "status 200, but the body lacks the expected text"
+    cut = "the connection was closed in the middle of the answer"
+    run_cases(lab, "http", [(check, trickle(answer), *rest) for check, answer, *rest in [
+        ({}, b"HTTP/1.0 399 X\n\n", "up", "status 399"),
+        ({}, b"HTTP/1.1 400 X\r\n\r\n", "down", "status 400"),
+        ({"status": "5xx"}, b"HTTP/1.1 503\r\n\r\n", "up", "status 503"),
+        ({}, b"HTTP/1.1 101 X\r\n\r\n" + OK + b"\r\n", "down", "status 101"),
+        (ready, b"HTTP/1.1 103 X\r\nLink: a\r\n\r\n" + OK + b"\r\nready", "up", found),
+        (ready, CHUNKED + b"3\r\nrea\r\n2\r\ndy\r\n", "up", found),
+        (ready, OK + b"State: ready\r\n\r\nread", "down", lacks),
+        (ready, CHUNKED + b"0\r\nState: ready\r\n\r\n", "down", lacks),
+        (ready, OK + b"Content-Length: 4\r\n\r\nready", "down", lacks),
+        (ready, b"HTTP/1.1 500 X\r\n\r\nready", "down", "status 500"),
+        (ready, OK + b"Content-Length: 9\r\n\r\nre", "down", cut),
+        (ready, CHUNKED + b"ready", "down", "the answer is malformed: *"),
+        ({}, OK, "down", cut),
+        ({}, b"", "down", "the connection was closed without an answer"),
+    ]])
+
+
+def test_http_ignores_a_proxy_in_the_environment(lab, monkeypatch):
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", "socks5://10.2.1.0:443")
+    run_cases(lab, "http", [({}, http(response()), "up", "status 200")])
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +216,12 @@ def test_https(lab, certificates):
         ({"verify": False}, repeat(response(), b"x", 1),
          "down", "TLS failed: wrong version number"),
         ({"verify": False, **BRIEF}, hang, "down", "connected, but no TLS handshake in 200ms"),
+        ({"verify": False, **BRIEF}, https(certificates, "named", None, hang),
+         "down", "connected, but no answer in 200ms"),
+        ({"verify": False}, trickle(b""), "down", "TLS failed: *"),
+        # Each record is a HelloRequest, which a client skips.
+        ({"verify": False}, repeat(b"", b"\x16\3\3\0\4\0\0\0\0" * 999),
+         "down", "TLS failed: the server sends too much"),
     ])
 
 
@@ -192,6 +252,65 @@ def test_ca_file_is_read_before_a_change_applies(lab, certificates):
     eventually(lambda: verdict(lab)[0], "up")
     ca_file.unlink()
     lab.drain("w1")
+
+
+def test_a_dry_run_or_a_refused_change_leaves_the_trust_alone(lab, certificates):
+    def still_passes():
+        seen = len(requests)
+        wait_for(lambda: len(requests) > seen + 5 or verdict(lab)[0] != "up")
+        return verdict(lab)[0] == "up"
+
+    def answer(connection):
+        requests.append(read_request(connection))
+        connection.sendall(response())
+
+    requests, ca_file = [], lab.directory / "ca.pem"
+    check = {**CHECKED, "type": "https", "ca_file": str(ca_file)}
+    api = service(pool(1), check=check)
+    ca_file.write_text((certificates / "ca.pem").read_text())
+    serve(lab, "w0", https(certificates, "numbered", None, answer))
+    lab.start(api)
+    eventually(lambda: verdict(lab)[0], "up")
+
+    ca_file.write_text((certificates / "stranger.pem").read_text())
+    lab.cli("reload", "--dry-run")
+    assert still_passes()
+    lab.write(api, service(pool(1), "other", 80, check={**check, "ca_file": f"{ca_file}.missing"}))
+    assert lab.attempt("reload").returncode == 1
+    assert still_passes()
+    lab.reload(api)
+    eventually(lambda: verdict(lab)[0], "down")
+
+
+def test_silent_backends_take_neither_all_descriptors_nor_the_turn_of_others(lab):
+    def highest_descriptor():
+        return max(map(int, os.listdir(f"/proc/{lab.daemon.pid}/fd")))
+
+    def healths(name):
+        return {(entry["health"], entry["reason"]) for entry in lab.backends(name).values()}
+
+    limit, silent = 256, pool(300, first=1)
+    lab.start(service(pool(1)))
+    resource.prlimit(lab.daemon.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    with lab.far_side():
+        # It accepts nothing, so the checks and agents that it has room for wait for an hour.
+        lab.stack.enter_context(socket.create_server(("", 80), backlog=4096))
+    lab.reload(service(silent, "silent", 80, check={**HTTP, "port": 80, "timeout": "1h"},
+                       agent={"port": 80, "interval": "1h"}),
+               service(pool(1), check=HTTP))
+    wait_for(lambda: highest_descriptor() > limit // 2)
+    for _ in range(3):
+        listener = serve(lab, "w0", http(response()))
+        eventually(lambda: verdict(lab), ("up", "HTTP port 443: status 200"))
+        assert highest_descriptor() < limit - 48
+        stop(listener)
+        listener.close()
+        eventually(lambda: verdict(lab), ("down", "HTTP port 443: Connection refused"))
+    assert healths("silent") == {("unknown", "not checked yet")}
+
+    # Each silent one gets its turn too.
+    lab.reload(service(silent, "silent", 80, check={**HTTP, **BRIEF, "port": 80, "path": "/b"}))
+    eventually(lambda: {health for health, _ in healths("silent")}, {"down"})
 
 
 def test_slow_and_endless_answers_delay_nobody(lab):

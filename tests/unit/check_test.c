@@ -1,9 +1,11 @@
-/* A check's settings, its judgement of answers, and its schedule. */
+/* A check's settings, what it trusts, and its schedule. */
 #include "support.h"
 
+#include <openssl/pem.h>
+
 #include "base/text.h"
-#include "check/answer.h"
 #include "check/schedule.h"
+#include "check/trust.h"
 #include "model/payload.h"
 
 #define BEFORE HEAD SERVICE "  backends: [10.0.0.1]\n"
@@ -41,8 +43,9 @@ TEST(keys_of_another_type_are_refused)
 	check_is_refused("check: {type: udp, port: 53, send: a,", "status: 200",
 			 "status applies only");
 	check_is_refused("check: {type: http,", "send: a", "send applies only");
-	check_is_refused("check: {type: none,", "expect: a", "expect applies only");
-	check_is_refused("check: {type: http,", "sni: a", "sni applies only");
+	check_is_refused("check: {type: none,", "expect: a",
+			 "only to tcp, http, https and udp checks");
+	check_is_refused("check: {type: http,", "sni: a", "sni applies only to https checks");
 	check_is_refused("check: {type: http,", "verify: true", "verify applies only");
 	check_is_refused("check: {type: http,", "ca_file: /a", "ca_file applies only");
 	check_is_refused("check: {type: https, verify: false,", "ca_file: /a", "no effect");
@@ -96,59 +99,66 @@ TEST(limits_are_reached_and_named)
 	}
 }
 
-/* The judgement must be the same for every size of piece. */
-static void judged(const char *settings, const char *text, bool passed, const char *part)
+/* Each has another size, so that the change shows however coarse the file system's clock is. */
+static void write_certificate(const char *path, const char *comment)
 {
-	MODEL *model = load_check(settings);
-	struct check check = service_check(model->services.at);
-	size_t size = strlen(text);
+	EVP_PKEY *key = EVP_EC_gen("P-256");
+	X509 *certificate = X509_new();
+	FILE *file = fopen(path, "w");
 
-	for (size_t piece = 1; piece <= size + 1; piece++) {
-		CLEANUP(free) struct answer *answer = answer_new(&check);
-		bool done = false;
-
-		for (size_t at = 0; at < size && !done; at += piece)
-			done = answer_add(answer, text + at, MIN(piece, size - at), false);
-		assert_true(done || answer_add(answer, "", 0, true));
-		assert_contains(answer_finding(answer), part);
-		assert_int_equal(answer_passed(answer), passed);
-	}
+	X509_gmtime_adj(X509_getm_notBefore(certificate), 0);
+	X509_gmtime_adj(X509_getm_notAfter(certificate), 60);
+	assert_true(X509_set_pubkey(certificate, key) && X509_sign(certificate, key, EVP_sha256()));
+	fprintf(file, "%s\n", comment);
+	assert_true(PEM_write_X509(file, certificate));
+	fclose(file);
+	X509_free(certificate);
+	EVP_PKEY_free(key);
 }
 
-#define OK "HTTP/1.1 200 OK\r\n"
-#define WANTS_READY "type: http, expect: ready"
+#define TRUSTS CLEANUP(trusts_free) struct trusts
 
-TEST(http_answers)
+static struct trusts *prepare(const struct model *model, const struct trusts *previous)
 {
-	judged("type: http", "HTTP/1.0 399 X\n\n", true, "status 399");
-	judged("type: http", "HTTP/1.1 400 X\r\n\r\n", false, "status 400");
-	judged("type: http, status: [204, 5xx]", "HTTP/1.1 503\r\n\r\n", true, "status 503");
-	judged("type: http, status: [204, 5xx]", OK "\r\n", false, "status 200");
-	judged("type: http", "HTTP/1.1 101 X\r\n\r\n" OK "\r\n", false, "status 101");
-	judged(WANTS_READY, "HTTP/1.1 103 X\r\nLink: a\r\n\r\n" OK "\r\nready", true, "status 200");
-	judged(WANTS_READY, OK "Transfer-Encoding: chunked\r\n\r\n3\r\nrea\r\n2\r\ndy\r\n", true,
-	       "expected text");
-	judged(WANTS_READY, OK "State: ready\r\n\r\nread", false, "body lacks");
-	judged(WANTS_READY, OK "Content-Length: 4\r\n\r\nready", false, "body lacks");
-	judged(WANTS_READY, "HTTP/1.1 500 X\r\n\r\nready", false, "status 500");
-	judged(WANTS_READY, OK "Content-Length: 9\r\n\r\nre", false, "in the middle");
-	judged(WANTS_READY, OK "Transfer-Encoding: chunked\r\n\r\nready", false, "malformed");
-	judged("type: http", OK, false, "in the middle");
-	judged("type: http", "SSH-2.0\r\n", false, "not HTTP: \"S");
-	judged("type: http", "", false, "without an answer");
+	struct trusts *trusts = NULL;
+	REPORT(report);
+
+	assert_int_equal(trusts_prepare(model, previous, &trusts, &report), 0);
+	return trusts;
 }
 
-TEST(plain_answers)
+TEST(new_trusts_share_unchanged_stores_and_leave_the_old_alone)
 {
-	TEXT_BUFFER(text);
+	char path[] = "/tmp/shardlb-ca-XXXXXX";
 	TEXT_BUFFER(settings);
+	REPORT(report);
 
-	judged("expect: aab", "aaab", true, "as expected");
-	judged("expect: \"hex:ff 0A\"", "a\xff\n", true, "as expected");
-	judged("expect: PONG", "-ERR\033\r\n", false, "lacks the expected text: \"-ERR...\"");
-	text_add(&settings, "expect: %0*d", MAX_PAYLOAD, 1);
-	text_add(&text, "%0*d", 3 * MAX_PAYLOAD + 7, 1);
-	judged(settings.bytes, text.bytes, true, "as expected");
+	close(mkstemp(path));
+	write_certificate(path, "");
+	text_add(&settings, "type: https, ca_file: %s", path);
+
+	MODEL *model = load_check(settings.bytes);
+	MODEL *unverified = load_check("type: https, verify: false");
+	TRUSTS *first = prepare(model, NULL);
+	TRUSTS *same = prepare(model, first);
+	TRUSTS *none = prepare(unverified, first);
+
+	assert_true(trusts_equal(first, same) && trusts_equal(none, NULL));
+	assert_false(trusts_equal(first, none) || trusts_equal(none, first));
+	write_certificate(path, "This is the second certificate of the test.");
+
+	TRUSTS *renewed = prepare(model, first);
+
+	assert_false(trusts_equal(first, renewed));
+	assert_true(trusts_equal(first, same));
+	unlink(path);
+
+	TRUSTS *kept = prepare(model, renewed);
+	TRUSTS *refused = NULL;
+
+	assert_true(trusts_equal(kept, renewed));
+	assert_int_equal(trusts_prepare(model, none, &refused, &report), -EINVAL);
+	assert_contains(report_first(&report), "No such file");
 }
 
 static void never_runs(evutil_socket_t fd UNUSED, short what UNUSED, void *data UNUSED)
@@ -185,8 +195,7 @@ int main(void)
 		cmocka_unit_test(keys_of_another_type_are_refused),
 		cmocka_unit_test(text_that_would_break_a_request_is_refused),
 		cmocka_unit_test(limits_are_reached_and_named),
-		cmocka_unit_test(http_answers),
-		cmocka_unit_test(plain_answers),
+		cmocka_unit_test(new_trusts_share_unchanged_stores_and_leave_the_old_alone),
 		cmocka_unit_test(tries_that_start_together_spread_over_the_interval),
 	};
 

@@ -24,7 +24,7 @@ TEST(only_results_in_a_row_change_the_verdict)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct check check = {.rise = cases[i].rise, .fall = cases[i].fall};
-		struct verdict verdict = {.health = cases[i].start};
+		struct probe_status verdict = {.health = cases[i].start};
 		char healths[16] = "";
 
 		for (size_t step = 0; cases[i].results[step]; step++) {

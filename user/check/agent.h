@@ -1,7 +1,6 @@
 /* Asks a backend for its load and state, by HAProxy's agent-check protocol. */
 #pragma once
-#include "check/exchange.h"
-#include "check/schedule.h"
+#include "check/checker.h"
 #include "model/model.h"
 
 enum { AGENT_MAX_PERCENT = 6000, AGENT_MAX_LINE = 1024 };
@@ -17,21 +16,10 @@ struct agent_report {
 /* The report after one line. What it does not mention stays, and unknown words are skipped. */
 struct agent_report agent_parse(struct agent_report report, const char *line);
 
-struct agent {
-	struct agent_report report;
-
-	struct label address;
-	struct agent_settings settings;
-	void (*changed)(void *context);
-	void *context;
-	struct schedule schedule;
-	struct exchange exchange;
-	char *line; /* while it is being read */
-	size_t length;
-};
+struct agent;
 
 /* Idle until it is configured. `changed` runs from the event loop when the report changes. */
-struct agent *agent_new(struct event_base *base, const struct label *address,
+struct agent *agent_new(struct checker *checker, const struct label *address,
 			struct agent_report initial, void (*changed)(void *context), void *context);
 void agent_free(struct agent *agent);
 
@@ -40,3 +28,6 @@ void agent_free(struct agent *agent);
  * of `changed`.
  */
 void agent_configure(struct agent *agent, const struct agent_settings *settings, uint32_t delay);
+
+/* It lasts as long as the agent, and changes in place. */
+const struct agent_report *agent_report(const struct agent *agent);

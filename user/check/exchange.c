@@ -1,125 +1,114 @@
 #include "check/exchange.h"
 
-#include <netinet/in.h>
+#include <ctype.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
+#include <stdarg.h>
+#include <sys/resource.h>
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/quantity.h"
 #include "check/schedule.h"
-#include "check/tls.h"
+#include "io/http.h"
+#include "model/payload.h"
 
 enum {
-	STEERED_SEGMENT = 1200,	   /* leaves room for a tunnel's header */
-	TLS_RECORD = 16 << 10,	   /* reading whole records leaves nothing unseen inside OpenSSL */
-	TLS_ALLOWANCE = 128 << 10, /* for the handshake and the framing */
+	STEERED_SEGMENT = 1200, /* leaves room for a tunnel's header */
+	RESERVED_DESCRIPTORS = 64,
+	SLOW_MILLISECONDS = 250,
+	WARNING_MILLISECONDS = 60000,
 };
 
-static void on_ready(evutil_socket_t fd, short what, void *data);
+/* Each pair of lists is indexed by `slow`, and each list has its oldest try first. */
+struct checker {
+	struct exchange_list waiting[2], running[2];
+	struct event *wake;
+	struct http_client *http;
+	uint64_t next_warning;
+};
 
-static int set_option(int fd, int level, int name, int value)
+static void move_to(struct exchange *exchange, struct exchange_list *list)
 {
-	return setsockopt(fd, level, name, &value, sizeof(value));
-}
-
-static bool is_stream(const struct exchange *exchange)
-{
-	return exchange->request.protocol == IPPROTO_TCP;
+	if (exchange->list)
+		TAILQ_REMOVE(exchange->list, exchange, link);
+	exchange->list = list;
+	if (list)
+		TAILQ_INSERT_TAIL(list, exchange, link);
 }
 
 void exchange_cancel(struct exchange *exchange)
 {
-	struct request *request = &exchange->request;
+	struct checker *checker = exchange->checker;
 
-	if (exchange->stage == STAGE_IDLE)
-		return;
-	exchange->stage = STAGE_IDLE;
+	move_to(exchange, NULL);
 	event_del(exchange->ready);
 	event_del(exchange->deadline);
-	SSL_free(TAKE(request->tls));
-	free(TAKE(exchange->outgoing));
-	if (exchange->fd < 0)
-		return;
-	/* A reset leaves no TIME_WAIT, and nothing to send once the steering has ended. */
-	setsockopt(exchange->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-		   sizeof(struct linger));
-	close(exchange->fd);
+	if (exchange->state)
+		exchange->driver->release(exchange);
+	close_at(&exchange->fd);
 	if (exchange->steered_port)
-		request->steer(request->context, request->protocol, exchange->steered_port, false);
+		exchange->steer(exchange->context, exchange->protocol, exchange->steered_port,
+				false);
+	free(TAKE(exchange->answer));
+	exchange->state = NULL;
+	exchange->fd = -1;
+	exchange->size = exchange->steered_port = 0;
+	if (!TAILQ_EMPTY(&checker->waiting[false]) || !TAILQ_EMPTY(&checker->waiting[true]))
+		event_active(checker->wake, EV_TIMEOUT, 0);
 }
 
-static void end(struct exchange *exchange, enum ending ending, const char *finding)
+void exchange_finish(struct exchange *exchange, enum result result, const char *format, ...)
 {
-	exchange_cancel(exchange);
-	exchange->request.ended(exchange->request.context, ending, finding);
+	va_list arguments;
+
+	if (exchange->result)
+		return;
+	exchange->result = result;
+	va_start(arguments, format);
+	vsnprintf(exchange->detail, sizeof(exchange->detail), format, arguments);
+	va_end(arguments);
+	event_active(exchange->deadline, EV_TIMEOUT, 0);
 }
 
-static enum ending failure(const struct exchange *exchange)
+void exchange_reject(struct exchange *exchange, const char *problem)
 {
-	return exchange->stage == STAGE_CONNECT || !is_stream(exchange) ? ENDED_UNREACHED
-									: ENDED_BADLY;
+	char excerpt[33] = "";
+
+	for (size_t i = 0; i < MIN(exchange->size, sizeof(excerpt) - 1); i++) {
+		char byte = exchange->answer[i];
+
+		excerpt[i] = isascii(byte) && isprint(byte) ? byte : '.';
+	}
+	exchange_finish(exchange, RESULT_FAILED, "%s: \"%s\"", problem, excerpt);
 }
 
-static void end_with_error(struct exchange *exchange, int error)
+void exchange_overflow(struct exchange *exchange)
+{
+	exchange_finish(exchange, RESULT_FAILED, "the answer is longer than the limit of 64 KiB");
+}
+
+void exchange_hung_up(struct exchange *exchange)
+{
+	exchange_finish(exchange, RESULT_FAILED, "the connection was closed %s",
+			exchange->size ? "in the middle of the answer" : "without an answer");
+}
+
+static bool is_stream(const struct exchange *exchange)
+{
+	return exchange->protocol == IPPROTO_TCP;
+}
+
+static enum result failure(const struct exchange *exchange)
+{
+	return exchange->connected && is_stream(exchange) ? RESULT_FAILED : RESULT_UNREACHED;
+}
+
+static void finish_with_error(struct exchange *exchange, int error)
 {
 	bool local = exchange->fd < 0 || error == EADDRNOTAVAIL || error == EADDRINUSE ||
 		     error == ENOBUFS || error == ENOMEM || error == EAGAIN;
 
-	end(exchange, local ? ENDED_LOCALLY : failure(exchange), strerror(error));
-}
-
-static void await(struct exchange *exchange, short what)
-{
-	event_assign(exchange->ready, event_get_base(exchange->deadline), exchange->fd, what,
-		     on_ready, exchange);
-	if (event_add(exchange->ready, NULL))
-		end_with_error(exchange, ENOMEM);
-}
-
-/* After a call that got nowhere: waits until it is worth repeating, or gives up. */
-static void stall(struct exchange *exchange, int result, short what)
-{
-	SSL *tls = exchange->request.tls;
-	int error = tls ? SSL_get_error(tls, result) : errno;
-	char finding[FINDING_BYTES];
-
-	if (!tls && error == EAGAIN) {
-		await(exchange, what);
-	} else if (!tls) {
-		end_with_error(exchange, error);
-	} else if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) {
-		await(exchange, error == SSL_ERROR_WANT_READ ? EV_READ : EV_WRITE);
-	} else {
-		tls_explain(tls, finding, sizeof(finding));
-		end(exchange, ENDED_BADLY, finding);
-	}
-}
-
-/* One piece for each turn of the event loop, so that a flood delays nobody. */
-static void receive(struct exchange *exchange)
-{
-	const struct request *request = &exchange->request;
-	char piece[MAX_ANSWER];
-	size_t room = is_stream(exchange) ? MIN(TLS_RECORD, MAX_ANSWER - exchange->received)
-					  : sizeof(piece);
-	int size = request->tls ? SSL_read(request->tls, piece, (int)room)
-				: (int)recv(exchange->fd, piece, room, 0);
-
-	if (size < 0 ||
-	    (!size && request->tls && SSL_get_error(request->tls, 0) != SSL_ERROR_ZERO_RETURN)) {
-		stall(exchange, size, EV_READ);
-		return;
-	}
-
-	bool last = !size || !is_stream(exchange);
-
-	exchange->received += size;
-	if (request->hear(request->context, piece, size, last) || last)
-		end(exchange, ENDED_WELL, NULL);
-	else if (exchange->received == MAX_ANSWER)
-		end(exchange, ENDED_BADLY, "the answer is longer than the limit of 64 KiB");
-	else
-		await(exchange, EV_READ);
+	exchange_finish(exchange, local ? RESULT_LOCAL : failure(exchange), "%s", strerror(error));
 }
 
 /* A server may answer and hang up without reading, and what it said can still be read. */
@@ -128,172 +117,270 @@ static bool has_hung_up(int error)
 	return error == ECONNRESET || error == EPIPE;
 }
 
-static void transmit(struct exchange *exchange)
+void exchange_send(struct exchange *exchange, const void *bytes, size_t size)
 {
-	const struct request *request = &exchange->request;
+	ssize_t sent = size ? send(exchange->fd, bytes, size, MSG_NOSIGNAL) : 0;
 
-	while (exchange->sent < request->size) {
-		const char *rest = exchange->outgoing + exchange->sent;
-		size_t left = request->size - exchange->sent;
-		int size = request->tls ? SSL_write(request->tls, rest, (int)left)
-					: (int)send(exchange->fd, rest, left, MSG_NOSIGNAL);
-
-		if (size < 0 && !request->tls && request->hear && has_hung_up(errno))
-			break;
-		if (size <= 0) {
-			stall(exchange, size, EV_WRITE);
-			return;
-		}
-		exchange->sent += size;
-	}
-	exchange->stage = STAGE_RECEIVE;
-	if (request->hear)
-		await(exchange, EV_READ);
-	else
-		end(exchange, ENDED_WELL, NULL);
+	if (sent < 0 && has_hung_up(errno))
+		exchange->send_error = errno;
+	else if (sent != (ssize_t)size)
+		finish_with_error(exchange, sent < 0 ? errno : ENOBUFS);
 }
 
-static void shake_hands(struct exchange *exchange)
+void exchange_send_payload(struct exchange *exchange)
 {
-	int result = exchange->request.tls ? SSL_do_handshake(exchange->request.tls) : 1;
+	struct payload payload;
 
-	if (result != 1) {
-		stall(exchange, result, EV_READ);
-		return;
-	}
-	exchange->stage = STAGE_SEND;
-	transmit(exchange);
+	payload_parse(exchange->check->send, &payload);
+	exchange_send(exchange, payload.bytes, payload.size);
 }
 
-static void finish_connecting(struct exchange *exchange)
+size_t exchange_append(struct exchange *exchange, const char *bytes, size_t size)
 {
+	size = MIN(size, MAX_ANSWER - exchange->size);
+	exchange->answer = must(realloc(exchange->answer, exchange->size + size + 1));
+	memcpy(exchange->answer + exchange->size, bytes, size);
+	exchange->answer[exchange->size += size] = '\0';
+	exchange->stalled = "the answer was not complete";
+	return size;
+}
+
+bool exchange_matches(const struct exchange *exchange, size_t start, size_t fresh)
+{
+	struct payload expected;
+
+	payload_parse(exchange->check->expect, &expected);
+
+	size_t tail = MIN(exchange->size - start, fresh + expected.size);
+
+	return memmem(exchange->answer + exchange->size - tail, tail, expected.bytes,
+		      expected.size);
+}
+
+static void await(struct exchange *exchange, short what, event_callback_fn callback)
+{
+	event_assign(exchange->ready, checker_base(exchange->checker), exchange->fd, what, callback,
+		     exchange);
+	if (!exchange->result && event_add(exchange->ready, NULL))
+		finish_with_error(exchange, ENOMEM);
+}
+
+/* One piece for each turn of the event loop, so that a flood delays nobody. */
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *data)
+{
+	struct exchange *exchange = data;
+	char piece[MAX_ANSWER];
+	ssize_t size = recv(fd, piece, MAX_ANSWER - exchange->size, 0);
+	bool last = !size || !is_stream(exchange);
+
+	if (size < 0 && errno != EAGAIN)
+		finish_with_error(exchange, errno);
+	if (size >= 0)
+		exchange->driver->received(exchange, exchange_append(exchange, piece, size), last);
+	if (size >= 0 && last)
+		exchange_hung_up(exchange);
+	if (exchange->size == MAX_ANSWER)
+		exchange_overflow(exchange);
+	await(exchange, EV_READ, on_readable);
+}
+
+static void on_connected(evutil_socket_t fd, short what UNUSED, void *data)
+{
+	struct exchange *exchange = data;
 	int error = 0;
 
-	getsockopt(exchange->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+	getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
 	if (error && !has_hung_up(error)) {
-		end_with_error(exchange, error);
+		finish_with_error(exchange, error);
 		return;
 	}
-	exchange->stage = STAGE_HANDSHAKE;
-	shake_hands(exchange);
+	exchange->connected = true;
+	if (is_stream(exchange))
+		exchange->stalled = "connected, but no answer";
+	exchange->driver->connected(exchange);
+	if (exchange->driver->received)
+		await(exchange, EV_READ, on_readable);
 }
 
-static void on_ready(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
-{
-	static void (*const steps[])(struct exchange *) = {
-		[STAGE_CONNECT] = finish_connecting,
-		[STAGE_HANDSHAKE] = shake_hands,
-		[STAGE_SEND] = transmit,
-		[STAGE_RECEIVE] = receive,
-	};
-	struct exchange *exchange = data;
-
-	/* OpenSSL tells its failures apart by what is left in these two. */
-	if (exchange->request.tls)
-		ERR_clear_error();
-	errno = 0;
-	steps[exchange->stage](exchange);
-}
-
+/* Every try ends here, either at its deadline or because exchange_finish() brought that forward. */
 static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 {
 	struct exchange *exchange = data;
-	char finding[FINDING_BYTES];
 
-	if (exchange->early_error) {
-		end_with_error(exchange, exchange->early_error);
-		return;
-	}
-	snprintf(finding, sizeof(finding), "%s in %s",
-		 failure(exchange) == ENDED_UNREACHED ? "no answer"
-		 : exchange->stage == STAGE_HANDSHAKE ? "connected, but no TLS handshake"
-		 : exchange->received		      ? "the answer was not complete"
-						      : "connected, but no answer",
-		 duration_text(exchange->request.timeout));
-	end(exchange, failure(exchange), finding);
+	exchange->slow =
+		!exchange->result || now_milliseconds() - exchange->started >= SLOW_MILLISECONDS;
+	if (!exchange->result)
+		exchange_finish(exchange, failure(exchange), "%s in %s", exchange->stalled,
+				duration_text(exchange->timeout));
+	exchange_cancel(exchange);
+	exchange->ended(exchange->context);
 }
 
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Returns -1 and sets errno on failure. */
 static int steer(struct exchange *exchange)
 {
-	const struct request *request = &exchange->request;
 	/* The port is at the same offset in both families. */
-	struct sockaddr_in6 local = {.sin6_family = label_family(request->address)};
+	struct sockaddr_in6 local = {.sin6_family = label_family(exchange->address)};
 	socklen_t length = sizeof(local);
 	int fd = exchange->fd;
 
 	/* Steering goes by port alone, so the port must be ours in both families. */
-	if ((label_is_ipv6(request->address) && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
+	if ((label_is_ipv6(exchange->address) && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
 	    (is_stream(exchange) && set_option(fd, IPPROTO_TCP, TCP_MAXSEG, STEERED_SEGMENT)) ||
 	    bind(fd, (struct sockaddr *)&local, length) ||
 	    getsockname(fd, (struct sockaddr *)&local, &length))
-		return errno;
+		return -1;
 	exchange->steered_port = ntohs(local.sin6_port);
-	request->steer(request->context, request->protocol, exchange->steered_port, true);
+	exchange->steer(exchange->context, exchange->protocol, exchange->steered_port, true);
 	return 0;
 }
 
-/* Zero or a positive errno. */
-static int dial(struct exchange *exchange)
+/*
+ * False if the try must wait. The kernel hands out the lowest free descriptor, so refusing those
+ * from `ceiling` on keeps them for the rest of the daemon, however many that already has. One try
+ * of each speed may always run, so that no limit stops checks altogether.
+ */
+static bool dial(struct exchange *exchange, int64_t ceiling)
 {
-	const struct request *request = &exchange->request;
+	struct exchange_list *running = &exchange->checker->running[exchange->slow];
 	struct sockaddr_storage peer;
-	socklen_t length = address_socket(request->address, request->port, &peer);
+	socklen_t length = address_socket(exchange->address, exchange->check->port, &peer);
 	int type = is_stream(exchange) ? SOCK_STREAM : SOCK_DGRAM;
+	int fd = socket(peer.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	/* A reset leaves no TIME_WAIT, and nothing to send once the steering has ended. */
+	const struct linger reset = {.l_onoff = 1};
 
-	exchange->fd = socket(peer.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (exchange->fd < 0)
-		return errno;
-	if (request->size) {
-		exchange->outgoing = malloc(request->size);
-		if (!exchange->outgoing)
-			return ENOMEM;
-		memcpy(exchange->outgoing, request->bytes, request->size);
+	if (fd >= 0 && fd >= ceiling && !TAILQ_EMPTY(running)) {
+		close(fd);
+		return false;
 	}
-	if (request->tls) {
-		if (!tls_attach(request->tls, exchange->fd, MAX_ANSWER + TLS_ALLOWANCE))
-			return ENOMEM;
-		/* The request follows the handshake's last message at once. */
-		set_option(exchange->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	exchange->fd = fd;
+	exchange->timeout = exchange->check->timeout;
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) ||
+	    (exchange->vip && steer(exchange)) ||
+	    (connect(fd, (struct sockaddr *)&peer, length) && errno != EINPROGRESS)) {
+		finish_with_error(exchange, errno);
+	} else {
+		timer_start(exchange->deadline, exchange->timeout);
+		await(exchange, EV_WRITE, on_connected);
 	}
-
-	int error = request->steer ? steer(exchange) : 0;
-
-	if (error)
-		return error;
-	if (connect(exchange->fd, (struct sockaddr *)&peer, length) && errno != EINPROGRESS)
-		return errno;
-	event_assign(exchange->ready, event_get_base(exchange->deadline), exchange->fd, EV_WRITE,
-		     on_ready, exchange);
-	return event_add(exchange->ready, NULL) ? ENOMEM : 0;
+	exchange->started = now_milliseconds();
+	move_to(exchange, running);
+	return true;
 }
 
-void exchange_start(struct exchange *exchange, const struct request *request)
+static void enqueue(struct exchange *exchange)
 {
-	exchange_cancel(exchange);
-	*exchange = (struct exchange){
-		.request = *request,
-		.ready = exchange->ready,
-		.deadline = exchange->deadline,
-		.stage = STAGE_CONNECT,
-	};
-	exchange->early_error = dial(exchange);
-	timer_start(exchange->deadline, exchange->early_error ? 0 : request->timeout);
+	exchange->protocol = check_protocol(exchange->check->type);
+	exchange->result = RESULT_PENDING;
+	exchange->stalled = "no answer";
+	exchange->connected = false;
+	exchange->send_error = 0;
+	move_to(exchange, &exchange->checker->waiting[exchange->slow]);
 }
 
-bool exchange_init(struct exchange *exchange, struct event_base *base)
+/* If the oldest quick try has turned out slow, it gives up its descriptor and starts again. */
+static bool preempt(struct checker *checker)
 {
-	*exchange = (struct exchange){
-		.ready = evtimer_new(base, on_ready, exchange),
-		.deadline = evtimer_new(base, on_deadline, exchange),
-	};
-	return exchange->ready && exchange->deadline;
+	struct exchange *oldest = TAILQ_FIRST(&checker->running[false]);
+
+	if (oldest->result || now_milliseconds() - oldest->started < SLOW_MILLISECONDS)
+		return false;
+	exchange_cancel(oldest);
+	oldest->slow = true;
+	enqueue(oldest);
+	return true;
+}
+
+/* Slow tries leave a quarter of the descriptors to quick ones, so silence starves nobody. */
+static void dispatch(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+{
+	struct checker *checker = data;
+	struct exchange *quick, *slow;
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+
+	int64_t ceiling = (int64_t)MIN(files.rlim_cur, INT32_MAX) - RESERVED_DESCRIPTORS;
+
+	while ((slow = TAILQ_FIRST(&checker->waiting[true])) && dial(slow, ceiling * 3 / 4))
+		;
+	while ((quick = TAILQ_FIRST(&checker->waiting[false])) &&
+	       (dial(quick, ceiling) || preempt(checker)))
+		;
+	if (!quick && !slow)
+		return;
+	timer_start(checker->wake, SLOW_MILLISECONDS / 4);
+	if (now_milliseconds() < checker->next_warning)
+		return;
+	checker->next_warning = now_milliseconds() + WARNING_MILLISECONDS;
+	log_warning("checks are late for want of descriptors; raise the limit of %llu open files",
+		    (unsigned long long)files.rlim_cur);
+}
+
+void exchange_start(struct exchange *exchange)
+{
+	if (exchange->list)
+		return;
+	enqueue(exchange);
+	dispatch(-1, 0, exchange->checker);
+}
+
+void exchange_init(struct exchange *exchange, struct checker *checker, const struct label *address,
+		   const struct check *check, void (*ended)(void *context), void *context)
+{
+	struct event_base *base = checker_base(checker);
+
+	exchange->checker = checker;
+	exchange->address = address;
+	exchange->check = check;
+	exchange->ended = ended;
+	exchange->context = context;
+	exchange->fd = -1;
+	exchange->ready = must(evtimer_new(base, on_connected, exchange));
+	exchange->deadline = must(evtimer_new(base, on_deadline, exchange));
 }
 
 void exchange_clear(struct exchange *exchange)
 {
 	exchange_cancel(exchange);
-	if (exchange->ready)
-		event_free(exchange->ready);
-	if (exchange->deadline)
-		event_free(exchange->deadline);
+	event_free(exchange->ready);
+	event_free(exchange->deadline);
+}
+
+struct checker *checker_new(struct event_base *base)
+{
+	struct checker *checker = NEW(struct checker, 1);
+
+	for (int slow = 0; slow < 2; slow++) {
+		TAILQ_INIT(&checker->waiting[slow]);
+		TAILQ_INIT(&checker->running[slow]);
+	}
+	checker->wake = must(evtimer_new(base, dispatch, checker));
+	checker->http = http_client_new(base);
+	return checker;
+}
+
+void checker_free(struct checker *checker)
+{
+	if (!checker)
+		return;
+	http_client_free(checker->http);
+	event_free(checker->wake);
+	free(checker);
+}
+
+struct event_base *checker_base(const struct checker *checker)
+{
+	return event_get_base(checker->wake);
+}
+
+struct http_client *checker_http(const struct checker *checker)
+{
+	return checker->http;
 }

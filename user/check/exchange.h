@@ -1,53 +1,101 @@
-/* One try: connect, send and listen, under one deadline and without ever blocking. */
+/* One try: connect, send and receive, under one deadline and without ever blocking. */
 #pragma once
 #include <event2/event.h>
 #include <openssl/types.h>
+#include <sys/queue.h>
 
-#include "base/label.h"
+#include "check/checker.h"
+#include "model/model.h"
 
-enum { MAX_ANSWER = 64 << 10, FINDING_BYTES = 128 };
+enum { MAX_ANSWER = 64 << 10, DETAIL_BYTES = 128 };
 
-enum ending {
-	ENDED_WELL,	 /* all was sent, and the listener has heard enough */
-	ENDED_UNREACHED, /* no answer at all, or a refusal */
-	ENDED_BADLY,
-	ENDED_LOCALLY, /* this machine's trouble, which says nothing about the backend */
+enum result {
+	RESULT_PENDING,
+	RESULT_PASSED,
+	RESULT_FAILED,
+	RESULT_UNREACHED, /* no answer at all, or a refusal */
+	RESULT_LOCAL,	  /* this machine's trouble, which says nothing about the backend */
 };
 
-struct request {
-	const struct label *address;
-	uint16_t port;
-	uint8_t protocol;
-	uint32_t timeout;
-	SSL *tls; /* or NULL; the exchange takes it */
-	const char *bytes;
-	size_t size;
+struct exchange;
 
-	/* If set, it is told the local port before the first packet and after the last. */
-	void (*steer)(void *context, uint8_t protocol, uint16_t local_port, bool on);
-	/* If set, it gets each piece, and returns true once it has enough. None follows `last`. */
-	bool (*hear)(void *context, const char *bytes, size_t size, bool last);
-	/* Runs once, from the event loop, with the socket closed. `finding` says what failed. */
-	void (*ended)(void *context, enum ending ending, const char *finding);
-	void *context;
+/* Speaks one protocol. It ends the try with exchange_finish(), or else the deadline does. */
+struct check_driver {
+	void (*connected)(struct exchange *exchange);
+	/*
+	 * The answer has grown by `fresh` bytes, and `last` says that no more will come. It is NULL
+	 * in a driver that reads the socket itself.
+	 */
+	void (*received)(struct exchange *exchange, size_t fresh, bool last);
+	/* Releases `state`. It is called only if that is set. */
+	void (*release)(struct exchange *exchange);
 };
+
+TAILQ_HEAD(exchange_list, exchange);
 
 struct exchange {
-	struct request request;
+	/* The owner sets these between tries, though it may replace `trust` at any time. */
+	const struct check_driver *driver;
+	const struct label *vip; /* NULL in a try by address */
+	/* With a VIP, it is told the local port before the first packet and after the last. */
+	void (*steer)(void *context, uint8_t protocol, uint16_t local_port, bool on);
+	X509_STORE *trust;
+
+	struct checker *checker;
+	const struct label *address;
+	const struct check *check;
+	void (*ended)(void *context);
+	void *context;
+
+	/* These are for the driver, and start afresh with each try. */
+	int fd;	      /* a driver that takes the socket over sets this to -1 */
+	char *answer; /* all that has arrived, and a NUL; NULL until the first read */
+	size_t size;
+	const char *stalled; /* what to report if the deadline passes now */
+	int send_error;	     /* the server had hung up, though its answer may still be read */
+	void *state;
+	enum result result;
+	char detail[DETAIL_BYTES];
+
 	struct event *ready, *deadline;
-	enum { STAGE_IDLE, STAGE_CONNECT, STAGE_HANDSHAKE, STAGE_SEND, STAGE_RECEIVE } stage;
-	int fd, early_error;
+	struct exchange_list *list; /* the checker's list that holds it; NULL while it is idle */
+	TAILQ_ENTRY(exchange) link;
+	uint64_t started;
+	uint32_t timeout;
 	uint16_t steered_port;
-	char *outgoing;
-	size_t sent, received;
+	uint8_t protocol;
+	bool connected, slow;
 };
 
-/* False if memory ran out. It must be cleared either way. */
-bool exchange_init(struct exchange *exchange, struct event_base *base);
+struct event_base *checker_base(const struct checker *checker);
+struct http_client *checker_http(const struct checker *checker);
+
+/*
+ * Borrows the address and the check. `ended` runs once for each try, from the event loop, with the
+ * socket closed and `result` and `detail` set.
+ */
+void exchange_init(struct exchange *exchange, struct checker *checker, const struct label *address,
+		   const struct check *check, void (*ended)(void *context), void *context);
 void exchange_clear(struct exchange *exchange);
-
-/* Copies the request's bytes. */
-void exchange_start(struct exchange *exchange, const struct request *request);
-
-/* Without a call of `ended`. Harmless when idle. */
+/* Does nothing while a try is under way. */
+void exchange_start(struct exchange *exchange);
+/* Ends any try under way, without a call of `ended`. */
 void exchange_cancel(struct exchange *exchange);
+
+/* For drivers. The first result counts, and the try ends once the caller has returned. */
+void exchange_finish(struct exchange *exchange, enum result result, const char *format, ...)
+	PRINTF(3);
+/* Fails the try, and quotes the start of the answer. */
+void exchange_reject(struct exchange *exchange, const char *problem);
+/* The message must fit the socket's buffer, as a few kilobytes do. */
+void exchange_send(struct exchange *exchange, const void *bytes, size_t size);
+/* Sends the check's `send`, if it has one. */
+void exchange_send_payload(struct exchange *exchange);
+/* Whether the check's `expect` is in the answer after `start`, and ends in the `fresh` bytes. */
+bool exchange_matches(const struct exchange *exchange, size_t start, size_t fresh);
+
+/* For a driver that reads the socket itself. Returns how many of the bytes were within the limit.
+ */
+size_t exchange_append(struct exchange *exchange, const char *bytes, size_t size);
+void exchange_overflow(struct exchange *exchange);
+void exchange_hung_up(struct exchange *exchange);

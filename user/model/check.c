@@ -1,34 +1,26 @@
 /* Holds a service's check and agent settings against each other. */
+#include "model/check.h"
+
 #include <ctype.h>
-#include <netinet/in.h>
 
 #include "model/host.h"
 #include "model/payload.h"
 #include "model/resolve.h"
-#include "model/schema.h"
 
 enum { MAX_PATH_BYTES = 1024 };
 
-enum {
-	FOR_PLAIN = 1 << CHECK_TCP | 1 << CHECK_UDP,
-	FOR_HTTPS = 1 << CHECK_HTTPS,
-	FOR_HTTP = 1 << CHECK_HTTP | FOR_HTTPS,
-};
+#define NAME_OF(id, name, ...) #name,
+#define TRAITS_OF(id, name, ...) {__VA_ARGS__},
+const char *const check_names[] = {CHECK_TYPES(NAME_OF) "none", NULL};
+const struct check_traits check_traits[] = {CHECK_TYPES(TRAITS_OF){"", IPPROTO_TCP, 0}};
 
-/* The timing keys go with any type, so that `type: none` alone turns a plain check off. */
+/* The timing keys go with any type, so that `type: none` alone turns a TCP check off. */
 static const struct {
 	const char *key;
-	uint32_t types;
-	const char *names;
+	enum check_keys group;
 } scopes[] = {
-	{"path", FOR_HTTP, "http and https"},
-	{"host", FOR_HTTP, "http and https"},
-	{"status", FOR_HTTP, "http and https"},
-	{"send", FOR_PLAIN, "tcp and udp"},
-	{"expect", FOR_PLAIN | FOR_HTTP, "tcp, udp, http and https"},
-	{"sni", FOR_HTTPS, "https"},
-	{"verify", FOR_HTTPS, "https"},
-	{"ca_file", FOR_HTTPS, "https"},
+	{"path", KEYS_HTTP},	 {"host", KEYS_HTTP}, {"status", KEYS_HTTP}, {"send", KEYS_SEND},
+	{"expect", KEYS_EXPECT}, {"sni", KEYS_TLS},   {"verify", KEYS_TLS},  {"ca_file", KEYS_TLS},
 };
 
 static const char *path_problem(const char *path)
@@ -82,17 +74,37 @@ static void check_text(const struct node *map, const char *key, const char *text
 		report_add(report, node_place(map, key), "%s %s", key, problem);
 }
 
+static void report_misplaced(const struct check *check, const char *key, enum check_keys group,
+			     struct report *report)
+{
+	char others[128] = "";
+	const char *last = NULL;
+
+	for (uint32_t type = 0; type < CHECK_NONE; type++) {
+		size_t used = strlen(others);
+
+		if (!check_takes(type, group))
+			continue;
+		if (last)
+			snprintf(others + used, sizeof(others) - used, "%s%s", used ? ", " : "",
+				 last);
+		last = check_names[type];
+	}
+	report_add(report, node_place(check->node, key),
+		   "%s applies only to %s%s%s checks, and this one's type is %s", key, others,
+		   others[0] ? " and " : "", last, check_names[check->type]);
+}
+
 static void check_keys(const struct check *check, struct report *report)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(scopes); i++)
-		if (node_has(check->node, scopes[i].key) && !(scopes[i].types & 1U << check->type))
-			report_add(report, node_place(check->node, scopes[i].key),
-				   "%s applies only to %s checks, and this one's type is %s",
-				   scopes[i].key, scopes[i].names, check_names[check->type]);
+		if (node_has(check->node, scopes[i].key) &&
+		    !check_takes(check->type, scopes[i].group))
+			report_misplaced(check, scopes[i].key, scopes[i].group, report);
 	if (check->type == CHECK_UDP && !node_has(check->node, "send") && !check->send)
 		report_add(report, node_place(check->node, "type"),
 			   "type: udp needs \"send\", a datagram that the backend answers");
-	if (check->type == CHECK_HTTPS && check->ca_file && !check->verify)
+	if (check_takes(check->type, KEYS_TLS) && check->ca_file && !check->verify)
 		report_add(report, node_place(check->node, "ca_file"),
 			   "ca_file has no effect with \"verify: false\"; remove one of them");
 }
@@ -100,12 +112,13 @@ static void check_keys(const struct check *check, struct report *report)
 void check_resolve(const struct service *service, struct report *report)
 {
 	struct check check = service_check(service);
+	bool udp = check_protocol(check.type) == IPPROTO_UDP;
 
 	if (check.type != CHECK_NONE && !check.port &&
-	    service_listens_on(service, check.type == CHECK_UDP ? IPPROTO_TCP : IPPROTO_UDP))
+	    service_listens_on(service, udp ? IPPROTO_TCP : IPPROTO_UDP))
 		report_add(report, node_place(check.node, "type"),
 			   "type: %s needs \"port\", since the service listens only on %s",
-			   check_names[check.type], check.type == CHECK_UDP ? "TCP" : "UDP");
+			   check_names[check.type], udp ? "TCP" : "UDP");
 	check_keys(&check, report);
 	check_text(check.node, "path", check.path, path_problem, report);
 	check_text(check.node, "host", check.host, host_problem, report);

@@ -41,3 +41,15 @@ bool host_parse(const char *text, struct host *host)
 		host->name[length - 1] = '\0';
 	return !*rest || (*rest == ':' && is_port(rest + 1));
 }
+
+struct label_string host_of_address(const struct label *address, uint32_t port,
+				    uint32_t implied_port)
+{
+	struct label_string out;
+	int length = snprintf(out.text, sizeof(out.text),
+			      label_is_ipv6(address) ? "[%.45s]" : "%.45s", label_text(address));
+
+	if (port != implied_port)
+		snprintf(out.text + length, sizeof(out.text) - length, ":%u", port);
+	return out;
+}

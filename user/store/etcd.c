@@ -1,83 +1,115 @@
 #include "store/etcd.h"
 
-#include <curl/curl.h>
 #include <sodium.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "io/http.h"
 
-enum { CONNECT_MILLISECONDS = 1000, CALL_MILLISECONDS = 4000, MAX_REPLY_BYTES = 16 << 20 };
+enum {
+	CONNECT_MILLISECONDS = 1000,
+	CALL_MILLISECONDS = 4000,
+	PATIENCE_MILLISECONDS = 1000,
+	POLL_MILLISECONDS = 100,
+	MAX_REPLY_BYTES = 16 << 20,
+};
+
+static const struct {
+	const char *key;
+	CURLoption option;
+} files[] = {
+	{"ca_file", CURLOPT_CAINFO}, {"cert_file", CURLOPT_SSLCERT}, {"key_file", CURLOPT_SSLKEY}};
 
 struct etcd {
 	struct arena arena;
-	const char *endpoints[MAX_ENDPOINTS], *prefix;
+	const char *endpoints[MAX_ENDPOINTS], *prefix, *paths[ARRAY_SIZE(files)];
 	uint32_t count, current;
-	CURLM *transfers;
+	CURLM *multi;
 	CURL *handle;
-	char trouble[CURL_ERROR_SIZE];
+	bool (*wanted)(void *context);
+	void *context;
 	atomic_bool nudged, abandoned;
-};
 
-struct exchange {
+	/* Of the call or the watch under way. */
+	uint64_t started;
+	bool watching, gave_way;
 	char *reply;
 	size_t size;
-	bool waits;
+	char error[CURL_ERROR_SIZE];
 };
 
 static size_t on_data(char *bytes, size_t size UNUSED, size_t count, void *context)
 {
-	struct exchange *exchange = context;
-	char *grown = exchange->size + count <= MAX_REPLY_BYTES
-			      ? realloc(exchange->reply, exchange->size + count + 1)
+	struct etcd *etcd = context;
+	char *grown = etcd->size + count <= MAX_REPLY_BYTES
+			      ? realloc(etcd->reply, etcd->size + count + 1)
 			      : NULL;
 
 	if (!grown)
 		return 0;
-	exchange->reply = grown;
-	memcpy(grown + exchange->size, bytes, count);
-	grown[exchange->size += count] = '\0';
+	etcd->reply = grown;
+	memcpy(grown + etcd->size, bytes, count);
+	grown[etcd->size += count] = '\0';
 	/* A watch says that it was created, and then streams until it is hung up on. */
-	return exchange->waits && (strstr(grown, "\"events\"") || strstr(grown, "\"canceled\""))
+	return etcd->watching && (strstr(grown, "\"events\"") || strstr(grown, "\"canceled\""))
 		       ? 0
 		       : count;
 }
 
-DEFINE_CLEANUP(struct etcd, etcd_free)
-
 static const char *without_slash(struct arena *arena, const char *text)
 {
-	char *copy = arena_text(arena, text);
+	char *copy = must(arena_text(arena, text));
 
-	for (size_t length = copy ? strlen(copy) : 0; length && copy[length - 1] == '/';)
+	for (size_t length = strlen(copy); length && copy[length - 1] == '/';)
 		copy[--length] = '\0';
 	return copy;
 }
 
-struct etcd *etcd_new(const struct etcd_settings *settings)
+/*
+ * libcurl opens the files for each connection, and would wait for ever on a FIFO. One that is
+ * missing fails only the calls, so that the daemon can still start from its copy.
+ */
+static bool files_are_regular(struct etcd *etcd)
 {
-	CLEANUP(etcd_free) struct etcd *etcd = calloc(1, sizeof(*etcd));
+	struct stat file;
 
-	if (!etcd || !(etcd->transfers = curl_multi_init()) || !(etcd->handle = curl_easy_init()) ||
-	    !(etcd->prefix = without_slash(&etcd->arena, settings->prefix ?: DEFAULT_ETCD_PREFIX)))
-		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		if (!etcd->paths[i] || stat(etcd->paths[i], &file) || S_ISREG(file.st_mode))
+			continue;
+		snprintf(etcd->error, sizeof(etcd->error), "%s: %.200s is not a regular file",
+			 files[i].key, etcd->paths[i]);
+		return false;
+	}
+	return true;
+}
+
+DEFINE_CLEANUP(struct etcd, etcd_free)
+
+int etcd_new(const struct etcd_settings *settings, struct etcd **out, struct report *report)
+{
+	const char *const paths[] = {settings->ca_file, settings->cert_file, settings->key_file};
+	CLEANUP(etcd_free) struct etcd *etcd = NEW(struct etcd, 1);
+
+	etcd->multi = http_multi_new();
+	etcd->handle = http_request_new(etcd->error, on_data, etcd);
+	etcd->prefix = without_slash(&etcd->arena, settings->prefix ?: DEFAULT_ETCD_PREFIX);
 	for_each(endpoint, settings->endpoints)
-		if (!(etcd->endpoints[etcd->count++] = without_slash(&etcd->arena, endpoint->name)))
-			return NULL;
-
-	CURL *handle = etcd->handle;
-
-	curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MILLISECONDS);
-	curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, etcd->trouble);
-	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data);
-	if (curl_easy_setopt(handle, CURLOPT_PROXY, "") ||
-	    (settings->ca_file && (curl_easy_setopt(handle, CURLOPT_CAINFO, settings->ca_file) ||
-				   curl_easy_setopt(handle, CURLOPT_CAPATH, NULL))) ||
-	    curl_easy_setopt(handle, CURLOPT_SSLCERT, settings->cert_file) ||
-	    curl_easy_setopt(handle, CURLOPT_SSLKEY, settings->key_file))
-		return NULL;
-	return TAKE(etcd);
+		etcd->endpoints[etcd->count++] = without_slash(&etcd->arena, endpoint->name);
+	curl_easy_setopt(etcd->handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MILLISECONDS);
+	if (settings->ca_file)
+		curl_easy_setopt(etcd->handle, CURLOPT_CAPATH, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		if (!paths[i])
+			continue;
+		etcd->paths[i] = must(arena_text(&etcd->arena, paths[i]));
+		curl_easy_setopt(etcd->handle, files[i].option, paths[i]);
+	}
+	if (!files_are_regular(etcd))
+		return refuse(report, "etcd: %s", etcd->error);
+	*out = TAKE(etcd);
+	return 0;
 }
 
 void etcd_free(struct etcd *etcd)
@@ -85,57 +117,71 @@ void etcd_free(struct etcd *etcd)
 	if (!etcd)
 		return;
 	curl_easy_cleanup(etcd->handle);
-	curl_multi_cleanup(etcd->transfers);
+	curl_multi_cleanup(etcd->multi);
 	arena_free(&etcd->arena);
 	free(etcd);
 }
 
-static CURLcode post(struct etcd *etcd, const char *method, const char *body, long milliseconds,
-		     struct exchange *exchange)
+void etcd_give_way(struct etcd *etcd, bool (*wanted)(void *context), void *context)
 {
-	CURLcode result = CURLE_ABORTED_BY_CALLBACK;
+	etcd->wanted = wanted;
+	etcd->context = context;
+}
+
+static bool must_stop(struct etcd *etcd)
+{
+	if (etcd->watching)
+		return etcd->abandoned || atomic_exchange(&etcd->nudged, false);
+	if (etcd->wanted && !etcd->gave_way &&
+	    now_milliseconds() - etcd->started >= PATIENCE_MILLISECONDS)
+		etcd->gave_way = etcd->wanted(etcd->context);
+	return etcd->abandoned || etcd->gave_way;
+}
+
+/* The caller takes `reply`. */
+static CURLcode post(struct etcd *etcd, const char *method, const char *body, int milliseconds)
+{
 	char url[512];
 	int running = 1;
 
 	snprintf(url, sizeof(url), "%s/v3/%s", etcd->endpoints[etcd->current], method);
-	etcd->trouble[0] = '\0';
+	etcd->error[0] = '\0';
+	etcd->size = 0;
+	if (!files_are_regular(etcd))
+		return CURLE_SSL_CERTPROBLEM;
+	curl_easy_setopt(etcd->handle, CURLOPT_URL, url);
 	curl_easy_setopt(etcd->handle, CURLOPT_POSTFIELDS, body);
-	curl_easy_setopt(etcd->handle, CURLOPT_TIMEOUT_MS, milliseconds);
-	curl_easy_setopt(etcd->handle, CURLOPT_WRITEDATA, exchange);
-	if (curl_easy_setopt(etcd->handle, CURLOPT_URL, url) ||
-	    curl_multi_add_handle(etcd->transfers, etcd->handle))
-		return CURLE_OUT_OF_MEMORY;
-	while (!curl_multi_perform(etcd->transfers, &running) && running && !etcd->abandoned &&
-	       !(exchange->waits && atomic_exchange(&etcd->nudged, false)))
-		curl_multi_poll(etcd->transfers, NULL, 0, (int)milliseconds, NULL);
+	curl_easy_setopt(etcd->handle, CURLOPT_TIMEOUT_MS, (long)milliseconds);
+	curl_multi_add_handle(etcd->multi, etcd->handle);
+	while (!curl_multi_perform(etcd->multi, &running) && running && !must_stop(etcd))
+		curl_multi_poll(etcd->multi, NULL, 0,
+				etcd->watching ? milliseconds : POLL_MILLISECONDS, NULL);
 
-	const CURLMsg *message = curl_multi_info_read(etcd->transfers, &running);
+	const CURLMsg *message = curl_multi_info_read(etcd->multi, &running);
+	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
 
-	result = message ? message->data.result : result;
-	curl_multi_remove_handle(etcd->transfers, etcd->handle);
+	curl_multi_remove_handle(etcd->multi, etcd->handle);
 	return result;
 }
 
-/* NULL, with the reason in `trouble`, unless this endpoint gave a good answer. */
+/* NULL, with the reason in `error`, unless this endpoint gave a good answer. */
 static json_t *try_endpoint(struct etcd *etcd, const char *method, const char *body)
 {
-	struct exchange exchange = {0};
-	CURLcode result = post(etcd, method, body, CALL_MILLISECONDS, &exchange);
-	json_auto_t *reply =
-		result ? NULL : json_loadb(exchange.reply ?: "", exchange.size, 0, NULL);
+	CURLcode result = post(etcd, method, body, CALL_MILLISECONDS);
+	CLEANUP(free) char *text = TAKE(etcd->reply);
+	json_auto_t *reply = result ? NULL : json_loadb(text ?: "", etcd->size, 0, NULL);
 	long status = 0;
 
-	free(exchange.reply);
 	curl_easy_getinfo(etcd->handle, CURLINFO_RESPONSE_CODE, &status);
 	if (json_object_get(reply, "header") || json_object_get(reply, "result"))
 		return json_incref(reply);
 	if (text_at(reply, "message"))
-		snprintf(etcd->trouble, sizeof(etcd->trouble), "%s", text_at(reply, "message"));
+		snprintf(etcd->error, sizeof(etcd->error), "%s", text_at(reply, "message"));
 	else if (!result)
-		snprintf(etcd->trouble, sizeof(etcd->trouble),
+		snprintf(etcd->error, sizeof(etcd->error),
 			 "the answer, of status %ld, is not that of etcd 3.4 or later", status);
-	else if (!etcd->trouble[0])
-		snprintf(etcd->trouble, sizeof(etcd->trouble), "%s", curl_easy_strerror(result));
+	else if (!etcd->error[0])
+		snprintf(etcd->error, sizeof(etcd->error), "%s", curl_easy_strerror(result));
 	return NULL;
 }
 
@@ -147,6 +193,8 @@ int etcd_call(struct etcd *etcd, const char *method, json_t *request, json_t **r
 	json_decref(request);
 	if (!body)
 		return out_of_memory(report);
+	etcd->started = now_milliseconds();
+	etcd->watching = etcd->gave_way = false;
 	for (uint32_t tries = etcd->count;; tries--) {
 		json_auto_t *answer = try_endpoint(etcd, method, body);
 		const char *endpoint = etcd->endpoints[etcd->current];
@@ -156,10 +204,12 @@ int etcd_call(struct etcd *etcd, const char *method, json_t *request, json_t **r
 		if (answer)
 			return 0;
 		etcd->current = (etcd->current + 1) % etcd->count;
-		if (tries > 1 && !etcd->abandoned)
+		if (tries > 1 && !must_stop(etcd))
 			continue;
 		report_add(report, NOWHERE, "cannot use etcd at %s%s: %s", endpoint,
-			   etcd->count > 1 ? ", nor at the other endpoints" : "", etcd->trouble);
+			   etcd->count > 1 && !etcd->gave_way ? ", nor at the other endpoints" : "",
+			   etcd->gave_way ? "no answer within a second, and other work is waiting"
+					  : etcd->error);
 		return ETCD_UNREACHABLE;
 	}
 }
@@ -170,29 +220,30 @@ void etcd_wait(struct etcd *etcd, const char *key, int64_t revision, long millis
 		json_pack("{s{so sI}}", "create_request", "key", etcd_key(etcd, "%s", key),
 			  "start_revision", (json_int_t)revision + 1);
 	CLEANUP(free) char *body = json_dumps(request, JSON_COMPACT);
-	struct exchange exchange = {.waits = true};
-	CURLcode result = body && revision ? post(etcd, "watch", body, milliseconds, &exchange)
-					   : CURLE_FAILED_INIT;
 
-	bool changed = exchange.reply && strstr(exchange.reply, "\"events\"");
+	etcd->watching = true;
 
-	free(exchange.reply);
+	CURLcode result =
+		body && revision ? post(etcd, "watch", body, (int)milliseconds) : CURLE_FAILED_INIT;
+	CLEANUP(free) char *reply = TAKE(etcd->reply);
+	bool changed = reply && strstr(reply, "\"events\"");
+
 	/* A watch that fails or is cancelled at once must not make its caller spin. */
 	if (!changed && result != CURLE_OPERATION_TIMEDOUT && result != CURLE_ABORTED_BY_CALLBACK &&
 	    !etcd->abandoned)
-		curl_multi_poll(etcd->transfers, NULL, 0, CONNECT_MILLISECONDS / 2, NULL);
+		curl_multi_poll(etcd->multi, NULL, 0, CONNECT_MILLISECONDS / 2, NULL);
 }
 
 void etcd_nudge(struct etcd *etcd)
 {
 	etcd->nudged = true;
-	curl_multi_wakeup(etcd->transfers);
+	curl_multi_wakeup(etcd->multi);
 }
 
 void etcd_abandon(struct etcd *etcd)
 {
 	etcd->abandoned = true;
-	curl_multi_wakeup(etcd->transfers);
+	curl_multi_wakeup(etcd->multi);
 }
 
 json_t *etcd_bytes(const void *bytes, size_t size)

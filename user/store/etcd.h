@@ -9,13 +9,20 @@ enum { ETCD_UNREACHABLE = -EHOSTUNREACH };
 
 struct etcd;
 
-/* Copies the settings. NULL if memory ran out. */
-struct etcd *etcd_new(const struct etcd_settings *settings);
+/* Copies the settings. Refuses a certificate or key that is there but is not a regular file. */
+int etcd_new(const struct etcd_settings *settings, struct etcd **out, struct report *report);
 void etcd_free(struct etcd *etcd);
 
 /* Takes over the request, and tries each endpoint in turn. `reply` may be NULL. */
 int etcd_call(struct etcd *etcd, const char *method, json_t *request, json_t **reply,
 	      struct report *report);
+
+/*
+ * Once a call has gone unanswered for a second, it asks `wanted` every 100 ms, on the caller's
+ * thread. If that says true, the call ends as ETCD_UNREACHABLE and tries no further endpoint; the
+ * next call starts with the next one. etcd_wait() does not ask.
+ */
+void etcd_give_way(struct etcd *etcd, bool (*wanted)(void *context), void *context);
 
 /* Returns once the key has changed since the revision, or after a nudge, a failure or the time. */
 void etcd_wait(struct etcd *etcd, const char *key, int64_t revision, long milliseconds);
