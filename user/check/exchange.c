@@ -41,10 +41,11 @@ void exchange_cancel(struct exchange *exchange)
 	struct checker *checker = exchange->checker;
 
 	move_to(exchange, NULL);
-	event_del(exchange->ready);
-	event_del(exchange->deadline);
+	/* This comes first, since a driver may still report a result while it closes. */
 	if (exchange->state)
 		exchange->driver->release(exchange);
+	event_del(exchange->ready);
+	event_del(exchange->deadline);
 	close_at(&exchange->fd);
 	if (exchange->steered_port)
 		exchange->steer(exchange->context, exchange->protocol, exchange->steered_port,
