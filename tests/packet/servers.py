@@ -91,13 +91,13 @@ def repeat(start, piece, pause=0):
     return handler
 
 
-def trickle(answer):
+def trickle(answer, pause=0.001):
     """A handler that sends a byte at a time, and then ends the stream."""
     def handler(connection):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for byte in answer:
             connection.sendall(bytes([byte]))
-            time.sleep(0.001)
+            time.sleep(pause)
         connection.shutdown(socket.SHUT_WR)
         hang(connection)
 

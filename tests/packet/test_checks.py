@@ -71,7 +71,7 @@ def test_tcp(lab):
         ({"expect": "220"}, repeat(b"220 mail", b".", 1), "up", "answered as expected"),
         ({"expect": "220"}, lambda _: None, "down", "the connection was closed without an answer"),
         ({"expect": "220", **BRIEF}, hang, "down", "connected, but no answer in 200ms"),
-        ({"expect": "aab"}, trickle(b"aaab"), "up", "answered as expected"),
+        ({"expect": "aab"}, trickle(b"aaab", 0.2), "up", "answered as expected"),
         ({"expect": "hex:ff 0A"}, trickle(b"a\xff\n"), "up", "answered as expected"),
         ({"expect": "0" * 1199 + "1"}, repeat(b"0" * 3606, b"1", 1), "up", "answered as expected"),
         ({"expect": "220"}, repeat(b"", b"x" * 9999),
