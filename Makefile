@@ -23,7 +23,7 @@ INCLUDES := -D_GNU_SOURCE -iquote include -iquote user -isystem $(BUILD) \
 C_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) $(INCLUDES)
 BPF_OPTIONS := -std=gnu11 -fno-strict-aliasing $(WARNINGS) -O2 -g -target bpf -mcpu=v3 \
 	-iquote include -iquote bpf -I/usr/include/$(shell $(CC) -print-multiarch)
-LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lhttp_parser -lm
+LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst %.c,$(BUILD)/$(2)%.o,$(1))

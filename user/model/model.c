@@ -173,7 +173,7 @@ uint32_t service_salt(const struct service *service, const struct tenant *tenant
 
 static uint8_t checked_protocol(const struct service *service)
 {
-	return service->check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP;
+	return check_protocol(service->check.type);
 }
 
 struct check service_check(const struct service *service)

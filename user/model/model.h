@@ -7,6 +7,7 @@
 
 #include "base/label.h"
 #include "bounds.h"
+#include "model/check.h"
 #include "model/document.h"
 #include "terms.h"
 
@@ -20,7 +21,6 @@ enum { KEY_BYTES = 16, DEFAULT_GUE_PORT = 6080 };
 
 enum xdp_mode { XDP_AUTO, XDP_NATIVE, XDP_GENERIC };
 enum shard_mode { MODE_FALLBACK, MODE_STRICT };
-enum check_type { CHECK_TCP, CHECK_HTTP, CHECK_HTTPS, CHECK_UDP, CHECK_NONE };
 enum check_via { VIA_VIP, VIA_ADDRESS };
 
 /* How every record with a name starts. */

@@ -47,7 +47,6 @@ const char *const tier_names[] = {"shard", "spill", "backups", NULL};
 static const char *const balance_names[] = {"flow-hash", "source-hash", "primary", "least-loaded",
 					    NULL};
 static const char *const mode_names[] = {"fallback", "strict", NULL};
-const char *const check_names[] = {"tcp", "http", "https", "udp", "none", NULL};
 static const char *const via_names[] = {"vip", "address", NULL};
 
 const struct type tenant_type = {
