@@ -30,7 +30,7 @@ static bool monitor_configure(struct monitor *monitor, struct check check, const
 	} else if (vip) {
 		monitor->vip = *vip;
 		monitor->vip.kind = endpoint_kind(
-			label_is_ipv6(vip), check.type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
+			label_is_ipv6(vip), check_protocol(check.type),
 			htons(check.port));
 	}
 	agent_configure(monitor->agent, &monitor->service->agent, delay);

@@ -1,196 +1,176 @@
-/* Puts the XDP program on an interface, through libxdp. */
+/* Puts the XDP program on an interface: alone, unless libxdp's dispatcher has another there. */
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <linux/if_link.h>
-#include <net/if.h>
 
 #include "base/log.h"
 #include "dataplane/hook.h"
 
 #include "shardlb.skel.h"
 
-static struct shardlb_bpf *program_for(const struct dataplane *dataplane, enum xdp_attach_mode mode)
+static int attach_alone(const struct dataplane *dataplane, const struct hook *hook)
 {
-	return program_open(dataplane, mode == XDP_MODE_SKB ? PROGRAM_GENERIC : PROGRAM_NATIVE);
+	CLEANUP(program_close) struct shardlb_bpf *skeleton = NULL;
+
+	return program_open(dataplane, hook->generic ? PROGRAM_GENERIC : PROGRAM_NATIVE, &skeleton)
+		?: bpf_object__load(skeleton->obj)
+		?: hook_replace(hook, bpf_program__fd(skeleton->progs.shardlb));
 }
 
-/* libxdp loads the object itself, since the program's type depends on its dispatcher. */
-static int attach_new(const struct dataplane *dataplane, uint32_t ifindex,
-		      enum xdp_attach_mode mode)
+/* libxdp cannot put its dispatcher in the place of a program that is attached alone. */
+static bool leaves_room(const struct hook *hook)
 {
-	CLEANUP(program_close) struct shardlb_bpf *skeleton = program_for(dataplane, mode);
+	return !text_compare(secure_getenv("LIBXDP_SKIP_DISPATCHER"), "0") &&
+	       (!hook->id || hook->dispatched);
+}
 
-	if (!skeleton)
-		return -ENOMEM;
+/* For a hook that has no other owner's program. */
+static int attach_in_mode(const struct dataplane *dataplane, const char *name,
+			  const struct hook *hook)
+{
+	program_listen();
+	if (!leaves_room(hook))
+		return attach_alone(dataplane, hook);
 
-	struct xdp_program *program = xdp_program__from_bpf_obj(skeleton->obj, "xdp.frags");
-	int error = (int)libxdp_get_error(program);
+	int error = hook_share(hook, dataplane->owner, dataplane);
+	char reason[sizeof(diagnosis.reason)];
 
-	if (error)
+	if (!error || is_shortage(error))
 		return error;
-	/* The dispatcher does not go by the section's name. */
-	error = xdp_program__set_xdp_frags_support(program, true)
-			?: xdp_program__attach(program, (int)ifindex, mode, 0);
-	xdp_program__close(program);
+	snprintf(reason, sizeof(reason), "%s", program_explain(error));
+	program_listen();
+	error = attach_alone(dataplane, hook);
+	if (!error)
+		log_warning(
+			"%s: no other XDP program can join, because libxdp's dispatcher failed: %s",
+			name, reason);
 	return error;
 }
 
-/* libxdp cannot replace a program that is attached without its dispatcher. */
-static int replace_alone(const struct dataplane *dataplane, uint32_t ifindex,
-			 enum xdp_attach_mode mode, const struct xdp_program *old)
+/* A driver that lacks queues may say ENOMEM, but then it gives a reason. */
+static bool blames_driver(int error)
 {
-	CLEANUP(program_close) struct shardlb_bpf *skeleton = program_for(dataplane, mode);
-	LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = xdp_program__fd(old));
-	uint32_t flags = mode == XDP_MODE_SKB ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
-
-	if (!skeleton)
-		return -ENOMEM;
-	return bpf_object__load(skeleton->obj)
-		       ?: bpf_xdp_attach((int)ifindex, bpf_program__fd(skeleton->progs.shardlb),
-					 flags | XDP_FLAGS_REPLACE, &options);
+	return error && !diagnosis.load_failed && (diagnosis.reason[0] || !is_shortage(error));
 }
 
-/* Also sweeps up after a daemon that died between attaching one program and detaching another. */
-static int replace(const struct dataplane *dataplane, uint32_t ifindex,
-		   struct xdp_multiprog *programs)
+static int attach_best(const struct dataplane *dataplane, const char *name, struct hook *hook)
 {
-	enum xdp_attach_mode mode = xdp_multiprog__attach_mode(programs);
+	int error = attach_in_mode(dataplane, name, hook);
+	char reason[sizeof(diagnosis.reason)];
 
-	if (xdp_multiprog__is_legacy(programs))
-		return replace_alone(dataplane, ifindex, mode, xdp_multiprog__main_prog(programs));
-
-	int error = attach_new(dataplane, ifindex, mode);
-
-	for (struct xdp_program *old = NULL; !error && (old = next_program(programs, old));)
-		if (program_owner(old))
-			error = xdp_program__detach(old, (int)ifindex, mode, 0);
+	if (!blames_driver(error))
+		return error;
+	snprintf(reason, sizeof(reason), "%s", program_explain(error));
+	hook->generic = true;
+	error = attach_in_mode(dataplane, name, hook);
+	if (!error)
+		log_warning("%s: using generic XDP, which is slower, because native XDP failed: %s",
+			    name, reason);
 	return error;
 }
 
-static int check_neighbours(const struct dataplane *dataplane, const char *interface,
-			    struct xdp_multiprog *programs, enum xdp_mode wish,
-			    struct report *report)
+static int check_neighbours(const struct dataplane *dataplane, const char *name,
+			    const struct hook *hook, enum xdp_mode wish, struct report *report)
 {
-	bool generic = xdp_multiprog__attach_mode(programs) == XDP_MODE_SKB;
-
-	for_each_program(other, programs) {
-		uint32_t owner = program_owner(other);
-
-		if (owner && owner != dataplane->owner)
+	for_each(other, *hook) {
+		if (other->owner && other->owner != dataplane->owner)
 			return refuse(
 				report,
 				"%s already has a shardlb program with other maps; use its --pin-dir, or run `shardlb detach`",
-				interface);
-		if (!owner && xdp_multiprog__is_legacy(programs))
+				name);
+		if (!other->owner && !hook->dispatched)
 			return refuse(
 				report,
 				"%s already has the XDP program \"%s\", which is not ours to replace",
-				interface, xdp_program__name(other) ?: "");
+				name, other->name);
 	}
-	if (wish != XDP_AUTO && generic != (wish == XDP_GENERIC))
+	if (hook->id && wish != XDP_AUTO && hook->generic != (wish == XDP_GENERIC))
 		return refuse(report,
 			      "%s runs XDP in %s mode; run `shardlb detach` to change xdp_mode",
-			      interface, generic ? "generic" : "native");
+			      name, hook->generic ? "generic" : "native");
 	return 0;
 }
 
-static const char *remedy(enum xdp_mode mode)
+static const char *remedy(const struct hook *hook, int error)
 {
-	if (kernel_refused_program())
-		return "; the kernel would not load the program, and the daemon's log says why. It takes root, and Linux 6.1 or later";
-	if (mode != XDP_NATIVE)
+	if (diagnosis.load_failed && !is_shortage(error))
+		return kernel_is_at_least("6.1")
+			       ? "; the kernel would not load the program, and the daemon's log has its whole answer"
+			       : "; the kernel would not load the program, which takes Linux 6.1 or later";
+	if (hook->generic || diagnosis.load_failed || error == -EMFILE || error == -ENFILE)
 		return "";
 	/* Some drivers give their reason only to the kernel's log. */
-	return kernel_gave_reason()
+	return diagnosis.reason[0]
 		       ? "; mend that, or set xdp_mode: generic"
 		       : "; dmesg may say why. Many drivers need an MTU under 3,500 or spare queues (ethtool -L); or set xdp_mode: generic";
 }
 
-static int attach_best(const struct dataplane *dataplane, const char *interface,
-		       enum xdp_mode *mode)
+/* The id of the program on the maps in use, or 0. */
+static uint32_t find_own(const struct dataplane *dataplane, const struct hook *hook)
 {
-	uint32_t ifindex = if_nametoindex(interface);
-	int error = attach_new(dataplane, ifindex, XDP_MODE_NATIVE);
-	char reason[256];
-
-	*mode = error ? XDP_GENERIC : XDP_NATIVE;
-	if (!error || kernel_refused_program())
-		return error;
-	snprintf(reason, sizeof(reason), "%s", program_explain(error));
-	program_listen();
-	error = attach_new(dataplane, ifindex, XDP_MODE_SKB);
-	if (!error)
-		log_warning("%s: using generic XDP, which is slower, because native XDP failed: %s",
-			    interface, reason);
-	return error;
-}
-
-static struct xdp_program *find_own(const struct dataplane *dataplane,
-				    struct xdp_multiprog *programs)
-{
-	for_each_program(program, programs)
-		if (program_map(program, STATE_MAP_NAME) == dataplane->state_id)
-			return program;
-	return NULL;
+	for_each(program, *hook)
+		if (program->state_id == dataplane->state_id)
+			return program->id;
+	return 0;
 }
 
 static int pin_attached(struct dataplane *dataplane, uint32_t ifindex)
 {
-	int error = pins_store(dataplane);
-	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
-	const struct xdp_program *program = find_own(dataplane, programs);
+	struct hook hook;
+	int error = pins_store(dataplane) ?: hook_read(ifindex, &hook);
 
 	/* A filter for checks would keep the former state alive. The daemon adds its own. */
-	if (dataplane->former.memory)
-		egress_detach(ifindex);
-	return error
-		       ?: program ? pin_program(dataplane, ifindex, xdp_program__fd(program))
-				  : -ENOENT;
+	if (!error && dataplane->former.memory)
+		error = egress_detach(ifindex);
+
+	CLEANUP(close) int fd = error ?: bpf_prog_get_fd_by_id(find_own(dataplane, &hook));
+
+	return fd < 0 ? fd : pin_program(dataplane, ifindex, fd);
 }
 
-int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
-		     struct report *report)
+int dataplane_attach(struct dataplane *dataplane, const char *name, uint32_t ifindex,
+		     enum xdp_mode *mode, struct report *report)
 {
-	USES_LIBXDP;
-	uint32_t ifindex = if_nametoindex(interface);
-	int error;
+	struct hook hook;
 
 	if (!ifindex)
-		return refuse(report, "there is no interface \"%s\"", interface);
+		return refuse(report, "there is no interface \"%s\"", name);
 	program_listen();
 
-	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
+	int error = hook_read(ifindex, &hook);
 
-	if (programs) {
-		if (check_neighbours(dataplane, interface, programs, *mode, report))
-			return -EEXIST;
-		*mode = xdp_multiprog__attach_mode(programs) == XDP_MODE_SKB ? XDP_GENERIC
-									     : XDP_NATIVE;
-		error = replace(dataplane, ifindex, programs);
-	} else if (*mode == XDP_AUTO) {
-		error = attach_best(dataplane, interface, mode);
-	} else {
-		error = attach_new(dataplane, ifindex,
-				   *mode == XDP_GENERIC ? XDP_MODE_SKB : XDP_MODE_NATIVE);
-	}
 	if (error)
-		return refuse(report, "cannot attach to %s: %s%s", interface,
-			      program_explain(error), remedy(*mode));
+		return fail(report, error, "cannot tell which XDP programs %s has", name);
+	if (check_neighbours(dataplane, name, &hook, *mode, report))
+		return -EEXIST;
+	hook.generic |= *mode == XDP_GENERIC;
+	if (hook_stranger(&hook, dataplane->owner)) {
+		error = hook_share(&hook, dataplane->owner, dataplane);
+		if (error)
+			return hook_refuse(&hook, "attach to", name, dataplane->owner, error,
+					   report);
+	} else {
+		error = !hook.id && *mode == XDP_AUTO ? attach_best(dataplane, name, &hook)
+						      : attach_in_mode(dataplane, name, &hook);
+		if (error)
+			return refuse(report, "cannot attach to %s: %s%s", name,
+				      program_explain(error), remedy(&hook, error));
+	}
+	*mode = hook.generic ? XDP_GENERIC : XDP_NATIVE;
 	error = pin_attached(dataplane, ifindex);
-	return error ? fail(report, error, "cannot pin the program of %s", interface) : 0;
+	return error ? fail(report, error, "cannot pin the program of %s", name) : 0;
 }
 
-bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known)
+int dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known)
 {
-	uint32_t id = 0;
+	struct hook hook;
+	int error = hook_query(ifindex, &hook);
 
 	/* The dispatcher is made anew whenever a program joins it or leaves. */
-	if (!bpf_xdp_query_id((int)ifindex, 0, &id) && id && id == *known)
-		return true;
-
-	USES_LIBXDP;
-	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(ifindex);
-	bool attached = find_own(dataplane, programs);
-
-	*known = attached ? id : 0;
-	return attached;
+	if (!error && hook.id && hook.id == *known)
+		return 1;
+	error = error ?: hook_read(ifindex, &hook);
+	if (error)
+		return error;
+	*known = find_own(dataplane, &hook) ? hook.id : 0;
+	return *known != 0;
 }

@@ -3,6 +3,8 @@
  * This header opens and attaches them; publish.h, backends.h and stats.h say which thread does what.
  */
 #pragma once
+#include <net/if.h>
+
 #include "inquiry.h"
 #include "model/model.h"
 
@@ -20,31 +22,44 @@ bool dataplane_has_services(const struct dataplane *dataplane);
 uint32_t dataplane_announced(const struct dataplane *dataplane);
 void dataplane_set_announced(struct dataplane *dataplane, uint32_t table);
 
-/* Has the data path fill in the answer. It changes no flow and no counter. */
+/* Has the data path fill in the answer. It changes no flow and no counter. For any thread. */
 int dataplane_inquire(struct dataplane *dataplane, struct inquiry *inquiry);
 uint64_t ticks_to_milliseconds(uint32_t ticks);
 
 /* Checks via the VIP need a filter on each interface. */
-int dataplane_steer_checks(struct dataplane *dataplane, const char *interface,
+int dataplane_steer_checks(struct dataplane *dataplane, const char *name, uint32_t ifindex,
 			   struct report *report);
-bool dataplane_steers_checks(uint32_t ifindex);
+/* 1, 0, or a negative errno if that cannot be told. */
+int dataplane_steers_checks(uint32_t ifindex);
 
 /*
  * Puts this build's program on the interface, in place of any earlier one that uses these maps,
  * with no moment in between. `*mode` goes in as the wish and comes out as the fact.
  */
-int dataplane_attach(struct dataplane *dataplane, const char *interface, enum xdp_mode *mode,
+int dataplane_attach(struct dataplane *dataplane, const char *name, uint32_t ifindex,
+		     enum xdp_mode *mode, struct report *report);
+
+/*
+ * 1, 0, or a negative errno if that cannot be told. `*known` starts at 0, and saves the next call a
+ * closer look.
+ */
+int dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known);
+
+/* Takes the program off every interface but these. */
+int dataplane_detach(struct dataplane *dataplane, const uint32_t *kept_ifindexes, uint32_t count,
 		     struct report *report);
-
-/* `*known` starts at 0, and saves the next call a closer look. */
-bool dataplane_is_attached(const struct dataplane *dataplane, uint32_t ifindex, uint32_t *known);
-
-/* Takes the program off every interface that the model does not list; off all if it is NULL. */
-int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report);
 void dataplane_unpin(struct dataplane *dataplane);
+
+struct interface_name {
+	char text[IF_NAMESIZE];
+};
+
+typedef LIST(struct interface_name) interface_names;
 
 /*
  * Without a daemon: removes the shardlb programs of this network namespace, their routes and their
- * pins, or only those of `pin_dir` if given. Adds the interfaces' names to `detached`.
+ * pins, or only those of `pin_dir` if given. Adds the interfaces to `detached`, which the caller
+ * frees, also after an error.
  */
-int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report);
+int dataplane_remove(const char *pin_dir, bool dry_run, interface_names *detached,
+		     struct report *report);

@@ -4,7 +4,6 @@
 #include <net/if.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "dataplane/hook.h"
 #include "io/routes.h"
 
@@ -12,37 +11,41 @@ DEFINE_CLEANUP(struct if_nameindex, if_freenameindex)
 
 /* Returns 1 to have the shardlb program detached, 0 to leave it, or an error. */
 typedef int selector(const void *context, const struct if_nameindex *link,
-		     const struct xdp_program *program, struct report *report);
+		     const struct hooked *program, struct report *report);
 
 static int detach_from(const struct if_nameindex *link, selector *select, const void *context,
-		       json_t *detached, struct report *report)
+		       struct report *report)
 {
-	CLEANUP(xdp_multiprog__close) struct xdp_multiprog *programs = programs_on(link->if_index);
+	const struct hooked *own = NULL;
+	struct hook hook;
+	int error = hook_read(link->if_index, &hook);
 
-	for_each_program(program, programs) {
-		int chosen = program_owner(program) ? select(context, link, program, report) : 0;
+	if (error)
+		return fail(report, error, "cannot tell which XDP programs %s has", link->if_name);
+	for_each(program, hook)
+		own = program->owner ? program : own;
 
-		if (chosen < 0)
-			return chosen;
-		if (!chosen)
-			continue;
+	int chosen = own ? select(context, link, own, report) : 0;
 
-		int error = xdp_program__detach(program, (int)link->if_index,
-						xdp_multiprog__attach_mode(programs), 0);
-
-		if (error)
-			return refuse(report, "cannot detach from %s: %s", link->if_name,
-				      program_explain(error));
-		egress_detach(link->if_index);
-		json_array_append_new(detached, text_json(link->if_name));
+	if (chosen <= 0)
+		return chosen;
+	/* The filter goes first, since only the program leads back to it. */
+	error = egress_detach(hook.ifindex);
+	program_listen();
+	if (!error && hook_stranger(&hook, own->owner)) {
+		error = hook_share(&hook, own->owner, NULL);
+		return error ? hook_refuse(&hook, "detach from", link->if_name, own->owner, error,
+					   report)
+			     : 0;
 	}
-	return 0;
+	error = error ?: hook_replace(&hook, -1);
+	return error ? refuse(report, "cannot detach from %s: %s", link->if_name,
+			      program_explain(error))
+		     : 0;
 }
 
-static int detach_selected(selector *select, const void *context, json_t *detached,
-			   struct report *report)
+static int detach_selected(selector *select, const void *context, struct report *report)
 {
-	USES_LIBXDP;
 	CLEANUP(if_freenameindex) struct if_nameindex *links = if_nameindex();
 	int error = 0;
 
@@ -50,43 +53,47 @@ static int detach_selected(selector *select, const void *context, json_t *detach
 		return fail(report, -errno, "cannot list the interfaces");
 	program_listen();
 	for (const struct if_nameindex *link = links; link->if_index; link++)
-		error = detach_from(link, select, context, detached, report) ?: error;
+		error = detach_from(link, select, context, report) ?: error;
 	return error;
 }
 
 struct keep {
 	const struct dataplane *dataplane;
-	const struct model *model;
+	const uint32_t *at;
+	uint32_t count;
 };
 
 static int select_unlisted(const void *context, const struct if_nameindex *link,
-			   const struct xdp_program *program, struct report *report UNUSED)
+			   const struct hooked *program, struct report *report UNUSED)
 {
 	const struct keep *keep = context;
 
-	/* By index, since an interface can have several names. */
-	if (keep->model)
-		for_each(listed, keep->model->interfaces)
-			if (if_nametoindex(listed->name) == link->if_index)
-				return false;
-	if (program_owner(program) != keep->dataplane->owner)
+	for_each(ifindex, *keep)
+		if (*ifindex == link->if_index)
+			return false;
+	if (program->owner != keep->dataplane->owner)
 		return false;
 	unpin_program(keep->dataplane->state->layout.pin_dir, link->if_index);
 	return true;
 }
 
-int dataplane_detach(struct dataplane *dataplane, const struct model *model, struct report *report)
+int dataplane_detach(struct dataplane *dataplane, const uint32_t *kept_ifindexes, uint32_t count,
+		     struct report *report)
 {
-	return detach_selected(select_unlisted, &(struct keep){dataplane, model}, NULL, report);
+	return detach_selected(select_unlisted, &(struct keep){dataplane, kept_ifindexes, count},
+			       report);
 }
 
 static int retire_pinned_routes(const char *pin_dir, struct report *report)
 {
 	CLEANUP(close) int fd = pin_open(pin_dir, MAP_STATE);
 	struct mapping mapping = {0};
+	int error = fd < 0 ? fd : map_memory(fd, &mapping);
 
-	if (fd < 0 || map_memory(fd, &mapping))
-		return 0;
+	if (error)
+		return error == -ENOENT
+			       ? 0
+			       : fail(report, error, "cannot read the maps in %s", pin_dir);
 
 	uint32_t table =
 		mapping.bytes >= sizeof(struct layout) ? layout_announced(mapping.memory) : 0;
@@ -101,6 +108,8 @@ static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
 {
 	CLEANUP(close) int segments = pin_open(pin_dir, MAP_SEGMENTS);
 
+	if (is_shortage(segments))
+		return fail(report, segments, "cannot read the maps in %s", pin_dir);
 	if (segments < 0 || (owner && map_id(segments) != owner))
 		return 0;
 
@@ -117,16 +126,16 @@ static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
 struct removal {
 	const char *pin_dir;
 	bool dry_run;
-	json_t *detached;
+	interface_names *detached;
 };
 
 /* The state map records where it is pinned. */
 static int select_abandoned(const void *context, const struct if_nameindex *link,
-			    const struct xdp_program *program, struct report *report)
+			    const struct hooked *program, struct report *report)
 {
 	const struct removal *removal = context;
 	const char *interface = link->if_name;
-	CLEANUP(close) int fd = bpf_map_get_fd_by_id(program_map(program, STATE_MAP_NAME));
+	CLEANUP(close) int fd = bpf_map_get_fd_by_id(program->state_id);
 	struct mapping mapping = {0};
 	int error = fd < 0 ? fd : map_memory(fd, &mapping);
 
@@ -136,19 +145,22 @@ static int select_abandoned(const void *context, const struct if_nameindex *link
 	const char *pin_dir = ((const struct layout *)mapping.memory)->pin_dir;
 	bool chosen = !removal->pin_dir || !strcmp(removal->pin_dir, pin_dir);
 
-	error = chosen ? remove_unused_pins(pin_dir, program_owner(program), removal->dry_run,
-					    report)
-		       : 0;
+	error = chosen ? remove_unused_pins(pin_dir, program->owner, removal->dry_run, report) : 0;
 	/* The pins may have gone before the program. */
 	if (!error && chosen && !removal->dry_run)
 		error = announcements_retire(layout_announced(mapping.memory), report);
 	unmap_memory(&mapping);
-	if (!error && chosen && removal->dry_run)
-		json_array_append_new(removal->detached, text_json(interface));
+	if (!error && chosen) {
+		interface_names *names = removal->detached;
+
+		names->at = must(reallocarray(names->at, names->count + 1, sizeof(*names->at)));
+		snprintf(names->at[names->count++].text, IF_NAMESIZE, "%s", interface);
+	}
 	return error ?: chosen && !removal->dry_run;
 }
 
-int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct report *report)
+int dataplane_remove(const char *pin_dir, bool dry_run, interface_names *detached,
+		     struct report *report)
 {
 	char resolved[PATH_MAX];
 	struct removal removal = {pin_dir && realpath(pin_dir, resolved) ? resolved : pin_dir,
@@ -157,7 +169,7 @@ int dataplane_remove(const char *pin_dir, bool dry_run, json_t *detached, struct
 
 	if (bpf_prog_get_next_id(0, &id) == -EPERM)
 		return fail(report, -EPERM, "without a daemon, detach takes root");
-	return detach_selected(select_abandoned, &removal, detached, report)
+	return detach_selected(select_abandoned, &removal, report)
 		       ?: pin_dir ? remove_unused_pins(pin_dir, 0, dry_run, report)
 				  : 0;
 }

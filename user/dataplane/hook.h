@@ -1,31 +1,42 @@
 /* What is attached to an interface's XDP hook: alone, or under libxdp's dispatcher. */
 #pragma once
-#include <xdp/libxdp.h>
+#include <xdp/prog_dispatcher.h>
 
 #include "dataplane/internal.h"
 
-DEFINE_CLEANUP(struct xdp_multiprog, xdp_multiprog__close)
+struct hooked {
+	uint32_t id;
+	uint32_t owner, state_id; /* as a dataplane's; 0 unless the program is shardlb */
+	char name[16];
+};
 
-/* NULL if the interface has no program. */
-struct xdp_multiprog *programs_on(uint32_t ifindex);
+/* It holds ids and no descriptors, so it keeps nothing alive. */
+struct hook {
+	uint32_t ifindex;
+	uint32_t id; /* of the only program, or of the dispatcher; 0 if there is neither */
+	bool generic, dispatched;
+	struct hooked at[MAX_DISPATCHER_ACTIONS];
+	uint32_t count;
+};
 
-struct xdp_program *next_program(struct xdp_multiprog *programs, struct xdp_program *last);
+/* Leaves the list of programs empty, and so is quick. */
+int hook_query(uint32_t ifindex, struct hook *hook);
 
-#define for_each_program(program, programs) \
-	for (struct xdp_program *program = NULL; (program = next_program(programs, program));)
+/* Fails rather than leave a program out. An interface that does not exist has none. */
+int hook_read(uint32_t ifindex, struct hook *hook);
 
-/* The id of the map of this name that a shardlb program uses; 0 for any other program. */
-uint32_t program_map(const struct xdp_program *program, const char *name);
+/* The first program that is not this owner's, or NULL. */
+const struct hooked *hook_stranger(const struct hook *hook, uint32_t owner);
 
-/* As a dataplane's `owner`. */
-static inline uint32_t program_owner(const struct xdp_program *program)
-{
-	return program_map(program, SEGMENTS_MAP_NAME);
-}
+/* Puts a program in the place of all that the hook had when it was read. -1: none. */
+int hook_replace(const struct hook *hook, int fd);
 
 /*
- * libxdp 1.3 loses a descriptor for each program that it looks at, which also keeps that program's
- * maps alive. Nothing else holds one for long, so all are closed at the end of this scope.
+ * Has libxdp take the owner's programs from under the dispatcher, and leave the others. With a
+ * dataplane, its program joins them first, under a new dispatcher if the hook has none.
  */
-#define USES_LIBXDP __attribute__((cleanup(close_programs))) char libxdp_scope UNUSED = 0
-void close_programs(const char *scope);
+int hook_share(const struct hook *hook, uint32_t owner, const struct dataplane *joining);
+
+/* Reports that hook_share() has failed, with the commands that clear the hook. */
+int hook_refuse(const struct hook *hook, const char *verb, const char *name, uint32_t owner,
+		int error, struct report *report);

@@ -32,6 +32,7 @@ struct dataplane {
 	/* Of another layout, until its programs are replaced. */
 	struct mapping former;
 	struct totals carried[COUNT_COLUMNS][BACKEND_IDS];
+	int explainer; /* the program for `explain`; 0 until it is first needed */
 	/* Held to read what publishing frees or reuses: segments, ids and limits. */
 	pthread_rwlock_t tables_lock;
 	bool committing; /* the event loop writes the idle set's backends */
@@ -41,7 +42,6 @@ struct dataplane {
 	uint32_t backend_ids;		     /* in use or retired: one more than the highest */
 	uint32_t last_limit;		     /* the id that was given out last */
 	uint8_t wanted_limits[LIMIT_IDS / NBBY];
-	bool explains; /* this daemon has pinned its program for `explain` */
 	bool pinned;   /* the maps in use are the pinned ones */
 };
 
@@ -110,7 +110,6 @@ void unmap_memory(struct mapping *mapping);
 int pins_store(struct dataplane *dataplane);
 int pin_open(const char *pin_dir, enum map map);
 int pin_program(const struct dataplane *dataplane, uint32_t ifindex, int fd);
-int pin_open_program(const struct dataplane *dataplane, uint32_t ifindex);
 void unpin_program(const char *pin_dir, uint32_t ifindex);
 void pins_remove(const char *pin_dir);
 extern const char *const pin_names[MAPS];
@@ -211,18 +210,33 @@ struct shardlb_bpf;
 
 enum program { PROGRAM_NATIVE, PROGRAM_GENERIC, PROGRAM_CHECKS, PROGRAM_EXPLAIN };
 
-/* Unloaded, on the dataplane's maps, with just that program. */
-struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program);
+/* Unloaded, on the dataplane's maps, with just that program. Close it also after an error. */
+int program_open(const struct dataplane *dataplane, enum program program, struct shardlb_bpf **out);
 void program_close(struct shardlb_bpf *skeleton);
 DEFINE_CLEANUP(struct shardlb_bpf, program_close)
-/* Listens for the kernel's reasons. program_explain() then has one, or else the errno's. */
+bool kernel_is_at_least(const char *version);
+
+/* What the libraries have logged on this thread since program_listen(). They say it no other way.
+ */
+extern __thread struct diagnosis {
+	char reason[256]; /* the kernel's or libxdp's */
+	bool load_failed;
+	bool quiet; /* set it to keep their words out of the daemon's log */
+} diagnosis;
+
 void program_listen(void);
-bool kernel_gave_reason(void);
-bool kernel_refused_program(void);
+/* That reason, or else the errno's. */
 const char *program_explain(int error);
 
+/* Such an error says nothing about an interface or a program. */
+static inline bool is_shortage(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS ||
+	       error == -EAGAIN;
+}
+
 /* egress.c */
-void egress_detach(uint32_t ifindex);
+int egress_detach(uint32_t ifindex);
 
 /* flow_tables.c */
 /* Writes the idle set's flow tables, with a first one that suits the model. */

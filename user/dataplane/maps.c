@@ -234,6 +234,8 @@ void dataplane_close(struct dataplane *dataplane)
 		close_at(&dataplane->fds[map]);
 	}
 	unmap_memory(&dataplane->former);
+	if (dataplane->explainer)
+		close(dataplane->explainer);
 	close_at(&dataplane->lock);
 	free(dataplane);
 }

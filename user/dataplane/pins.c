@@ -24,11 +24,6 @@ int pin_open(const char *pin_dir, enum map map)
 	return bpf_obj_get(path_join(pin_dir, pin_names[map]).text);
 }
 
-int pin_open_program(const struct dataplane *dataplane, uint32_t ifindex)
-{
-	return bpf_obj_get(program_path(dataplane->state->layout.pin_dir, ifindex).text);
-}
-
 static int replace_pin(const char *pin_dir, struct path_string path, int fd)
 {
 	struct path_string draft = path_join(pin_dir, DRAFT_PIN);
@@ -54,7 +49,7 @@ void unpin_program(const char *pin_dir, uint32_t ifindex)
 	unlink(program_path(pin_dir, ifindex).text);
 }
 
-/* All of them, or those whose interface has gone. */
+/* All of them, or those whose interface has gone. Release 0.1.0 also left one for interface 0. */
 static void unpin_programs(const char *pin_dir, bool all)
 {
 	CLEANUP(closedir) DIR *directory = opendir(pin_dir);
@@ -66,7 +61,7 @@ static void unpin_programs(const char *pin_dir, bool all)
 
 		uint32_t ifindex = strtoul(entry->d_name + strlen(PROGRAM_PIN), NULL, 10);
 
-		if (all || !if_indextoname(ifindex, name))
+		if (all || (!if_indextoname(ifindex, name) && errno == ENXIO))
 			unpin_program(pin_dir, ifindex);
 	}
 }

@@ -1,6 +1,8 @@
 /* Opens the BPF object, and listens to what the libraries say about it. */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <sys/utsname.h>
 #include <xdp/libxdp.h>
 
@@ -11,11 +13,29 @@
 #include "shardlb.skel.h"
 
 #define KERNEL_SAYS "libbpf: Kernel error message: "
-#define LOAD_FAILED "libbpf: prog '" PROGRAM_NAME "': BPF program load failed"
+#define OUR_PROGRAMS "libbpf: prog '" PROGRAM_NAME
+#define VERIFIER_SUMMARY "\nprocessed "
 
-/* The libraries pass on the kernel's reason only by logging it. */
-static char kernel_message[256];
-static bool load_failed;
+__thread struct diagnosis diagnosis;
+
+/* The first reason is the cause, and the later ones follow from it. */
+static void note_reason(char *text)
+{
+	if (!diagnosis.reason[0])
+		snprintf(diagnosis.reason, sizeof(diagnosis.reason), "%s", text_trim(text));
+}
+
+/* The verifier's objection is the last line before its summary. */
+static void note_objection(char *log)
+{
+	char *summary = strstr(log, VERIFIER_SUMMARY);
+
+	if (!summary)
+		return;
+	*summary = '\0';
+	if (strrchr(log, '\n'))
+		note_reason(strrchr(log, '\n'));
+}
 
 static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -23,43 +43,50 @@ static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_l
 
 	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
 		return 0;
-	load_failed |= !strncmp(text, LOAD_FAILED, strlen(LOAD_FAILED));
 	if (!strncmp(text, KERNEL_SAYS, strlen(KERNEL_SAYS)))
-		snprintf(kernel_message, sizeof(kernel_message), "%s",
-			 text_trim(text + strlen(KERNEL_SAYS)));
-	else if (strstr(text, "'" PROGRAM_NAME)) /* not libxdp's probes, which may fail */
+		note_reason(text + strlen(KERNEL_SAYS));
+	else if (strstr(text, "'" PROGRAM_NAME) && !diagnosis.quiet) /* libxdp's probes may fail */
 		log_line("%s", text_trim(text));
+	if (!strncmp(text, OUR_PROGRAMS, strlen(OUR_PROGRAMS))) {
+		diagnosis.load_failed |= !!strstr(text, "BPF program load failed");
+		note_objection(text);
+	}
 	return 0;
+}
+
+static int on_libxdp_log(enum libxdp_print_level level, const char *format, va_list arguments)
+{
+	char text[sizeof(diagnosis.reason)];
+
+	if (level == LIBXDP_WARN && vsnprintf(text, sizeof(text), format, arguments) > 0)
+		note_reason(text);
+	return 0;
+}
+
+static void set_listeners(void)
+{
+	libbpf_set_print(on_libbpf_log);
+	libxdp_set_print(on_libxdp_log);
 }
 
 void program_listen(void)
 {
-	kernel_message[0] = '\0';
-	load_failed = false;
-	libbpf_set_print(on_libbpf_log);
-	libxdp_set_print(NULL);
-}
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-bool kernel_gave_reason(void)
-{
-	return kernel_message[0];
-}
-
-bool kernel_refused_program(void)
-{
-	return load_failed;
+	pthread_once(&once, set_listeners);
+	diagnosis = (struct diagnosis){0};
 }
 
 const char *program_explain(int error)
 {
-	return kernel_gave_reason() ? kernel_message : strerror(-error);
+	return diagnosis.reason[0] ? diagnosis.reason : strerror(-error);
 }
 
-static bool redirects_buffers(void)
+bool kernel_is_at_least(const char *version)
 {
 	struct utsname system;
 
-	return !uname(&system) && strverscmp(system.release, "6.3") >= 0;
+	return !uname(&system) && strverscmp(system.release, version) >= 0;
 }
 
 void program_close(struct shardlb_bpf *skeleton)
@@ -67,50 +94,57 @@ void program_close(struct shardlb_bpf *skeleton)
 	shardlb_bpf__destroy(skeleton);
 }
 
-struct shardlb_bpf *program_open(const struct dataplane *dataplane, enum program program)
+int program_open(const struct dataplane *dataplane, enum program program, struct shardlb_bpf **out)
 {
-	CLEANUP(program_close) struct shardlb_bpf *skeleton = shardlb_bpf__open();
+	struct shardlb_bpf *skeleton = *out = shardlb_bpf__open();
 
-	if (!skeleton || bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE]) ||
-	    (program != PROGRAM_EXPLAIN &&
-	     bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS])) ||
-	    bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]))
-		return NULL;
+	if (!skeleton)
+		return -errno ?: -ENOMEM;
 	bpf_program__set_autoload(skeleton->progs.shardlb, program <= PROGRAM_GENERIC);
 	bpf_program__set_autoload(skeleton->progs.shardlb_explain, program == PROGRAM_EXPLAIN);
 	bpf_program__set_autoload(skeleton->progs.shardlb_probe, program == PROGRAM_CHECKS);
 	skeleton->rodata->jiffy_nanoseconds = jiffy_nanoseconds();
 	skeleton->rodata->generic_mode = program == PROGRAM_GENERIC;
-	skeleton->rodata->redirects_buffers = redirects_buffers();
-	return TAKE(skeleton);
+	skeleton->rodata->redirects_buffers = kernel_is_at_least("6.3");
+
+	int error =
+		bpf_map__reuse_fd(skeleton->maps.bss, dataplane->fds[MAP_STATE])
+			?: bpf_map__reuse_fd(skeleton->maps.segments, dataplane->fds[MAP_SEGMENTS]);
+
+	if (error || program == PROGRAM_EXPLAIN)
+		return error;
+	return bpf_map__reuse_fd(skeleton->maps.counters, dataplane->fds[MAP_COUNTERS]);
 }
 
-/* It is kept by a pin, as that of no interface, since close_programs() spares no descriptor. */
-static int open_explainer(struct dataplane *dataplane)
+static int load_explainer(struct dataplane *dataplane)
 {
-	int pinned = dataplane->explains ? pin_open_program(dataplane, 0) : -ENOENT;
+	CLEANUP(program_close) struct shardlb_bpf *skeleton = NULL;
 
-	if (pinned != -ENOENT)
-		return pinned;
+	program_listen();
 
-	CLEANUP(program_close)
-	struct shardlb_bpf *skeleton = program_open(dataplane, PROGRAM_EXPLAIN);
-	int error =
-		skeleton ? bpf_object__load(skeleton->obj)
-				   ?: pin_program(dataplane, 0,
-						  bpf_program__fd(skeleton->progs.shardlb_explain))
-			 : -ENOMEM;
+	int error = program_open(dataplane, PROGRAM_EXPLAIN, &skeleton)
+			    ?: bpf_object__load(skeleton->obj);
 
-	dataplane->explains = !error;
-	return error ?: pin_open_program(dataplane, 0);
+	if (error)
+		return error;
+
+	int fd = fcntl(bpf_program__fd(skeleton->progs.shardlb_explain), F_DUPFD_CLOEXEC, 1);
+
+	dataplane->explainer = MAX(fd, 0);
+	return fd < 0 ? -errno : 0;
 }
 
 int dataplane_inquire(struct dataplane *dataplane, struct inquiry *inquiry)
 {
+	static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = inquiry, .data_size_in = sizeof(*inquiry),
 		    .data_out = inquiry, .data_size_out = sizeof(*inquiry));
-	CLEANUP(close) int fd = open_explainer(dataplane);
-	int error = fd < 0 ? fd : bpf_prog_test_run_opts(fd, &run);
 
+	pthread_mutex_lock(&loading);
+
+	int error = dataplane->explainer ? 0 : load_explainer(dataplane);
+
+	pthread_mutex_unlock(&loading);
+	error = error ?: bpf_prog_test_run_opts(dataplane->explainer, &run);
 	return error ?: run.retval == XDP_PASS ? 0 : -EIO;
 }
