@@ -51,3 +51,16 @@ serves() {
 		same "$(receivers)" "${*:2}"
 	done
 }
+
+# has_loaded PROGRAM...: of shardlb's programs, the kernel has exactly these, and only one state.
+# With none, it has no map and no pin either.
+has_loaded() {
+	same "$(bpftool prog show | grep -o 'name shardlb[a-z_]*' | cut -c 6- | sort | xargs)" "$*" &&
+		same "$(bpftool map show | grep -c 'name shardlb_state')" $(($# > 0)) &&
+		{ (($#)) || same "$(find "$LAB/bpf/shardlb" 2>/dev/null)" ""; }
+}
+
+# follow MESSAGE: runs the commands that it quotes.
+follow() {
+	lab_in balancer sh -ec "$(tail -n 1 <<<"$1" | cut -d '`' -f 2)"
+}

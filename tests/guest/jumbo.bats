@@ -17,7 +17,7 @@ shrinks() {
 	service api 1 "forward: gue" "$CHECK"
 	backends 10.3.1. w1
 	lab_set_up w1 api --mtu $LAB_MTU
-	start
+	LIBXDP_SKIP_DISPATCHER=0 start
 	same "$(mode_of_eth0)" xdp
 	ask datagram "$VIP" 1 --size 8800 --timeout "$LAB_PATIENCE" <<<"$TENANT"
 	serves upload w1

@@ -6,6 +6,7 @@ source "$BATS_TEST_DIRNAME/helper.bash"
 source "$BATS_TEST_DIRNAME/../e2e/soak.bash"
 
 @test "a crash, an upgrade and the way back leave no gap under the dispatcher" {
+	export LIBXDP_SKIP_DISPATCHER=0
 	lab_add_backends 1 w{1..3}
 	soak_serve w{1..3}
 	configure eth0
