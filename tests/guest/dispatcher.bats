@@ -102,7 +102,12 @@ detach_without_daemon() {
 
 @test "it leaves room for a later program if asked, and otherwise leaves the dispatcher with no gap" {
 	prepare_api 1 "$CHECK"
-	LIBXDP_SKIP_DISPATCHER=0 start
+	start
+	is_alone
+	LIBXDP_SKIP_DISPATCHER=0 restart
+	is_alone
+	lab_ip balancer <<<"link set dev eth0 xdpdrv off"
+	lab_wait has_programs shardlb
 	load_filter
 	both_work
 	lab_in balancer xdp-filter unload eth0
