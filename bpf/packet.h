@@ -65,12 +65,12 @@ struct packet {
 	__u8 form;
 	__u32 now;
 	__u8 tables;
-	bool irregular; /* the frame may have several buffers, or a long trailer */
-	__u16 quote;	/* the offset of an error's quote */
-	__u32 datagram; /* a fragment's identification */
-	__s16 entry;	/* its flow's, in the flow's page, or NO_ENTRY */
-	__u8 flow_table;	/* that has the page */
-	bool usual;	/* its flow is confirmed, and the entry needed no change */
+	bool irregular;	 /* the frame may have several buffers, or a long trailer */
+	__u16 quote;	 /* the offset of an error's quote */
+	__u32 datagram;	 /* a fragment's identification */
+	__s16 entry;	 /* its flow's, in the flow's page, or NO_ENTRY */
+	__u8 flow_table; /* that has the page */
+	bool usual;	 /* its flow is confirmed, and the entry needed no change */
 	__u16 service;
 	bool reply; /* of NAT; `tag` then holds its client */
 	bool traced;

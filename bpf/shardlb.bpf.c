@@ -1,9 +1,9 @@
 /* The data path: find the service, then the flow or else the tenant's shard, then forward. */
-#include "parse/slow.h"
-#include "observe/explain.h"
 #include "classify/miss.h"
-#include "observe/trace.h"
 #include "conntrack/related.h"
+#include "observe/explain.h"
+#include "observe/trace.h"
+#include "parse/slow.h"
 
 INLINE int balance(struct xdp_md *ctx, struct packet *packet, const bool ipv6)
 {

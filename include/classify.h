@@ -23,11 +23,11 @@ struct listener_entry {
 		__u8 epoch; /* changes when packets may have another tenant than before */
 		__u8 vip;
 	};
-	__u8 tag_from; /* a label kind, or 0 */
-	__u32 idle;    /* ticks */
-	__u16 syn_timeout;   /* ticks for which an unconfirmed or closing flow is kept */
-	__u8 metered;  /* some tenant of the service has a budget */
-	__u8 hash_only;    /* only the scores choose, and a flow can do without its entry */
+	__u8 tag_from;	   /* a label kind, or 0 */
+	__u32 idle;	   /* ticks */
+	__u16 syn_timeout; /* ticks for which an unconfirmed or closing flow is kept */
+	__u8 metered;	   /* some tenant of the service has a budget */
+	__u8 hash_only;	   /* only the scores choose, and a flow can do without its entry */
 };
 
 struct trusted_entry {

@@ -21,7 +21,7 @@ enum flow_phase {
 
 /* Two words, each only ever written whole. A writer owns an entry by swapping `flow_state`. */
 struct flow {
-	__u64 id;   /* fingerprint:48, backend:16 */
+	__u64 id;	  /* fingerprint:48, backend:16 */
 	__u64 flow_state; /* epoch:8, phase:2, tagged:1, tenant:21, expires:32 */
 };
 

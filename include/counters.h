@@ -80,8 +80,8 @@ enum { STATS_FLUSH = 1 << 20, TENANT_STATS = 65536, BACKEND_STATS = 4096 };
 enum { COUNTER_ROOM = 64 };
 
 /*
- * A CPU's last packet, which goes into the per-CPU stats with its next one. Finding a flow and then its
- * tenant's stats entry would be two cache misses in a row; this way they overlap.
+ * A CPU's last packet, which goes into the per-CPU stats with its next one. Finding a flow and then
+ * its tenant's stats entry would be two cache misses in a row; this way they overlap.
  */
 struct pending {
 	__u32 owner; /* 0: none */
@@ -91,7 +91,8 @@ struct pending {
 	struct label sender; /* its tag or else its source; kind 0: unknown */
 };
 
-/* A slot is a hash, so each flush of a stats entry notes who sent the packet. By the stats entry's index. */
+/* A slot is a hash, so each flush of a stats entry notes who sent the packet. By the stats entry's
+ * index. */
 struct last_source {
 	__u32 owner;
 	struct label sender;

@@ -7,10 +7,10 @@ struct inquiry {
 
 	__u32 service; /* 0: it passes to the host */
 	__u32 tenant;
-	__u32 ticks_left;	/* of its entry */
-	struct label translated_source;	/* under snat, the source that its backend sees */
-	__u16 tracked, chosen;	/* the backends of its entry, and for a new flow; or 0 */
-	__u8 tag_counts, stays; /* stays: its next packet keeps the tracked backend */
+	__u32 ticks_left;		/* of its entry */
+	struct label translated_source; /* under snat, the source that its backend sees */
+	__u16 tracked, chosen;		/* the backends of its entry, and for a new flow; or 0 */
+	__u8 tag_counts, stays;		/* stays: its next packet keeps the tracked backend */
 	__u8 phase;
 	__u8 blocked, observes, over[RESOURCES];
 };

@@ -36,40 +36,40 @@ struct layout {
  * in struct state. The names are frozen, whatever the fields are called. The first two are counts,
  * which the former programs add to until they are gone.
  */
-#define STORED_COLUMNS(X) \
-	X("backend_totals", 1, EACH(backend_totals, )) \
-	X("backend_replies", 1, EACH(backend_replies, )) \
-	X("flow_key", 1, ONE(flow_key)) \
-	X("tag_key", 1, ONE(tag_key)) \
-	X("macs", 1, EACH(macs, )) \
-	X("links", 1, EACH(links, )) \
-	X("backends.hop", 1, BACKENDS(.hop)) \
-	X("backends.state", 1, BACKENDS(.state)) \
-	X("backends.address", 1, BACKENDS(.address)) \
-	X("backends.source", 1, BACKENDS(.source)) \
-	X("backends.source_spread", 1, BACKENDS(.source_spread)) \
-	X("backends.port", 1, BACKENDS(.port)) \
-	X("backends.room", 1, BACKENDS(.max_length)) \
-	X("backends.forward", 1, BACKENDS(.forward)) \
-	X("backends.ipv6", 1, BACKENDS(.ipv6)) \
-	X("pressures", 1, EACH(loads, )) \
-	X("backend_ports", 1, EACH(backend_ports, )) \
-	X("sources", 1, EACH(sources, )) \
-	X("witnesses", 1, EACH(last_sources, )) \
-	X("last_source", 1, ONE(newest_source)) \
-	X("announced", 1, ONE(announced)) \
-	X("roots[0].generation", 1, SET_ONE(generation)) \
-	X("roots[0].identify_digest", 1, SET_ONE(identify_digest)) \
-	X("roots[0].epoch", 1, SET_ONE(epoch)) \
-	X("roots[0].extents", 1, SET_ONE(extents)) \
-	X("roots[0].stores", 1, SET_EACH(flow_tables, )) \
-	X("roots[0].catalog", 1, SET_EACH(catalog, )) \
-	X("roots[0].services.name", 1, SET_EACH(services, .name)) \
-	X("roots[0].services.lineage", 1, SET_EACH(services, .lineage)) \
-	X("roots[0].listeners.label", 1, SET_EACH(listeners, .label)) \
+#define STORED_COLUMNS(X)                                                 \
+	X("backend_totals", 1, EACH(backend_totals, ))                    \
+	X("backend_replies", 1, EACH(backend_replies, ))                  \
+	X("flow_key", 1, ONE(flow_key))                                   \
+	X("tag_key", 1, ONE(tag_key))                                     \
+	X("macs", 1, EACH(macs, ))                                        \
+	X("links", 1, EACH(links, ))                                      \
+	X("backends.hop", 1, BACKENDS(.hop))                              \
+	X("backends.state", 1, BACKENDS(.state))                          \
+	X("backends.address", 1, BACKENDS(.address))                      \
+	X("backends.source", 1, BACKENDS(.source))                        \
+	X("backends.source_spread", 1, BACKENDS(.source_spread))          \
+	X("backends.port", 1, BACKENDS(.port))                            \
+	X("backends.room", 1, BACKENDS(.max_length))                      \
+	X("backends.forward", 1, BACKENDS(.forward))                      \
+	X("backends.ipv6", 1, BACKENDS(.ipv6))                            \
+	X("pressures", 1, EACH(loads, ))                                  \
+	X("backend_ports", 1, EACH(backend_ports, ))                      \
+	X("sources", 1, EACH(sources, ))                                  \
+	X("witnesses", 1, EACH(last_sources, ))                           \
+	X("last_source", 1, ONE(newest_source))                           \
+	X("announced", 1, ONE(announced))                                 \
+	X("roots[0].generation", 1, SET_ONE(generation))                  \
+	X("roots[0].identify_digest", 1, SET_ONE(identify_digest))        \
+	X("roots[0].epoch", 1, SET_ONE(epoch))                            \
+	X("roots[0].extents", 1, SET_ONE(extents))                        \
+	X("roots[0].stores", 1, SET_EACH(flow_tables, ))                  \
+	X("roots[0].catalog", 1, SET_EACH(catalog, ))                     \
+	X("roots[0].services.name", 1, SET_EACH(services, .name))         \
+	X("roots[0].services.lineage", 1, SET_EACH(services, .lineage))   \
+	X("roots[0].listeners.label", 1, SET_EACH(listeners, .label))     \
 	X("roots[0].listeners.service", 1, SET_EACH(listeners, .service)) \
-	X("roots[0].listeners.vip", 1, SET_EACH(listeners, .vip)) \
-	X("limit_chains", 2, EACH(limit_chains, )) \
-	X("limits", 2, EACH(limits, )) \
-	X("limit_totals", 2, EACH(limit_totals, )) \
+	X("roots[0].listeners.vip", 1, SET_EACH(listeners, .vip))         \
+	X("limit_chains", 2, EACH(limit_chains, ))                        \
+	X("limits", 2, EACH(limits, ))                                    \
+	X("limit_totals", 2, EACH(limit_totals, ))                        \
 	X("limit_replies", 2, EACH(limit_replies, ))

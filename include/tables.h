@@ -29,7 +29,7 @@ struct service_entry {
 	struct extent budgets; /* a word for each tenant id: the index of its budget */
 	__u16 budget;	       /* of anonymous tenants */
 	__u8 balance, retry_syn;
-	__u8 watches;	       /* a choice may rest on its backends' load */
+	__u8 watches;			     /* a choice may rest on its backends' load */
 	__u8 limits_named, limits_anonymous; /* some such tenant has a limit */
 	__u32 slots;
 	__u16 first_member, first_shape, first_trusted, trusted;

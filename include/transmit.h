@@ -47,7 +47,7 @@ struct backend_entry {
 	};
 	__u16 source_spread; /* the bits of the source's last two bytes that vary by flow */
 	__u16 port;	     /* of GUE or NAT, in network order; 0: the VIP's */
-	__u16 max_length;	     /* the longest packet that gets through; 0 without a next hop */
+	__u16 max_length;    /* the longest packet that gets through; 0 without a next hop */
 	__u8 forward, ipv6;
 } __attribute__((aligned(64)));
 

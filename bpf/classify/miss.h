@@ -1,7 +1,7 @@
 /* Packets that match no listener. They are NAT's replies, or else nearly all the host's. */
 #pragma once
-#include "transmit/probe.h"
 #include "nat/reply.h"
+#include "transmit/probe.h"
 
 /* With no ports to go by, it is a service's if it is for a VIP that the host does not hold. */
 INLINE int judge_undecided(const struct packet *packet, __u32 vip)

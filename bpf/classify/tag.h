@@ -80,7 +80,8 @@ INLINE bool take_tcp_option(struct xdp_md *ctx, struct packet *packet, __u8 kind
 		.at = packet->transport + sizeof(struct tcphdr),
 		.end = packet->transport + (peek(ctx, packet->transport + 12) >> 12) * 4,
 		.wanted = kind,
-		.length = barrier_var(packet->tag.kind), /* 0, but the verifier must not count on it */
+		.length = barrier_var(
+			packet->tag.kind), /* 0, but the verifier must not count on it */
 	};
 
 	bpf_loop(MAX_OPTION_BYTES, option_step, &walk, 0);
@@ -119,7 +120,8 @@ GLOBAL int read_tag(struct xdp_md *ctx, struct packet *packet,
 	if (!packet || !listener || packet->form == FORM_LATER_FRAGMENT)
 		return 0;
 
-	const struct service_entry *service = service_at(tables_at(packet->tables), listener->service);
+	const struct service_entry *service =
+		service_at(tables_at(packet->tables), listener->service);
 	__u32 payload = packet->transport + sizeof(struct udphdr);
 	bool found;
 

@@ -73,7 +73,8 @@ GLOBAL int find_in_table(struct packet *packet)
 		return false;
 
 	const struct flow_table *flow_table = packet_table(packet);
-	const struct flow_page *page = flow_table->pages ? flow_page(flow_table, packet->hash) : NULL;
+	const struct flow_page *page =
+		flow_table->pages ? flow_page(flow_table, packet->hash) : NULL;
 
 	packet->entry = (__s16)(page ? flow_find(page, packet->hash) : NO_ENTRY);
 	return packet->entry != NO_ENTRY;
@@ -96,11 +97,12 @@ INLINE bool flow_locate(struct packet *packet)
  * serves until someone needs the room.
  */
 INLINE bool state_holds(__u64 flow_state, const struct packet *packet,
-		       const struct listener_entry *listener)
+			const struct listener_entry *listener)
 {
 	__u32 grace = state_phase(flow_state) == FLOW_CLOSING ? listener->idle : 0;
 
-	return state_phase(flow_state) != FLOW_BUSY && state_expires(flow_state) + grace >= packet->now;
+	return state_phase(flow_state) != FLOW_BUSY &&
+	       state_expires(flow_state) + grace >= packet->now;
 }
 
 INLINE void flow_end(struct flow *flow)

@@ -1,19 +1,19 @@
 /*
- * The usual SYN, which is what a flood consists of: a new tuple, in a service where the scores alone
- * choose, and whose best score is usable. It gets what track() would give it, in one call.
+ * The usual SYN, which is what a flood consists of: a new tuple, in a service where the scores
+ * alone choose, and whose best score is usable. It gets what track() would give it, in one call.
  */
 #pragma once
+#include "classify/tenant.h"
+#include "conntrack/flow.h"
 #include "police/budget.h"
 #include "select/choose.h"
-#include "conntrack/flow.h"
 #include "transmit/probe.h"
-#include "classify/tenant.h"
 
 enum { NOT_FAST = -1 };
 
 /* The shard's member with the lowest score, whatever its state; 0 if the row does not list it. */
 INLINE __u32 best_member(const struct packet *packet, const struct table_set *tables,
-			const struct service_entry *service, const union page *page, __u32 word)
+			 const struct service_entry *service, const union page *page, __u32 word)
 {
 	__u32 number = page->words[mask(word, PAGE_WORDS)];
 
@@ -32,8 +32,7 @@ INLINE __u32 best_member(const struct packet *packet, const struct table_set *ta
 		if (!below(i, size))
 			break;
 
-		__u64 at =
-			mask(page->words[mask(word + 1 + i, PAGE_WORDS)], MAX_SERVICE_BACKENDS);
+		__u64 at = mask(page->words[mask(word + 1 + i, PAGE_WORDS)], MAX_SERVICE_BACKENDS);
 		__u64 score = hrw_score(seed, members[at].seat_low, members[at].seat_high);
 
 		best = min(best, score << MEMBER_BITS | at);
@@ -43,7 +42,7 @@ INLINE __u32 best_member(const struct packet *packet, const struct table_set *ta
 
 /* Like track(), or else NOT_FAST, with nothing changed. */
 GLOBAL int open_fast(struct packet *packet, const struct listener_entry *listener,
-		      struct flow_page *page)
+		     struct flow_page *page)
 {
 	if (!packet || !listener || !page)
 		return DROP_INTERNAL;
@@ -75,7 +74,7 @@ GLOBAL int open_fast(struct packet *packet, const struct listener_entry *listene
 		packet->backend = 0;
 	else if (!flow_insert(page, packet,
 			      state_make(listener->epoch, FLOW_NEW, packet->tenant,
-					packet->now + listener->syn_timeout)))
+					 packet->now + listener->syn_timeout)))
 		count_event(EVENT_UNTRACKED);
 	return reason;
 }

@@ -1,4 +1,5 @@
-/* Packets that are related to a flow: ICMP errors about it, and later fragments. They change no entry. */
+/* Packets that are related to a flow: ICMP errors about it, and later fragments. They change no
+ * entry. */
 #pragma once
 #include "conntrack/track.h"
 
@@ -20,12 +21,13 @@ INLINE enum drop charge_sender(struct xdp_md *ctx, struct packet *packet,
 
 /* Without an entry, the error goes where any balancer would send the flow's next packet. */
 GLOBAL int follow_error(struct xdp_md *ctx, struct packet *packet,
-		       const struct listener_entry *listener)
+			const struct listener_entry *listener)
 {
 	if (!packet || !listener)
 		return DROP_INTERNAL;
 
-	const struct service_entry *service = service_at(tables_at(packet->tables), listener->service);
+	const struct service_entry *service =
+		service_at(tables_at(packet->tables), listener->service);
 	enum drop reason = charge_sender(ctx, packet, listener, service);
 
 	if (reason)
@@ -36,7 +38,8 @@ GLOBAL int follow_error(struct xdp_md *ctx, struct packet *packet,
 	__u64 id = flow ? READ_ONCE(flow->id) : 0;
 
 	if (flow && flow_matches(id, packet->hash) &&
-	    state_holds(READ_ONCE(flow->flow_state), packet, listener) && backend_keeps(id, packet)) {
+	    state_holds(READ_ONCE(flow->flow_state), packet, listener) &&
+	    backend_keeps(id, packet)) {
 		packet->backend = id;
 		return DROP_NONE;
 	}
@@ -54,7 +57,7 @@ GLOBAL int follow_error(struct xdp_md *ctx, struct packet *packet,
 
 /* Like assign(). A later fragment already has its tenant and its backend. */
 INLINE enum drop follow_related(struct xdp_md *ctx, struct packet *packet,
-		       const struct listener_entry *listener)
+				const struct listener_entry *listener)
 {
 	packet->now = ticks();
 	if (packet->form == FORM_LATER_FRAGMENT) {

@@ -1,9 +1,9 @@
 /* The life of a flow: which packets keep their backend, and which are placed anew. */
 #pragma once
+#include "conntrack/open.h"
+#include "conntrack/resize.h"
 #include "police/budget.h"
 #include "select/choose.h"
-#include "conntrack/resize.h"
-#include "conntrack/open.h"
 
 INLINE bool backend_keeps(__u16 backend, const struct packet *packet)
 {
@@ -20,8 +20,8 @@ INLINE bool follow(const struct flow *flow, struct packet *packet,
 
 	if (packet->tcp_flags & (TCP_SYN | TCP_FIN | TCP_RST) ||
 	    flow_state >> 54 != state_make(listener->epoch, FLOW_CONFIRMED, 0, 0) >> 54 ||
-	    state_expires(flow_state) < packet->now + listener->idle || !flow_matches(id, packet->hash) ||
-	    !backend_keeps(id, packet))
+	    state_expires(flow_state) < packet->now + listener->idle ||
+	    !flow_matches(id, packet->hash) || !backend_keeps(id, packet))
 		return false;
 	packet->backend = id;
 	packet->tenant = state_tenant(flow_state);
@@ -31,15 +31,16 @@ INLINE bool follow(const struct flow *flow, struct packet *packet,
 
 /* The entry's life after a packet that is not the flow's first. */
 INLINE __u64 state_after(__u64 flow_state, const struct packet *packet,
-			const struct listener_entry *listener)
+			 const struct listener_entry *listener)
 {
-	bool closing = state_phase(flow_state) == FLOW_CLOSING || packet->tcp_flags & (TCP_FIN | TCP_RST);
+	bool closing =
+		state_phase(flow_state) == FLOW_CLOSING || packet->tcp_flags & (TCP_FIN | TCP_RST);
 	/* The extra eighth lets follow() leave the entry's cache line clean in the meantime. */
 	__u32 span = closing ? listener->syn_timeout : listener->idle + listener->idle / 8;
 
 	return (flow_state & STATE_TAGGED) |
 	       state_make(listener->epoch, closing ? FLOW_CLOSING : FLOW_CONFIRMED, packet->tenant,
-			 packet->now + span);
+			  packet->now + span);
 }
 
 /* A flow's entry as it was read. */
@@ -59,7 +60,8 @@ INLINE enum drop stay(struct packet *packet, const struct listener_entry *listen
 
 	packet->backend = seen->backend;
 	if (next != seen->flow_state &&
-	    __sync_val_compare_and_swap(&seen->flow->flow_state, seen->flow_state, next) == seen->flow_state &&
+	    __sync_val_compare_and_swap(&seen->flow->flow_state, seen->flow_state, next) ==
+		    seen->flow_state &&
 	    state_phase(next) == FLOW_CLOSING && state_phase(seen->flow_state) != FLOW_CLOSING)
 		load_close(packet, seen->backend);
 	return DROP_NONE;
@@ -89,10 +91,10 @@ INLINE enum drop place(struct packet *packet, const struct listener_entry *liste
 	__u64 next = seen->known ? state_after(seen->flow_state, packet, listener)
 				 : (seen->tagged ? STATE_TAGGED : 0) |
 					   state_make(listener->epoch, FLOW_NEW, packet->tenant,
-						     packet->now + listener->syn_timeout);
+						      packet->now + listener->syn_timeout);
 
-	if (seen->found ? flow_write(seen->flow, seen->flow_state, flow_id(packet->hash, packet->backend),
-				     next)
+	if (seen->found ? flow_write(seen->flow, seen->flow_state,
+				     flow_id(packet->hash, packet->backend), next)
 			: flow_insert(page, packet, next)) {
 		if (packet->opens)
 			load_open(packet, packet->backend);
@@ -130,16 +132,19 @@ GLOBAL int track(struct packet *packet, const struct listener_entry *listener,
 		__u64 id = READ_ONCE(seen.flow->id);
 
 		seen.backend = id;
-		seen.found = flow_matches(id, packet->hash) && state_phase(seen.flow_state) != FLOW_BUSY;
+		seen.found =
+			flow_matches(id, packet->hash) && state_phase(seen.flow_state) != FLOW_BUSY;
 		seen.known = seen.found && !packet_is_syn(packet) &&
 			     state_holds(seen.flow_state, packet, listener);
 	}
-	seen.tagged = seen.known ? seen.flow_state & STATE_TAGGED : packet->tag.kind == LABEL_TCP_OPTION;
+	seen.tagged =
+		seen.known ? seen.flow_state & STATE_TAGGED : packet->tag.kind == LABEL_TCP_OPTION;
 
 	bool stays = seen.known && backend_keeps(seen.backend, packet);
 
 	/* Epochs repeat, so a new backend rests on the entry only for a tag that is gone. */
-	if (seen.known && (seen.tagged || (stays && state_epoch(seen.flow_state) == listener->epoch)))
+	if (seen.known &&
+	    (seen.tagged || (stays && state_epoch(seen.flow_state) == listener->epoch)))
 		packet->row = packet->tenant = state_tenant(seen.flow_state);
 	else
 		identify(packet, tables, service, listener->service);

@@ -9,7 +9,8 @@ struct tuple {
 
 INLINE struct binding *binding_at(const struct flow_table *flow_table, __u32 index)
 {
-	union page *page = flow_table->nat ? segment_page(flow_table->nat, index / PAGE_BINDINGS) : NULL;
+	union page *page =
+		flow_table->nat ? segment_page(flow_table->nat, index / PAGE_BINDINGS) : NULL;
 
 	return page ? &page->bindings[mask(index, PAGE_BINDINGS)] : NULL;
 }
@@ -31,7 +32,8 @@ INLINE const struct source_entry *source_of(const struct binding *binding)
 }
 
 /* The ends of a reply as the backend sends it. */
-INLINE void backend_tuple(const struct packet *packet, const struct binding *binding, struct tuple *tuple, bool ipv6)
+INLINE void backend_tuple(const struct packet *packet, const struct binding *binding,
+			  struct tuple *tuple, bool ipv6)
 {
 	const struct backend_entry *backend = backend_at(packet->tables, binding->backend);
 
@@ -83,9 +85,10 @@ INLINE __u32 slot_fingerprint(__u64 hash)
 
 INLINE __u64 *slot_line(const struct flow_table *flow_table, __u64 hash)
 {
-	union page *page = flow_table->nat ? segment_page(flow_table->nat, flow_table->pages * BINDING_PAGES +
-									 scale(hash, flow_table->pages))
-				      : NULL;
+	union page *page = flow_table->nat ? segment_page(flow_table->nat,
+							  flow_table->pages * BINDING_PAGES +
+								  scale(hash, flow_table->pages))
+					   : NULL;
 
 	return page ? page->lines[mask(hash, PAGE_LINES)] : NULL;
 }
@@ -175,9 +178,9 @@ GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 	if (ways) {
 		__u64 *slot = first_slot(line, ways), seen = READ_ONCE(*slot);
 
-		return seen == wanted ||
-		       ((evict || !slot_hold(packet_table(packet), seen, packet->now, packet->tables)) &&
-			__sync_val_compare_and_swap(slot, seen, wanted) == seen);
+		return seen == wanted || ((evict || !slot_hold(packet_table(packet), seen,
+							       packet->now, packet->tables)) &&
+					  __sync_val_compare_and_swap(slot, seen, wanted) == seen);
 	}
 #pragma nounroll
 	for (int i = 0; i < (evict ? 2 : 1) * SLOT_WAYS; i++) {

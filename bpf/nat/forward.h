@@ -1,8 +1,8 @@
 /* NAT on the way to a backend, and the life of a flow of which both directions are seen. */
 #pragma once
 #include "nat/ports.h"
-#include "select/load.h"
 #include "nat/translate.h"
+#include "select/load.h"
 
 /* After a close, the last ACK must still get through. Then the port is free. */
 enum { LINGER_NANOSECONDS = 1000000000 };
@@ -32,7 +32,7 @@ INLINE void note_ends(struct binding *binding, const struct packet *packet, enum
  * idle, except for a SYN that the client never follows up.
  */
 GLOBAL int update_state(const struct packet *packet, const struct listener_entry *listener,
-		     struct flow *flow, struct binding *binding, __u32 side)
+			struct flow *flow, struct binding *binding, __u32 side)
 {
 	if (!packet || !listener || !flow || !binding)
 		return 0;
@@ -56,7 +56,8 @@ GLOBAL int update_state(const struct packet *packet, const struct listener_entry
 	__u64 next = (flow_state & STATE_TAGGED) |
 		     state_make(state_epoch(flow_state), phase, state_tenant(flow_state), expires);
 
-	if (next != flow_state && __sync_val_compare_and_swap(&flow->flow_state, flow_state, next) == flow_state &&
+	if (next != flow_state &&
+	    __sync_val_compare_and_swap(&flow->flow_state, flow_state, next) == flow_state &&
 	    phase != state_phase(flow_state))
 		load_close(packet, binding->backend);
 	return 0;
@@ -142,8 +143,8 @@ GLOBAL int bind(struct xdp_md *ctx, const struct packet *packet, struct binding 
 }
 
 INLINE enum drop bind_flow(struct xdp_md *ctx, const struct packet *packet,
-			     const struct listener_entry *listener, struct binding *binding,
-			     struct tuple *tuple)
+			   const struct listener_entry *listener, struct binding *binding,
+			   struct tuple *tuple)
 {
 	enum drop reason = bind(ctx, packet, binding, tuple);
 	struct flow *flow = flow_at(packet_table(packet), packet_index(packet));

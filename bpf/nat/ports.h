@@ -1,7 +1,7 @@
 /* Gives a flow of snat a source address and port that nothing else uses towards its backend. */
 #pragma once
-#include "nat/binding.h"
 #include "classify/listener.h"
+#include "nat/binding.h"
 
 /*
  * Ports are dealt in turn, so that one is used again as late as can be. A run of long connections
@@ -57,7 +57,8 @@ GLOBAL int is_held_elsewhere(const struct packet *packet, __u64 hash, __u32 inde
 
 	const struct flow_table *flow_table = flow_table_at(packet->tables, index);
 
-	return slot_hold(flow_table, slot_find(flow_table, hash), packet->now, packet->tables) != HOLD_NONE;
+	return slot_hold(flow_table, slot_find(flow_table, hash), packet->now, packet->tables) !=
+	       HOLD_NONE;
 }
 
 /* Rules the binding's replies. Under nat the client has picked the port, so the latest wins. */

@@ -1,8 +1,8 @@
 /* NAT on the way back. A packet is a reply only if a flow has exactly its ends. */
 #pragma once
-#include "transmit/icmp.h"
-#include "parse/fragment.h"
 #include "nat/forward.h"
+#include "parse/fragment.h"
+#include "transmit/icmp.h"
 
 enum { NO_REPLY = -1 };
 

@@ -149,7 +149,7 @@ GLOBAL int translate_packet(struct xdp_md *ctx, const struct packet *packet,
 
 /* The usual packet takes one bounds check, and one fold for each checksum. False for any other. */
 INLINE bool translate_fast(struct xdp_md *ctx, const struct packet *packet,
-			    const struct label *source, const struct label *destination)
+			   const struct label *source, const struct label *destination)
 {
 	struct {
 		struct iphdr ip;

@@ -29,7 +29,8 @@ INLINE int drop(enum drop reason)
 	return XDP_DROP;
 }
 
-/* Empties the stats entry first, so that a reader can miss these counts but never sees them twice. */
+/* Empties the stats entry first, so that a reader can miss these counts but never sees them twice.
+ */
 INLINE void stats_flush(struct cpu_stats *stats, struct totals *totals, __u32 owner)
 {
 	struct cpu_stats old = *stats;
@@ -56,12 +57,15 @@ INLINE struct meter *tenant_meter(const struct service_entry *service, __u32 ten
 	__u32 index = tenant_totals_index(service->slots, tenant);
 	union page *page = extent_page(&service->meters, index / PAGE_TOTALS);
 
-	return page ? &page->meters[mask(index, PAGE_TOTALS)] : limit ? &limit_at(limit)->meter : NULL;
+	return page    ? &page->meters[mask(index, PAGE_TOTALS)]
+	       : limit ? &limit_at(limit)->meter
+		       : NULL;
 }
 
 /* A limited anonymous tenant's row lies beyond every extent, and so in `limited`. */
-INLINE struct totals *tenant_totals(const struct service_entry *service, const struct extent *extent,
-				    struct totals *limited, __u32 tenant)
+INLINE struct totals *tenant_totals(const struct service_entry *service,
+				    const struct extent *extent, struct totals *limited,
+				    __u32 tenant)
 {
 	__u32 index = tenant_totals_index(service->slots, tenant);
 	union page *page = extent_page(extent, index / PAGE_TOTALS);
@@ -71,7 +75,8 @@ INLINE struct totals *tenant_totals(const struct service_entry *service, const s
 	return tenant_is_limited(tenant) ? &limited[mask(tenant, LIMIT_IDS)] : NULL;
 }
 
-GLOBAL int flush_tenant(struct cpu_stats *stats, __u32 owner, __u32 tables, const struct label *sender)
+GLOBAL int flush_tenant(struct cpu_stats *stats, __u32 owner, __u32 tables,
+			const struct label *sender)
 {
 	if (!stats || !sender)
 		return 0;
@@ -81,12 +86,16 @@ GLOBAL int flush_tenant(struct cpu_stats *stats, __u32 owner, __u32 tables, cons
 
 	__u32 old = stats->owner, over = stats->over;
 	const struct service_entry *service = service_at(tables_at(tables), old >> TENANT_BITS);
-	
-	stats_flush(stats, tenant_totals(service, &service->totals, state.limit_totals, old & TENANT_MASK), owner);
+
+	stats_flush(stats,
+		    tenant_totals(service, &service->totals, state.limit_totals, old & TENANT_MASK),
+		    owner);
 	if (!over)
 		return 0;
 
-	struct meter *meter = tenant_meter(service, old & TENANT_MASK, limit_of(service, old >> TENANT_BITS, old & TENANT_MASK));
+	struct meter *meter =
+		tenant_meter(service, old & TENANT_MASK,
+			     limit_of(service, old >> TENANT_BITS, old & TENANT_MASK));
 
 	if (meter)
 		__sync_fetch_and_add(&meter->over, over);
@@ -114,7 +123,7 @@ INLINE const struct label *packet_sender(const struct packet *packet)
 }
 
 INLINE struct cpu_stats *tenant_stats(struct cpu_counters *cpu, __u32 owner, __u32 tables,
-				  const struct label *sender)
+				      const struct label *sender)
 {
 	struct cpu_stats *stats =
 		ANCHOR(&cpu->tenants[mask(owner_stats_index(owner), TENANT_STATS)]);
@@ -165,9 +174,9 @@ INLINE void touch_stats(struct cpu_counters *cpu, const struct packet *packet,
 {
 	if (cpu)
 		prefetch(&cpu->tenants[mask(listener->metered
-						   ? *stats_hint(cpu, packet)
-						   : owner_stats_index(cpu->pending.owner),
-					   TENANT_STATS)]);
+						    ? *stats_hint(cpu, packet)
+						    : owner_stats_index(cpu->pending.owner),
+					    TENANT_STATS)]);
 }
 
 INLINE void count(const struct packet *packet, __u32 service, enum drop reason)
@@ -202,8 +211,11 @@ GLOBAL int flush_tenant_replies(struct reply_stats *stats, __u32 owner, __u32 ta
 
 	const struct service_entry *service =
 		service_at(tables_at(tables), stats->owner >> TENANT_BITS);
-	
-	reply_flush(stats, tenant_totals(service, &service->replies, state.limit_replies, stats->owner & TENANT_MASK), owner);
+
+	reply_flush(stats,
+		    tenant_totals(service, &service->replies, state.limit_replies,
+				  stats->owner & TENANT_MASK),
+		    owner);
 	return 0;
 }
 

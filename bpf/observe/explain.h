@@ -1,8 +1,8 @@
 /* Asks the stages about a flow without changing anything. It is loaded with counters of its own. */
 #pragma once
-#include "inquiry.h"
 #include "classify/listener.h"
 #include "conntrack/track.h"
+#include "inquiry.h"
 
 GLOBAL int explain_entry(struct packet *packet, const struct listener_entry *listener,
 			 struct inquiry *inquiry)
@@ -24,7 +24,8 @@ GLOBAL int explain_entry(struct packet *packet, const struct listener_entry *lis
 	inquiry->tracked = id;
 	inquiry->stays = backend_keeps(id, packet);
 	inquiry->phase = state_phase(flow_state);
-	inquiry->ticks_left = state_expires(flow_state) - min(packet->now, state_expires(flow_state));
+	inquiry->ticks_left =
+		state_expires(flow_state) - min(packet->now, state_expires(flow_state));
 	if (binding && binding_serves(binding, id) && binding->source) {
 		backend_tuple(packet, binding, &tuple, packet_is_ipv6(packet));
 		inquiry->translated_source = tuple.destination;
@@ -62,7 +63,8 @@ INLINE void explain(struct packet *packet, struct inquiry *inquiry)
 	if (!listener)
 		return;
 
-	const struct service_entry *service = service_at(tables_at(packet->tables), listener->service);
+	const struct service_entry *service =
+		service_at(tables_at(packet->tables), listener->service);
 
 	inquiry->service = listener->service;
 	if (inquiry->tag.kind && inquiry->tag.kind == listener->tag_from &&

@@ -1,7 +1,7 @@
 /* Gives tracers their samples. While none runs, a packet pays one load and two branches. */
 #pragma once
-#include "observe/count.h"
 #include "classify/tenant.h"
+#include "observe/count.h"
 
 /* Copies the frame before it changes. False if the last tracer has lapsed. */
 GLOBAL int capture(struct xdp_md *ctx)

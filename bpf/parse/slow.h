@@ -3,8 +3,8 @@
  * frames of several buffers, and whatever is broken. Nothing here changes the frame.
  */
 #pragma once
-#include "parse/fragment.h"
 #include "parse/fast.h"
+#include "parse/fragment.h"
 
 enum { MAX_EXTENSIONS = 8 };
 
@@ -216,7 +216,8 @@ GLOBAL int parse_icmp(struct xdp_md *ctx, struct packet *packet)
 	return true;
 }
 
-/* False for a packet that can be for no service. Only its table set and its network offset go in. */
+/* False for a packet that can be for no service. Only its table set and its network offset go in.
+ */
 GLOBAL int parse_slow(struct xdp_md *ctx, struct packet *packet, int ipv6)
 {
 	if (!packet)

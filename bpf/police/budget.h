@@ -1,12 +1,14 @@
 /*
  * Holds each tenant to its budget. All CPUs share one meter a tenant, which is a due time for each
  * resource (the generic cell rate algorithm). A CPU takes credit from it a little ahead of need,
- * so most packets touch only their own CPU's stats entry, and those over budget only read the meter.
+ * so most packets touch only their own CPU's stats entry, and those over budget only read the
+ * meter.
  */
 #pragma once
 #include "observe/count.h"
 
-/* Credit is lost with its stats entry, so a CPU takes ahead only 1 part in LEASE of what it has used. */
+/* Credit is lost with its stats entry, so a CPU takes ahead only 1 part in LEASE of what it has
+ * used. */
 enum { LEASE = 32, LONGEST_LEASE = 256, UNMETERED_CREDIT = 1 << 24, LARGEST_PACKET = 1 << 16 };
 
 #define ONLY_OBSERVED DROP_COUNT
@@ -17,7 +19,8 @@ INLINE const struct budget_entry *find_budget(const struct packet *packet,
 	const struct limit_entry *own = limit_at(limit);
 
 	/* A limit ends on time, also while no daemon runs. */
-	if (limit && own->use == LIMIT_LINKED && (!own->budget.until || packet->now < own->budget.until))
+	if (limit && own->use == LIMIT_LINKED &&
+	    (!own->budget.until || packet->now < own->budget.until))
 		return &own->budget;
 
 	const struct table_set *tables = tables_at(packet->tables);
@@ -52,8 +55,8 @@ INLINE enum meter_reading read_meter(__u64 due, __u64 now, const struct budget_e
 }
 
 /* False if the tenant is over its budget of this resource. */
-INLINE bool take_credit(struct cpu_stats *stats, const struct budget_entry *budget, struct meter *meter,
-			const enum resource resource, __u32 need)
+INLINE bool take_credit(struct cpu_stats *stats, const struct budget_entry *budget,
+			struct meter *meter, const enum resource resource, __u32 need)
 {
 	if (stats->credits[resource] >= need)
 		return true;
@@ -120,8 +123,8 @@ GLOBAL int charge(const struct packet *packet, __u32 service)
 		return DROP_INTERNAL;
 
 	const struct table_set *tables = tables_at(packet->tables);
-	struct cpu_stats *stats = tenant_stats(cpu, tenant_owner(service, packet->tenant), packet->tables,
-					   packet_sender(packet));
+	struct cpu_stats *stats = tenant_stats(cpu, tenant_owner(service, packet->tenant),
+					       packet->tables, packet_sender(packet));
 	__u32 *credits = stats->credits;
 	__u16 generation = *ANCHOR(&tables->generation);
 
@@ -134,7 +137,8 @@ GLOBAL int charge(const struct packet *packet, __u32 service)
 	if (unlikely(credits[RESOURCE_CONNECTIONS] < packet->opens || !credits[RESOURCE_PACKETS] ||
 		     credits[RESOURCE_BYTES] < packet->length)) {
 		const struct service_entry *entry = service_at(tables, service);
-		enum drop reason = take_credits(stats, packet, entry, limit_of(entry, service, packet->tenant));
+		enum drop reason = take_credits(stats, packet, entry,
+						limit_of(entry, service, packet->tenant));
 
 		if (reason == ONLY_OBSERVED) {
 			cpu->events[EVENT_OBSERVED]++;

@@ -13,7 +13,8 @@ GLOBAL int find_limit(const struct label *key)
 	if (!key)
 		return 0;
 
-	__u32 id = READ_ONCE(*ANCHOR(&state.limit_chains[mask(limit_chain(&state.tag_key, key), LIMIT_CHAINS)]));
+	__u32 id = READ_ONCE(
+		*ANCHOR(&state.limit_chains[mask(limit_chain(&state.tag_key, key), LIMIT_CHAINS)]));
 
 #pragma nounroll
 	for (__u32 i = 0; i < LIMIT_PROBES && id; i++) {

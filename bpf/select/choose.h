@@ -9,8 +9,9 @@ GLOBAL int choose_listed(const struct selection *selection, const union page *pa
 	if (!selection || !page)
 		return 0;
 
-	int backend = likely(selection->hash_only) ? best_by_score(selection, page, first, count, MAX_LISTED)
-					    : NEEDS_WEIGHING;
+	int backend = likely(selection->hash_only)
+			      ? best_by_score(selection, page, first, count, MAX_LISTED)
+			      : NEEDS_WEIGHING;
 
 	return likely(backend >= 0) ? backend : (int)weigh(selection, page, first, count, false);
 }
@@ -45,7 +46,8 @@ GLOBAL int choose_whole(const struct selection *selection, const struct group_en
 	if (page && selection->balance != BALANCE_PRIMARY) {
 		backend = first_cached(selection, page, word);
 		if (backend < 0)
-			backend = (int)weigh(selection, page, word % PAGE_WORDS, CACHED_RANKS, true);
+			backend =
+				(int)weigh(selection, page, word % PAGE_WORDS, CACHED_RANKS, true);
 	} else if (selection->hash_only && group->uniform && group->count <= SMALL_GROUP) {
 		backend = best_by_score(selection, NULL, group->first, group->count, SMALL_GROUP);
 	}
@@ -54,8 +56,8 @@ GLOBAL int choose_whole(const struct selection *selection, const struct group_en
 	return (int)weigh(selection, NULL, group->first, group->count, true);
 }
 
-INLINE __u32 choose_in(const struct selection *selection, const union page *page, __u32 first, __u32 size,
-		       const struct group_entry *group)
+INLINE __u32 choose_in(const struct selection *selection, const union page *page, __u32 first,
+		       __u32 size, const struct group_entry *group)
 {
 	return size == TIER_WHOLE ? choose_whole(selection, group)
 				  : choose_listed(selection, page, first, size);
@@ -73,7 +75,8 @@ INLINE __u32 choose_beyond(struct selection *selection, const union page *page, 
 	__u32 spill = first + listed(shape->sizes[TIER_SHARD]);
 	__u32 backups = spill + listed(shape->sizes[TIER_SPILL]);
 	enum event_counter event = EVENT_SPILL;
-	__u32 backend = choose_in(selection, page, spill, shape->sizes[TIER_SPILL], &shape->primaries);
+	__u32 backend =
+		choose_in(selection, page, spill, shape->sizes[TIER_SPILL], &shape->primaries);
 
 	if (!backend) {
 		event = EVENT_BACKUP;
@@ -83,15 +86,16 @@ INLINE __u32 choose_beyond(struct selection *selection, const union page *page, 
 	if (!backend) {
 		event = EVENT_LAST_RESORT;
 		selection->wanted = BACKEND_LAST_RESORT;
-		backend =
-			choose_in(selection, page, first, shape->sizes[TIER_SHARD], &shape->primaries);
+		backend = choose_in(selection, page, first, shape->sizes[TIER_SHARD],
+				    &shape->primaries);
 	}
 	if (backend)
 		count_event(event);
 	return backend;
 }
 
-INLINE __u32 packet_bucket(const struct packet *packet, const struct table_set *tables, __u8 balance)
+INLINE __u32 packet_bucket(const struct packet *packet, const struct table_set *tables,
+			   __u8 balance)
 {
 	const struct flow_key *key = ANCHOR(&tables->choice_key);
 
@@ -136,14 +140,14 @@ GLOBAL int choose(const struct packet *packet, const struct service_entry *servi
 	const union page *page = row_page(packet, service, &word);
 	__u32 bucket = packet_bucket(packet, tables, service->balance);
 	struct selection selection = {bucket_seed(bucket),
-				bucket,
-				packet->tables,
-				service->first_member,
-				BACKEND_USABLE,
-				previous,
-				service->balance,
-				packet->opens,
-				!previous && service->balance <= BALANCE_SOURCE_HASH};
+				      bucket,
+				      packet->tables,
+				      service->first_member,
+				      BACKEND_USABLE,
+				      previous,
+				      service->balance,
+				      packet->opens,
+				      !previous && service->balance <= BALANCE_SOURCE_HASH};
 	/* Shapes count from 1, so the zeroed row of a removed tenant reaches nothing. */
 	__u32 number = page ? page->words[mask(word, PAGE_WORDS)] : 0;
 

@@ -27,8 +27,7 @@ INLINE bool is_full(__u16 backend)
 	const struct load *load = load_of(backend);
 
 	/* A maximum of 0 is none, and wraps to the largest. */
-	return is_at_ceiling(load, nanoseconds()) ||
-	       active_flows(backend) > load->max_active - 1U;
+	return is_at_ceiling(load, nanoseconds()) || active_flows(backend) > load->max_active - 1U;
 }
 
 INLINE bool is_watched(const struct packet *packet, __u16 backend)

@@ -14,7 +14,7 @@ struct selection {
 	__u16 wanted;	/* the state bit that a member's backend must have */
 	__u16 previous; /* the backend that left this SYN's last try unanswered, or 0 */
 	__u8 balance;
-	bool opens; /* the choice will be tracked, so it may rest on figures that change */
+	bool opens;	/* the choice will be tracked, so it may rest on figures that change */
 	bool hash_only; /* only the scores count, unless a member is steered */
 };
 
@@ -31,7 +31,7 @@ INLINE __u32 member_state(const struct selection *selection, const struct member
 
 /* The backend with the lowest score, of those in `page` or else of a run; or NEEDS_WEIGHING. */
 INLINE int best_by_score(const struct selection *selection, const union page *page, __u32 first,
-		       __u32 count, const __u32 limit)
+			 __u32 count, const __u32 limit)
 {
 	const struct member_entry *members = ANCHOR(&tables_at(selection->tables)->members[0]);
 	__u64 best = NO_RANK, states = 0;
@@ -50,7 +50,8 @@ INLINE int best_by_score(const struct selection *selection, const union page *pa
 	}
 	if (unlikely(states & BACKEND_STEERED))
 		return NEEDS_WEIGHING;
-	return best == NO_RANK ? 0 : selection_member(selection, best % (1 << MEMBER_BITS))->backend;
+	return best == NO_RANK ? 0
+			       : selection_member(selection, best % (1 << MEMBER_BITS))->backend;
 }
 
 /* Which members to weigh: `count` from `first` on, listed in `page` if there is one. */
@@ -82,7 +83,7 @@ INLINE __u64 member_cost(const struct weighing *weighing, const struct member_en
 		return position;
 
 	__u64 cost = hrw_cost(hrw_score(selection->seed, member->seat_low, member->seat_high),
-			       weighing->whole ? member->weight : 1);
+			      weighing->whole ? member->weight : 1);
 
 	return share && selection->balance != BALANCE_PRIMARY ? cost * SHARE_NORMAL / share : cost;
 }
@@ -91,8 +92,8 @@ static long weigh_step(__u32 step, struct weighing *weighing)
 {
 	const union page *page = weighing->page;
 	__u32 at = weighing->first + step;
-	const struct member_entry *member =
-		selection_member(weighing->selection, page ? page->words[mask(at, PAGE_WORDS)] : at);
+	const struct member_entry *member = selection_member(
+		weighing->selection, page ? page->words[mask(at, PAGE_WORDS)] : at);
 	__u32 bits = member_state(weighing->selection, member), share = bits >> SHARE_SHIFT;
 
 	if (!(bits & weighing->selection->wanted))
@@ -129,8 +130,9 @@ INLINE bool second_is_lighter(const struct weighing *weighing)
 		__u16 backend = weighing->backends[i];
 
 		loads[i] = active_flows(backend) + 1;
-		capacities[i] = (__u64)weighing->weights[i] *
-				(backend_at(weighing->selection->tables, backend)->state >> SHARE_SHIFT);
+		capacities[i] =
+			(__u64)weighing->weights[i] *
+			(backend_at(weighing->selection->tables, backend)->state >> SHARE_SHIFT);
 	}
 	return loads[1] * capacities[0] < loads[0] * capacities[1];
 }
@@ -139,8 +141,8 @@ INLINE bool second_is_lighter(const struct weighing *weighing)
 enum { ALL_FULL = 1 << 16 };
 
 /* The best backend by policy, weight, share and room, or 0. A full one beats none. */
-INLINE __u32 weigh(const struct selection *selection, const union page *page, __u32 first, __u32 count,
-		   bool whole)
+INLINE __u32 weigh(const struct selection *selection, const union page *page, __u32 first,
+		   __u32 count, bool whole)
 {
 	/*
 	 * The verifier must know no bit of what the loop changes. That of Linux 6.1 follows one
@@ -157,8 +159,9 @@ INLINE __u32 weigh(const struct selection *selection, const union page *page, __
 		return 0;
 	if (weighing.costs[0] & FULL_PENALTY)
 		return weighing.backends[0] | ALL_FULL;
-	if (selection->balance == BALANCE_LEAST_LOADED && selection->opens && !selection->previous &&
-	    !(weighing.costs[1] & FULL_PENALTY) && second_is_lighter(&weighing))
+	if (selection->balance == BALANCE_LEAST_LOADED && selection->opens &&
+	    !selection->previous && !(weighing.costs[1] & FULL_PENALTY) &&
+	    second_is_lighter(&weighing))
 		return weighing.backends[1];
 	return weighing.backends[0];
 }

@@ -138,7 +138,7 @@ INLINE bool was_merged(struct xdp_md *ctx, const struct packet *packet)
  * well: it then splits its next ones itself. An IPv4 error may only quote a first fragment.
  */
 GLOBAL int drop_too_big(struct xdp_md *ctx, const struct packet *packet, __u32 ifindex,
-			  __u32 max_length)
+			__u32 max_length)
 {
 	if (!packet)
 		return XDP_ABORTED;

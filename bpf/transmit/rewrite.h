@@ -2,7 +2,8 @@
 #pragma once
 #include "transmit/tunnel.h"
 
-/* Leaves an Ethernet header and `headroom` bytes before the packet, without the tags that it had. */
+/* Leaves an Ethernet header and `headroom` bytes before the packet, without the tags that it had.
+ */
 INLINE void *reframe(struct xdp_md *ctx, const struct packet *packet, const struct hop_entry *hop,
 		     const int headroom, bool ipv6)
 {
@@ -65,8 +66,8 @@ GLOBAL int wrap_in_gue(struct xdp_md *ctx, const struct packet *packet,
 }
 
 /* The longest packet that can leave by this interface, where the MTU allows `room`. */
-INLINE __u32 max_length_towards(const struct xdp_md *ctx, const struct packet *packet, __u32 ifindex,
-			  __u32 max_length)
+INLINE __u32 max_length_towards(const struct xdp_md *ctx, const struct packet *packet,
+				__u32 ifindex, __u32 max_length)
 {
 	__u32 linear = linear_length(ctx, packet);
 

@@ -19,7 +19,8 @@ TEST(cost_rises_strictly)
 	for (uint32_t halvings = 0; halvings < 32; halvings++) {
 		int64_t edge = (1LL << 32) - (1LL << (32 - halvings));
 
-		for (int64_t score = MAX(edge - 5000, 0); score < MIN(edge + 5000, UINT32_MAX); score++)
+		for (int64_t score = MAX(edge - 5000, 0); score < MIN(edge + 5000, UINT32_MAX);
+		     score++)
 			check_rises(score);
 	}
 	random_seed(1);

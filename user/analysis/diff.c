@@ -260,13 +260,14 @@ json_t *diff_describe(const struct placement *old, const struct placement *new)
 		json_array_append_new(services, describe_service(old, new, service));
 	for_each(service, old->model->services)
 		if (!service_survives(old->model, new->model, service))
-			json_array_append_new(services, json_pack("{ss ss}", "service", service->name, "change", "removed"));
+			json_array_append_new(services,
+					      json_pack("{ss ss}", "service", service->name,
+							"change", "removed"));
 	list_reassigned(labels, old->model, new->model);
 	list_reassigned(labels, new->model, old->model);
 	return json_pack("{sO s{so so sI} so sb}", "services", services, "tenants", "added",
 			 list_own_tenants(new->model, old->model), "removed",
 			 list_own_tenants(old->model, new->model), "reassigned",
-			 (json_int_t)json_object_size(labels), "warnings",
-			 texts_json(&fresh), "needs_force",
-			 diff_guard(old, new, &refusals) != 0);
+			 (json_int_t)json_object_size(labels), "warnings", texts_json(&fresh),
+			 "needs_force", diff_guard(old, new, &refusals) != 0);
 }

@@ -105,5 +105,6 @@ json_t *plan_describe(const struct placement *placement, const struct service *s
 	return json_pack("{ss si sO so so so so}", "service", service->name, "backends",
 			 service->by_name.count, "classes", classes, "anonymous",
 			 describe_population(&anonymous), "named", describe_population(&named),
-			 "violations", violations_list(&named, VIOLATIONS_LISTED), "warnings", texts_json(&warnings));
+			 "violations", violations_list(&named, VIOLATIONS_LISTED), "warnings",
+			 texts_json(&warnings));
 }

@@ -31,7 +31,8 @@ PRINTF(2) static void warn(struct survey *survey, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	texts_add(survey->warnings, "%s%s%s%s%s: %s", survey->service->name, class ? ", class " : "", class ?: "", cell ? ", cell " : "", cell ?: "", text);
+	texts_add(survey->warnings, "%s%s%s%s%s: %s", survey->service->name,
+		  class ? ", class " : "", class ?: "", cell ? ", cell " : "", cell ?: "", text);
 }
 
 static void survey_size(struct survey *survey)
@@ -77,7 +78,8 @@ static void take_sample(const struct survey *survey, struct sample *sample)
 	const struct seat_group *group = &survey->shape->cell->primaries;
 	uint32_t size = survey->shape->sizes[TIER_SHARD];
 	CLEANUP(ranker_free)
-	struct ranker *ranker = must(group_ranker(survey->model, survey->service, group, size, true));
+	struct ranker *ranker =
+		must(group_ranker(survey->model, survey->service, group, size, true));
 
 	for (uint32_t i = 0; i < SAMPLES; i++) {
 		const struct backend *first = NULL;
@@ -178,16 +180,21 @@ static void survey_bound(struct survey *survey, const struct population *named)
 		     json_string_value(json_array_get(tenants, 1)), count == 1 ? "" : ", and more");
 }
 
-void warnings_of_limit(const struct model *model, const struct service *service, const struct limit *limit, text_list *warnings)
+void warnings_of_limit(const struct model *model, const struct service *service,
+		       const struct limit *limit, text_list *warnings)
 {
 	struct identity tenant;
 	REPORT(ignored);
 
-	if (limit->label.kind && (identify(model, service, limit->name, &tenant, &ignored) || !label_equal(&tenant.label, &limit->label)))
-		texts_add(warnings, "%s: the %s on %s has no effect, since that is %s%s; `tenant release %s` removes it",
-		     service->name, limit->block ? "block" : "limit", limit->name,
-		     tenant.named ? "part of the tenant " : "not one of the service's anonymous tenants",
-		     tenant.named ? tenant.named->name : "", limit->name);
+	if (limit->label.kind && (identify(model, service, limit->name, &tenant, &ignored) ||
+				  !label_equal(&tenant.label, &limit->label)))
+		texts_add(
+			warnings,
+			"%s: the %s on %s has no effect, since that is %s%s; `tenant release %s` removes it",
+			service->name, limit->block ? "block" : "limit", limit->name,
+			tenant.named ? "part of the tenant "
+				     : "not one of the service's anonymous tenants",
+			tenant.named ? tenant.named->name : "", limit->name);
 }
 
 /* A class that only pins a cell would repeat the service's warnings. */
@@ -199,7 +206,8 @@ static bool repeats_service(const struct service *service, const struct shape *s
 	       own->policy->shard.percent == shape->policy->shard.percent;
 }
 
-void warnings_of_service(const struct placement *placement, const struct service *service, text_list *warnings)
+void warnings_of_service(const struct placement *placement, const struct service *service,
+			 text_list *warnings)
 {
 	struct survey survey = {placement->model, service, NULL, warnings};
 	struct population named = population_of(placement, service, true);
@@ -227,7 +235,10 @@ static void warn_of_unread_tags(const struct model *model, text_list *warnings)
 		const struct label *label = &rule->source->label;
 
 		if (!known[label_kind(label)])
-			texts_add(warnings, "no service reads %s tags, so %s does not name the tenant %s", tag_names[label_kind(label)], label_text(label), rule->tenant->name);
+			texts_add(warnings,
+				  "no service reads %s tags, so %s does not name the tenant %s",
+				  tag_names[label_kind(label)], label_text(label),
+				  rule->tenant->name);
 		known[label_kind(label)] = true;
 	}
 }

@@ -4,5 +4,7 @@
 #include "base/texts.h"
 
 void warnings_of_model(const struct placement *placement, text_list *warnings);
-void warnings_of_service(const struct placement *placement, const struct service *service, text_list *warnings);
-void warnings_of_limit(const struct model *model, const struct service *service, const struct limit *limit, text_list *warnings);
+void warnings_of_service(const struct placement *placement, const struct service *service,
+			 text_list *warnings);
+void warnings_of_limit(const struct model *model, const struct service *service,
+		       const struct limit *limit, text_list *warnings);

@@ -14,7 +14,8 @@ struct reason readiness_reason(const struct service *service, enum readiness rea
 	struct reason reason = {0};
 
 	if (readiness != READY_WELL)
-		snprintf(reason.text, sizeof(reason.text), "%s: %s", service->name, texts[readiness]);
+		snprintf(reason.text, sizeof(reason.text), "%s: %s", service->name,
+			 texts[readiness]);
 	return reason;
 }
 
@@ -42,13 +43,17 @@ struct reason out_reason(const struct balancer *balancer)
 	struct reason reason = {0};
 
 	if (exclusion || balancer->drained || balancer->withdrawn)
-		snprintf(reason.text, sizeof(reason.text), "%s", exclusion ?: balancer->drained ? "this balancer is drained" : "this balancer is detaching");
+		snprintf(reason.text, sizeof(reason.text), "%s",
+			 exclusion
+				 ?: balancer->drained ? "this balancer is drained"
+						      : "this balancer is detaching");
 	else if (bare)
-		snprintf(reason.text, sizeof(reason.text), "the program is not on %s", bare);
+		snprintf(reason.text, sizeof(reason.text), "the program is not on %.16s", bare);
 	return reason;
 }
 
-static struct reason unready_reason(struct balancer *balancer, const struct service *only, bool well)
+static struct reason unready_reason(struct balancer *balancer, const struct service *only,
+				    bool well)
 {
 	/* The first service of each readiness. */
 	const struct service *found[READY_CUT_OFF + 1] = {0};
@@ -75,12 +80,15 @@ static struct reason unready_reason(struct balancer *balancer, const struct serv
 		return readiness_reason(found[READY_UNKNOWN], READY_UNKNOWN);
 	if (found[READY_CUT_OFF] && (well || !serves))
 		return readiness_reason(found[READY_CUT_OFF], READY_CUT_OFF);
-	return readiness_reason(found[READY_DEGRADED], found[READY_DEGRADED] && well ? READY_DEGRADED : READY_WELL);
+	return readiness_reason(found[READY_DEGRADED],
+				found[READY_DEGRADED] && well ? READY_DEGRADED : READY_WELL);
 }
 
-int balancer_ask(struct balancer *balancer, const char *name, bool well, struct reason *reason, struct report *report)
+int balancer_ask(struct balancer *balancer, const char *name, bool well, struct reason *reason,
+		 struct report *report)
 {
-	const struct service *service = name ? model_need_service(balancer->snapshot->model, name, report) : NULL;
+	const struct service *service =
+		name ? model_need_service(balancer->snapshot->model, name, report) : NULL;
 
 	if (name && !service)
 		return -ENOENT;
@@ -91,7 +99,8 @@ int balancer_ask(struct balancer *balancer, const char *name, bool well, struct 
 void balancer_update(struct balancer *balancer)
 {
 	routes_update(balancer, true);
-	fleet_tell(balancer->parts.fleet, balancer->snapshot->model, balancer->snapshot->fingerprint, out_reason(balancer).text);
+	fleet_tell(balancer->parts.fleet, balancer->snapshot->model,
+		   balancer->snapshot->fingerprint, out_reason(balancer).text);
 }
 
 static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
@@ -120,7 +129,9 @@ int balancer_open(const struct balancer_parts *parts, struct balancer **out, str
 {
 	struct balancer *balancer = *out = NEW(struct balancer, 1);
 
-	*balancer = (struct balancer){*parts, .timer = loop_repeat(parts->loop, FOLLOW_MILLISECONDS, on_timer, balancer), .draining = PTHREAD_MUTEX_INITIALIZER};
+	*balancer = (struct balancer){
+		*parts, .timer = loop_repeat(parts->loop, FOLLOW_MILLISECONDS, on_timer, balancer),
+		.draining = PTHREAD_MUTEX_INITIALIZER};
 
 	int error = directory_load_drain(parts->directory, &balancer->drained, report);
 
@@ -160,7 +171,8 @@ static struct reason set_flag(struct balancer *balancer, bool *flag, bool value)
 	return switching.fault;
 }
 
-int balancer_drain(struct balancer *balancer, bool drained, bool dry_run, bool *changed, struct report *report)
+int balancer_drain(struct balancer *balancer, bool drained, bool dry_run, bool *changed,
+		   struct report *report)
 {
 	const char *word = drained ? "drained" : "enabled";
 
@@ -175,7 +187,10 @@ int balancer_drain(struct balancer *balancer, bool drained, bool dry_run, bool *
 
 	struct reason fault = set_flag(balancer, &balancer->drained, drained);
 
-	return fault.text[0] ? refuse(report, "this balancer is %s, but its routes are not up to date: %s", word, fault.text) : 0;
+	return fault.text[0] ? refuse(report,
+				      "this balancer is %s, but its routes are not up to date: %s",
+				      word, fault.text)
+			     : 0;
 }
 
 int balancer_withdraw(struct balancer *balancer, struct report *report)

@@ -20,7 +20,8 @@ struct balancer_parts {
 };
 
 /* The caller frees it, also after an error. */
-int balancer_open(const struct balancer_parts *parts, struct balancer **balancer, struct report *report);
+int balancer_open(const struct balancer_parts *parts, struct balancer **balancer,
+		  struct report *report);
 void balancer_free(struct balancer *balancer);
 struct consumer balancer_consumer(struct balancer *balancer);
 
@@ -30,10 +31,12 @@ void balancer_update(struct balancer *balancer);
  * On the event loop. Says why it cannot serve the named service, or with NULL any. `well` asks for
  * more: all of them READY_WELL.
  */
-int balancer_ask(struct balancer *balancer, const char *service, bool well, struct reason *reason, struct report *report);
+int balancer_ask(struct balancer *balancer, const char *service, bool well, struct reason *reason,
+		 struct report *report);
 
 /* The rest is for other threads. */
-int balancer_drain(struct balancer *balancer, bool drained, bool dry_run, bool *changed, struct report *report);
+int balancer_drain(struct balancer *balancer, bool drained, bool dry_run, bool *changed,
+		   struct report *report);
 /* Withdraws the routes and waits for the routers. They stay away until balancer_resume(). */
 int balancer_withdraw(struct balancer *balancer, struct report *report);
 void balancer_resume(struct balancer *balancer);
@@ -52,7 +55,9 @@ struct balancer_status {
 	text_list problems;
 };
 
-#define BALANCER_STATUS(name, balancer) __attribute__((cleanup(balancer_status_clear))) struct balancer_status name = balancer_status(balancer)
+#define BALANCER_STATUS(name, balancer)                                               \
+	__attribute__((cleanup(balancer_status_clear))) struct balancer_status name = \
+		balancer_status(balancer)
 
 struct balancer_status balancer_status(struct balancer *balancer);
 void balancer_status_clear(struct balancer_status *status);

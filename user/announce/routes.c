@@ -1,8 +1,8 @@
 /* Keeps a route for each VIP that this balancer can serve. They stay when the daemon goes. */
 #include "io/routes.h"
+#include "announce/internal.h"
 #include "base/digest.h"
 #include "base/log.h"
-#include "announce/internal.h"
 
 #define CONSULTED                                                                               \
 	"announce: an `ip rule` looks up table %u, so its routes would change this host's own " \
@@ -16,7 +16,7 @@ struct vip {
 	struct announcement route; /* metric 0: it is to have none */
 	const struct service *worst;
 	enum readiness readiness; /* of that service */
-	bool waits;	      /* too little is known, so whatever route it has stays */
+	bool waits;		  /* too little is known, so whatever route it has stays */
 };
 
 struct plan {
@@ -163,7 +163,8 @@ static void plan_apply(struct plan *plan, uint32_t table, struct report *report)
 static void write_routes(struct balancer *balancer, bool always, struct report *report)
 {
 	struct dataplane *dataplane = balancer->parts.dataplane;
-	uint32_t table = balancer->snapshot->model->announce.table, former = dataplane_announced(dataplane);
+	uint32_t table = balancer->snapshot->model->announce.table,
+		 former = dataplane_announced(dataplane);
 	PLAN(plan);
 
 	if (table)
@@ -203,7 +204,8 @@ int routes_check(void *balancer, const struct model *next, struct report *report
 {
 	uint32_t table = next->announce.table;
 
-	if (table && table != dataplane_announced(((struct balancer *)balancer)->parts.dataplane) && table_is_consulted(table))
+	if (table && table != dataplane_announced(((struct balancer *)balancer)->parts.dataplane) &&
+	    table_is_consulted(table))
 		return refuse(report, CONSULTED, table);
 	return 0;
 }
@@ -218,7 +220,8 @@ void routes_list(const struct balancer *balancer, struct balancer_status *status
 	if (status->table)
 		plan_make(balancer, &plan);
 	for_each(vip, plan.vips)
-		list_push(status->vips, (struct vip_status){vip->route.address, 0, vip_reason(&plan, vip)});
+		list_push(status->vips,
+			  (struct vip_status){vip->route.address, 0, vip_reason(&plan, vip)});
 }
 
 void routes_look_up(struct balancer_status *status)

@@ -1,7 +1,8 @@
 #include "api/commands.h"
 
 const struct command commands[] = {
-#define COMMAND(name, arguments, summary, options, access, ...) {name, arguments, summary, options, access},
+#define COMMAND(name, arguments, summary, options, access, ...) \
+	{name, arguments, summary, options, access},
 #include "api/commands.def"
 	{0},
 };

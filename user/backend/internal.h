@@ -44,7 +44,8 @@ struct pool {
 };
 
 /* NULL for a vacant seat. */
-static inline struct monitor *monitor_of(const struct pool *pool, const struct service *service, const struct backend *backend)
+static inline struct monitor *monitor_of(const struct pool *pool, const struct service *service,
+					 const struct backend *backend)
 {
 	return pool->monitors[backend_id(pool->snapshot->ids, service, backend)];
 }
@@ -59,7 +60,9 @@ void monitor_update(void *monitor);
 void service_update(struct pool *pool, const struct service *service);
 void pool_ramp(struct pool *pool);
 
-/* next_hop.c. It leaves a reason unless it is ready. A silent hop still has its last MAC address. */
-enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next, char *reason, size_t size);
+/* next_hop.c. It leaves a reason unless it is ready. A silent hop still has its last MAC address.
+ */
+enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next, char *reason,
+				size_t size);
 /* From the route's link down through any VLAN devices, to the one that has the program. */
 const struct link *find_port(const struct pool *pool, const struct link *link, uint16_t *vlans);

@@ -9,10 +9,10 @@ static struct label source_towards(const struct monitor *monitor)
 	return monitor->path->route.source;
 }
 
-const struct link *find_port(const struct pool *pool, const struct link *link,
-				    uint16_t *vlans)
+const struct link *find_port(const struct pool *pool, const struct link *link, uint16_t *vlans)
 {
-	for (int i = 0; link && !is_attached(interfaces_attached(pool->interfaces), link->ifindex); i++) {
+	for (int i = 0; link && !is_attached(interfaces_attached(pool->interfaces), link->ifindex);
+	     i++) {
 		if (!link->vlan_protocol || i == MAX_VLANS)
 			return NULL;
 		vlans[i] = VLAN_TAGGED | link->vlan_id |
@@ -59,17 +59,17 @@ static bool find_fault(const struct monitor *monitor, const struct link *link,
 	return false;
 }
 
-enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next,
-				char *reason, size_t size)
+enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next, char *reason,
+				size_t size)
 {
 	const struct path *path = monitor->path;
 	const struct link *link = network_link(monitor->pool->network, path->route.ifindex);
 	const struct hop *hop = path->hop;
 
 	*next = (struct next_hop){.forward = backend_forward(monitor->service, monitor->backend),
-				      .address = path->destination};
-	next->port = next->forward == FORWARD_GUE ? monitor->service->gue_port
-							  : monitor->backend->port;
+				  .address = path->destination};
+	next->port =
+		next->forward == FORWARD_GUE ? monitor->service->gue_port : monitor->backend->port;
 
 	const struct link *port = find_port(monitor->pool, link, next->vlans);
 

@@ -21,7 +21,7 @@ static void on_steer(void *context, uint8_t protocol, uint16_t port, bool on)
 
 /* True if its check starts anew. */
 static bool monitor_configure(struct monitor *monitor, struct check check, const struct label *vip,
-			     uint32_t delay)
+			      uint32_t delay)
 {
 	/* NAT's forwarding path ends at the backend's own address and port. */
 	if (forward_translates(backend_forward(monitor->service, monitor->backend))) {
@@ -29,16 +29,17 @@ static bool monitor_configure(struct monitor *monitor, struct check check, const
 		check.port = monitor->service->check.port ?: monitor->backend->port ?: check.port;
 	} else if (vip) {
 		monitor->vip = *vip;
-		monitor->vip.kind = endpoint_kind(
-			label_is_ipv6(vip), check_protocol(check.type),
-			htons(check.port));
+		monitor->vip.kind = endpoint_kind(label_is_ipv6(vip), check_protocol(check.type),
+						  htons(check.port));
 	}
 	agent_configure(monitor->agent, &monitor->service->agent, delay);
-	return probe_configure(monitor->probe, &check, check.via == VIA_VIP ? vip : NULL, monitor->pool->trusts, delay);
+	return probe_configure(monitor->probe, &check, check.via == VIA_VIP ? vip : NULL,
+			       monitor->pool->trusts, delay);
 }
 
 /* Returns how many checks have started anew, counting on from `started`. */
-static uint32_t service_configure(struct pool *pool, const struct service *service, uint32_t started)
+static uint32_t service_configure(struct pool *pool, const struct service *service,
+				  uint32_t started)
 {
 	struct check check = service_check(service);
 	const struct label *vips[2] = {NULL, NULL};
@@ -46,14 +47,15 @@ static uint32_t service_configure(struct pool *pool, const struct service *servi
 	for (int ipv6 = 0; ipv6 < 2 && check.via == VIA_VIP; ipv6++)
 		vips[ipv6] = service_checked_vip(service, ipv6);
 	for_each(backend, service->by_name)
-		started += monitor_configure(monitor_of(pool, service, *backend), check, vips[label_is_ipv6(&(*backend)->address.label)], started / CHECKS_PER_MILLISECOND);
+		started += monitor_configure(monitor_of(pool, service, *backend), check,
+					     vips[label_is_ipv6(&(*backend)->address.label)],
+					     started / CHECKS_PER_MILLISECOND);
 	service_update(pool, service);
 	return started;
 }
 
 /* What the last daemon's agent check had heard, until the agent speaks again. */
-static struct agent_report inherited_report(const struct pool *pool, uint16_t id,
-					    uint32_t state)
+static struct agent_report inherited_report(const struct pool *pool, uint16_t id, uint32_t state)
 {
 	struct allowance allowance = dataplane_allowance(pool->dataplane, id);
 
@@ -78,10 +80,14 @@ static struct monitor *monitor_new(struct pool *pool, uint16_t id, const struct 
 	uint32_t state = dataplane_state(pool->dataplane, id);
 
 	*monitor = (struct monitor){pool, .id = id, .since = time(NULL), .serial = ++pool->serial};
-	monitor->health = state & BACKEND_CHECK_UP ? HEALTH_UP : state & BACKEND_CHECK_DOWN ? HEALTH_DOWN : HEALTH_UNKNOWN;
+	monitor->health = state & BACKEND_CHECK_UP     ? HEALTH_UP
+			  : state & BACKEND_CHECK_DOWN ? HEALTH_DOWN
+						       : HEALTH_UNKNOWN;
 	monitor->path = network_hold(pool->network, address);
-	monitor->probe = probe_new(pool->checker, address, monitor->health, (struct probe_owner){monitor_update, on_steer, monitor});
-	monitor->agent = agent_new(pool->checker, address, inherited_report(pool, id, state), monitor_update, monitor);
+	monitor->probe = probe_new(pool->checker, address, monitor->health,
+				   (struct probe_owner){monitor_update, on_steer, monitor});
+	monitor->agent = agent_new(pool->checker, address, inherited_report(pool, id, state),
+				   monitor_update, monitor);
 	if (!state)
 		dataplane_set_active(pool->dataplane, id, 0);
 	return monitor;
@@ -99,7 +105,8 @@ static void make_some(void *data)
 	struct pool *pool = walk->pool;
 	const struct model *model = pool->next->model;
 
-	for (uint32_t made = 0; walk->service < model->services.count; walk->service++, walk->backend = 0) {
+	for (uint32_t made = 0; walk->service < model->services.count;
+	     walk->service++, walk->backend = 0) {
 		const struct service *service = &model->services.at[walk->service];
 
 		for (; walk->backend < service->by_name.count; walk->backend++) {
@@ -121,7 +128,8 @@ static void prune(void *data)
 	struct pool *pool = data;
 
 	for_each_in(monitor, pool->monitors)
-		if (*monitor && (!(*monitor)->service || !pool->snapshot || !has_backend(pool->snapshot->ids, (*monitor)->id)))
+		if (*monitor && (!(*monitor)->service || !pool->snapshot ||
+				 !has_backend(pool->snapshot->ids, (*monitor)->id)))
 			monitor_free(TAKE(*monitor));
 }
 
@@ -144,7 +152,8 @@ static int prepare(void *self, const struct snapshot *next, struct report *repor
 	bool same = now && now->file == next->file && trusts_equal(pool->trusts, pool->next_trusts);
 
 	for (uint32_t i = 0; i < next->model->services.count; i++)
-		pool->unchanged[i] = same && value_equal(&service_type, &now->model->services.at[i], &next->model->services.at[i]);
+		pool->unchanged[i] = same && value_equal(&service_type, &now->model->services.at[i],
+							 &next->model->services.at[i]);
 	pool->next = next;
 	for (struct walk walk = {.pool = pool}; walk.service < next->model->services.count;)
 		loop_call(pool->loop, make_some, &walk);
@@ -204,7 +213,8 @@ static void on_ports_due(evutil_socket_t fd UNUSED, short what UNUSED, void *dat
 		pool_update(pool);
 }
 
-struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network, const struct interfaces *interfaces)
+struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network,
+		      const struct interfaces *interfaces)
 {
 	struct pool *pool = NEW(struct pool, 1);
 

@@ -1,4 +1,5 @@
-/* Watches every backend: its check, its agent and the path to it. It tells the data path the result. */
+/* Watches every backend: its check, its agent and the path to it. It tells the data path the
+ * result. */
 #pragma once
 #include "check/agent.h"
 #include "check/probe.h"
@@ -7,7 +8,8 @@
 
 struct pool;
 
-struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network, const struct interfaces *interfaces);
+struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network,
+		      const struct interfaces *interfaces);
 void pool_free(struct pool *pool);
 struct consumer pool_consumer(struct pool *pool);
 
@@ -53,14 +55,18 @@ struct survey {
 	struct backend_status *at; /* by service, and then by name */
 	uint32_t count;
 	const struct ids *ids;
-	uint16_t *places; /* by id */
+	uint16_t *places;	 /* by id */
 	struct port_range ports; /* that snat may take */
 };
 
-#define SURVEY(name, ...) __attribute__((cleanup(survey_clear))) struct survey name = pool_survey(__VA_ARGS__)
+#define SURVEY(name, ...) \
+	__attribute__((cleanup(survey_clear))) struct survey name = pool_survey(__VA_ARGS__)
 
-/* From any thread. It covers one service, or all for NULL, and asks the loop for a few at a time. */
-struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot, const struct service *only);
+/* From any thread. It covers one service, or all for NULL, and asks the loop for a few at a time.
+ */
+struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot,
+			  const struct service *only);
 void survey_clear(struct survey *survey);
 /* NULL for a vacant seat. */
-const struct backend_status *status_of(const struct survey *survey, const struct service *service, const struct backend *backend);
+const struct backend_status *status_of(const struct survey *survey, const struct service *service,
+				       const struct backend *backend);

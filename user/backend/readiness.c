@@ -1,6 +1,6 @@
 /* Judges whether this balancer can serve a service, for the routes and for `ready` alike. */
-#include "base/clock.h"
 #include "backend/internal.h"
+#include "base/clock.h"
 
 /*
  * Until each backend has had its first try, the few that are up would get flows that other
@@ -28,7 +28,7 @@ static bool all_tried(const struct pool *pool, const struct service *service)
  * cell is well again once none is down, or once each has had the time for another try.
  */
 static enum readiness cell_readiness(const struct pool *pool, const struct service *service,
-				 const struct cell *cell)
+				     const struct cell *cell)
 {
 	/* Backups follow their cell's primaries. */
 	const struct backend *first = &service->backends.at[cell->primaries.first];

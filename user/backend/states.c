@@ -1,7 +1,7 @@
 /* Joins each backend's check, agent, path and drain into the one word that the data path reads. */
+#include "backend/internal.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "backend/internal.h"
 
 /* Returns the health that it had before. */
 static enum health monitor_judge(struct monitor *monitor)
@@ -10,7 +10,9 @@ static enum health monitor_judge(struct monitor *monitor)
 	enum reachability reach =
 		next_hop_find(monitor, &next, monitor->fault, sizeof(monitor->fault));
 	enum health before = monitor->health;
-	enum health told = agent_report(monitor->agent)->down ? HEALTH_DOWN : probe_status(monitor->probe)->health;
+	enum health told = agent_report(monitor->agent)->down
+				   ? HEALTH_DOWN
+				   : probe_status(monitor->probe)->health;
 
 	/* While a new hop is being resolved, flows are best served by the old one. */
 	if (next.ifindex || reach == REACH_BROKEN)
@@ -29,9 +31,9 @@ static enum health monitor_judge(struct monitor *monitor)
 	if (monitor->reachable && agent_report(monitor->agent)->down)
 		snprintf(monitor->fault, sizeof(monitor->fault), "its agent says %s",
 			 agent_report(monitor->agent)->reason);
-	monitor->health = reach == REACH_READY				 ? told
-			 : reach == REACH_PENDING && told != HEALTH_DOWN ? HEALTH_UNKNOWN
-									 : HEALTH_DOWN;
+	monitor->health = reach == REACH_READY				  ? told
+			  : reach == REACH_PENDING && told != HEALTH_DOWN ? HEALTH_UNKNOWN
+									  : HEALTH_DOWN;
 	return before;
 }
 
@@ -76,7 +78,8 @@ static uint32_t monitor_state(struct monitor *monitor, bool cell_fails)
 	bool trusted = cell_fails && monitor->reachable && checked == HEALTH_DOWN && !agent->down;
 	bool open = !monitor->backend->drain && !agent->drain,
 	     usable = open && monitor->health == HEALTH_UP;
-	bool watched = monitor->backend->max_connections_per_second || monitor->service->balance == BALANCE_LEAST_LOADED || agent->max_connections;
+	bool watched = monitor->backend->max_connections_per_second ||
+		       monitor->service->balance == BALANCE_LEAST_LOADED || agent->max_connections;
 	uint32_t share = monitor_share(monitor, usable),
 		 state = BACKEND_KEEPS_TCP | share << SHARE_SHIFT;
 
@@ -104,8 +107,8 @@ static bool passes(const struct monitor *monitor)
 }
 
 /* When no backend of a cell passes, the check is the likelier fault. */
-static void cell_publish(struct pool *pool, const struct service *service,
-			 const struct cell *cell, struct monitor *only)
+static void cell_publish(struct pool *pool, const struct service *service, const struct cell *cell,
+			 struct monitor *only)
 {
 	/* Backups follow their cell's primaries. */
 	const struct backend *first =
@@ -159,6 +162,6 @@ void pool_ramp(struct pool *pool)
 		return;
 	pool->ramping = false;
 	for (uint32_t id = 0; id < BACKEND_IDS; id++)
-		if (pool->members[id] && pool->members[id]->ramp_start)
-			monitor_publish(pool->members[id], pool->members[id]->cell_fails);
+		if (pool->monitors[id] && pool->monitors[id]->ramp_start)
+			monitor_publish(pool->monitors[id], pool->monitors[id]->cell_fails);
 }

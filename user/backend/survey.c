@@ -17,7 +17,8 @@ static void describe(const struct monitor *monitor, struct backend_status *statu
 	status->probe = *probe_status(monitor->probe);
 	status->agent = *agent_report(monitor->agent);
 	status->reachable = monitor->reachable;
-	status->reach = next_hop_find(monitor, &(struct next_hop){0}, status->path_fault, sizeof(status->path_fault));
+	status->reach = next_hop_find(monitor, &(struct next_hop){0}, status->path_fault,
+				      sizeof(status->path_fault));
 	status->route = path->route;
 	status->route_error = path->error;
 	status->has_hop = path->hop;
@@ -41,7 +42,8 @@ static void describe_some(void *data)
 	struct survey *survey = walk->survey;
 
 	survey->ports = walk->pool->ports;
-	for (uint32_t end = MIN(survey->count, walk->done + STATUSES_PER_TURN); walk->done < end; walk->done++) {
+	for (uint32_t end = MIN(survey->count, walk->done + STATUSES_PER_TURN); walk->done < end;
+	     walk->done++) {
 		const struct monitor *monitor = walk->pool->monitors[survey->at[walk->done].id];
 
 		if (monitor && monitor->service)
@@ -49,15 +51,20 @@ static void describe_some(void *data)
 	}
 }
 
-struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot, const struct service *only)
+struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot,
+			  const struct service *only)
 {
 	struct survey survey = {.ids = snapshot->ids, .places = NEW(uint16_t, BACKEND_IDS)};
 
 	for_each(service, snapshot->model->services) {
-		for (uint32_t i = 0; (!only || service == only) && i < service->by_name.count; i++) {
+		for (uint32_t i = 0; (!only || service == only) && i < service->by_name.count;
+		     i++) {
 			uint16_t id = backend_id(snapshot->ids, service, service->by_name.at[i]);
 
-			list_push(survey, (struct backend_status){.service = service, .backend = service->by_name.at[i], .id = id, .agent = AGENT_REPORT_DEFAULT});
+			list_push(survey, (struct backend_status){.service = service,
+								  .backend = service->by_name.at[i],
+								  .id = id,
+								  .agent = AGENT_REPORT_DEFAULT});
 			survey.places[id] = survey.count;
 		}
 	}
@@ -72,7 +79,8 @@ void survey_clear(struct survey *survey)
 	free(survey->places);
 }
 
-const struct backend_status *status_of(const struct survey *survey, const struct service *service, const struct backend *backend)
+const struct backend_status *status_of(const struct survey *survey, const struct service *service,
+				       const struct backend *backend)
 {
 	uint32_t place = survey->places[backend_id(survey->ids, service, backend)];
 

@@ -104,12 +104,13 @@ static inline void *must_malloc(size_t size)
 #define NEW(type, count) ((type *)must(zeroed(count, sizeof(type))))
 
 /* Appends to a list that has only ever grown this way, and so has room up to a power of two. */
-#define list_push(list, ...) \
-	({ \
-		if (!((list).count & ((list).count - 1))) \
-			(list).at = must(reallocarray((list).at, 2 * (size_t)(list).count + 1, sizeof(*(list).at))); \
-		(list).at[(list).count] = (__VA_ARGS__); \
- (list).count++; \
+#define list_push(list, ...)                                                                   \
+	({                                                                                     \
+		if (!((list).count & ((list).count - 1)))                                      \
+			(list).at = must(reallocarray((list).at, 2 * (size_t)(list).count + 1, \
+						      sizeof(*(list).at)));                    \
+		(list).at[(list).count] = (__VA_ARGS__);                                       \
+		(list).count++;                                                                \
 	})
 
 /* For memory that another thread, or the data path, uses at the same time. */
@@ -117,8 +118,9 @@ static inline void *must_malloc(size_t size)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 /* Holds a mutex until the end of the scope. */
-#define LOCKED(mutex) \
-	__attribute__((cleanup(unlock_at))) pthread_mutex_t *const locked UNUSED = (pthread_mutex_lock(mutex), mutex)
+#define LOCKED(mutex)                                                              \
+	__attribute__((cleanup(unlock_at))) pthread_mutex_t *const locked UNUSED = \
+		(pthread_mutex_lock(mutex), mutex)
 
 static inline void unlock_at(pthread_mutex_t *const *mutex)
 {

@@ -23,5 +23,6 @@ static inline uint64_t now_milliseconds(void)
 
 static inline struct timespec timespec_of(uint64_t nanoseconds)
 {
-	return (struct timespec){(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
+	return (struct timespec){(time_t)(nanoseconds / 1000000000),
+				 (long)(nanoseconds % 1000000000)};
 }

@@ -40,7 +40,8 @@ int file_read(const char *path, size_t limit, char **text, size_t *size, struct 
 		    : fail(report, -errno, "cannot read %s", path);
 }
 
-int file_read_regular(const char *path, size_t limit, char **text, size_t *size, struct report *report)
+int file_read_regular(const char *path, size_t limit, char **text, size_t *size,
+		      struct report *report)
 {
 	struct stat status;
 
@@ -48,7 +49,8 @@ int file_read_regular(const char *path, size_t limit, char **text, size_t *size,
 		return file_read(path, limit, text, size, report);
 	if (!S_ISREG(status.st_mode))
 		return refuse(report, "cannot read %s: it is not a regular file", path);
-	return file_read(path, MIN(limit, 2 * (size_t)status.st_size + (1 << 20)), text, size, report);
+	return file_read(path, MIN(limit, 2 * (size_t)status.st_size + (1 << 20)), text, size,
+			 report);
 }
 
 int file_replace(const char *path, const char *text, struct report *report)

@@ -17,7 +17,8 @@ DEFINE_CLEANUP(DIR, closedir)
 /* The caller frees `*text`, which has a NUL after its `*size` bytes. */
 int file_read(const char *path, size_t limit, char **text, size_t *size, struct report *report);
 /* The same for a regular file alone, since a pipe or a device could keep the caller waiting. */
-int file_read_regular(const char *path, size_t limit, char **text, size_t *size, struct report *report);
+int file_read_regular(const char *path, size_t limit, char **text, size_t *size,
+		      struct report *report);
 int stream_read(FILE *file, const char *path, size_t limit, char **text, size_t *size,
 		struct report *report);
 

@@ -61,7 +61,9 @@ static void *write_lines(void *unused)
 		pthread_mutex_unlock(&lock);
 		dprintf(STDERR_FILENO, "%s", text ?: "");
 		if (lost)
-			dprintf(STDERR_FILENO, "warning: %zu lines are missing here, because nobody read the log\n", lost);
+			dprintf(STDERR_FILENO,
+				"warning: %zu lines are missing here, because nobody read the log\n",
+				lost);
 		pthread_mutex_lock(&lock);
 		writing = stalled = false;
 		pthread_cond_broadcast(&news);

@@ -41,7 +41,8 @@ static void insert(struct report *report, const char *file, struct place place, 
 	    !text_compare(listed[at - 1].reason, reason))
 		return;
 	memmove(listed + at + 1, listed + at, (report->listed.count++ - at) * sizeof(*listed));
-	listed[at] = (struct problem){place, file ? text_clean(strdup(file)) : NULL, strdup(reason)};
+	listed[at] =
+		(struct problem){place, file ? text_clean(strdup(file)) : NULL, strdup(reason)};
 }
 
 void report_add(struct report *report, struct place place, const char *format, ...)
@@ -79,11 +80,16 @@ json_t *report_json(const struct report *report)
 	json_t *list = json_array();
 
 	for_each(problem, report->listed)
-		json_array_append_new(list, problem->file
-			? json_pack("{ss si si ss}", "file", problem->file, "line", problem->place.line, "column", problem->place.column, "reason", problem->reason)
-			: json_pack("{ss}", "reason", problem->reason));
+		json_array_append_new(
+			list, problem->file
+				      ? json_pack("{ss si si ss}", "file", problem->file, "line",
+						  problem->place.line, "column",
+						  problem->place.column, "reason", problem->reason)
+				      : json_pack("{ss}", "reason", problem->reason));
 	if (report->count > MAX_PROBLEMS)
-		json_array_append_new(list, json_pack("{so}", "reason", json_sprintf("and %u more", report->count - MAX_PROBLEMS)));
+		json_array_append_new(
+			list, json_pack("{so}", "reason",
+					json_sprintf("and %u more", report->count - MAX_PROBLEMS)));
 	return list;
 }
 
@@ -95,7 +101,9 @@ void report_from_json(struct report *report, const json_t *problems)
 
 	json_array_foreach(problems, i, problem) {
 		snprintf(reason, sizeof(reason), "%s", text_at(problem, "reason") ?: "");
-		insert(report, text_at(problem, "file"), (struct place){integer_at(problem, "line"), integer_at(problem, "column")}, reason);
+		insert(report, text_at(problem, "file"),
+		       (struct place){integer_at(problem, "line"), integer_at(problem, "column")},
+		       reason);
 		report->count = MIN(report->count + 1, MAX_PROBLEMS);
 	}
 }
@@ -104,8 +112,10 @@ void report_print(const struct report *report, const char *prefix, FILE *stream)
 {
 	for_each(problem, report->listed) {
 		if (problem->file)
-			fprintf(stream, "%s:%u:%u: ", problem->file, problem->place.line, problem->place.column);
-		fprintf(stream, "%s%s\n", problem->file ? "" : prefix, problem->reason ?: "out of memory");
+			fprintf(stream, "%s:%u:%u: ", problem->file, problem->place.line,
+				problem->place.column);
+		fprintf(stream, "%s%s\n", problem->file ? "" : prefix,
+			problem->reason ?: "out of memory");
 	}
 	if (report->count > MAX_PROBLEMS)
 		fprintf(stream, "%sand %u more\n", prefix, report->count - MAX_PROBLEMS);

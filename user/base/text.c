@@ -72,7 +72,8 @@ const char *literal_at(const json_t *value)
 void json_print(const json_t *value, FILE *stream)
 {
 	static const char mark[] = " \"\\u0001";
-	CLEANUP(free) char *text = must(json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
+	CLEANUP(free)
+	char *text = must(json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
 	const char *at = text;
 
 	for (const char *found; (found = strstr(at, mark)); at += strcspn(at, "\"") + 1) {

@@ -1,6 +1,7 @@
 #include "changes/changes.h"
 
-const struct type *const section_types[SECTIONS] = {&backend_type, &backend_type, &salt_type, &limit_type, &tenant_type};
+const struct type *const section_types[SECTIONS] = {&backend_type, &backend_type, &salt_type,
+						    &limit_type, &tenant_type};
 
 static void change_release(struct change *change)
 {
@@ -56,7 +57,9 @@ const struct change *changes_find(const struct changes *changes, struct target t
 {
 	uint32_t at = position(changes, &target);
 
-	return at < changes->count && !target_compare(&changes->at[at]->target, &target) ? changes->at[at] : NULL;
+	return at < changes->count && !target_compare(&changes->at[at]->target, &target)
+		       ? changes->at[at]
+		       : NULL;
 }
 
 struct changes changes_in(const struct changes *changes, const char *service, enum section section)
@@ -93,7 +96,8 @@ struct changes *changes_merge(const struct changes *base, const struct changes *
 static bool change_equal(const struct change *a, const struct change *b)
 {
 	return a == b || (a->kind == b->kind && a->fields == b->fields &&
-		!(a->fields & record_differences(section_types[a->target.section], &a->value, &b->value)));
+			  !(a->fields & record_differences(section_types[a->target.section],
+							   &a->value, &b->value)));
 }
 
 struct changes *changes_between(const struct changes *old, const struct changes *new)
@@ -101,7 +105,11 @@ struct changes *changes_between(const struct changes *old, const struct changes 
 	struct draft draft = {old, changes_new()};
 
 	for (uint32_t i = 0, j = 0; i < old->count || j < new->count;) {
-		int order = i == old->count ? 1 : j == new->count ? -1 : old->at[i] == new->at[j] ? 0 : target_compare(&old->at[i]->target, &new->at[j]->target);
+		int order = i == old->count   ? 1
+			    : j == new->count ? -1
+			    : old->at[i] == new->at[j]
+				    ? 0
+				    : target_compare(&old->at[i]->target, &new->at[j]->target);
 
 		if (order < 0)
 			draft_put(&draft, old->at[i]->target, CHANGE_FORGET, NULL, 0);
@@ -113,30 +121,36 @@ struct changes *changes_between(const struct changes *old, const struct changes 
 	return draft.edits;
 }
 
-struct change *draft_put(struct draft *draft, struct target target, enum change_kind kind, const void *record, field_set fields)
+struct change *draft_put(struct draft *draft, struct target target, enum change_kind kind,
+			 const void *record, field_set fields)
 {
 	const struct type *type = section_types[target.section];
 	struct change *change = NEW(struct change, 1);
 	struct changes *edits = draft->edits;
 	uint32_t at = position(edits, &target);
 
-	*change = (struct change){target, kind, fields & ~field_named(type, "name"), .references = 1};
+	*change =
+		(struct change){target, kind, fields & ~field_named(type, "name"), .references = 1};
 	memcpy(&change->value, type->defaults, type->size);
 	record_copy(&change->arena, type, &change->value, record, change->fields);
-	change->target.service = target.service ? must(arena_text(&change->arena, target.service)) : NULL;
-	change->value.named.name = change->target.name = must(arena_text(&change->arena, target.name));
+	change->target.service =
+		target.service ? must(arena_text(&change->arena, target.service)) : NULL;
+	change->value.named.name = change->target.name =
+		must(arena_text(&change->arena, target.name));
 	if (changes_find(edits, target)) {
 		change_release(edits->at[at]);
 	} else {
 		list_push(*edits, change);
-		memmove(edits->at + at + 1, edits->at + at, (edits->count - at - 1) * sizeof(void *));
+		memmove(edits->at + at + 1, edits->at + at,
+			(edits->count - at - 1) * sizeof(void *));
 	}
 	return edits->at[at] = change;
 }
 
 static const struct change *draft_find(const struct draft *draft, struct target target)
 {
-	const struct change *change = changes_find(draft->edits, target) ?: changes_find(draft->base, target);
+	const struct change *change =
+		changes_find(draft->edits, target) ?: changes_find(draft->base, target);
 
 	return change && change->kind != CHANGE_FORGET ? change : NULL;
 }
@@ -144,7 +158,9 @@ static const struct change *draft_find(const struct draft *draft, struct target 
 void draft_set(struct draft *draft, struct target target, const void *record, field_set fields)
 {
 	const struct change *old = draft_find(draft, target);
-	struct change *change = draft_put(draft, target, old && old->kind == CHANGE_ADD ? CHANGE_ADD : CHANGE_SET, old ? &old->value : NULL, old ? old->fields : 0);
+	struct change *change =
+		draft_put(draft, target, old && old->kind == CHANGE_ADD ? CHANGE_ADD : CHANGE_SET,
+			  old ? &old->value : NULL, old ? old->fields : 0);
 	const struct type *type = section_types[target.section];
 
 	fields &= ~field_named(type, "name");

@@ -5,7 +5,14 @@
 #pragma once
 #include "model/schema.h"
 
-enum section { SECTION_BACKENDS, SECTION_VACANT, SECTION_SALTS, SECTION_LIMITS, SECTION_TENANTS, SECTIONS };
+enum section {
+	SECTION_BACKENDS,
+	SECTION_VACANT,
+	SECTION_SALTS,
+	SECTION_LIMITS,
+	SECTION_TENANTS,
+	SECTIONS
+};
 
 extern const struct type *const section_types[SECTIONS];
 
@@ -68,15 +75,18 @@ struct draft {
 	struct changes *edits;
 };
 
-#define DRAFT(name, list) __attribute__((cleanup(draft_clear))) struct draft name = {list, changes_new()}
+#define DRAFT(name, list) \
+	__attribute__((cleanup(draft_clear))) struct draft name = {list, changes_new()}
 
 static inline void draft_clear(struct draft *draft)
 {
 	changes_release(draft->edits);
 }
 
-/* Replaces the target's change. It copies these fields of the record, which may be NULL for none. */
-struct change *draft_put(struct draft *draft, struct target target, enum change_kind kind, const void *record, field_set fields);
+/* Replaces the target's change. It copies these fields of the record, which may be NULL for none.
+ */
+struct change *draft_put(struct draft *draft, struct target target, enum change_kind kind,
+			 const void *record, field_set fields);
 /* Adds these fields to the target's change. */
 void draft_set(struct draft *draft, struct target target, const void *record, field_set fields);
 /* Goes back to what the file says. False if there was no change. */

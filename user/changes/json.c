@@ -3,7 +3,8 @@
 #include "base/text.h"
 
 /* Stored, and so frozen. */
-static const char *const section_keys[SECTIONS] = {"backends", "vacant", "salts", "limits", "tenants"};
+static const char *const section_keys[SECTIONS] = {"backends", "vacant", "salts", "limits",
+						   "tenants"};
 
 static json_t *child(json_t *parent, const char *key)
 {
@@ -16,7 +17,8 @@ static json_t *write_settings(const struct change *change)
 {
 	if (change->kind == CHANGE_REMOVE || change->kind == CHANGE_FORGET)
 		return change->kind == CHANGE_REMOVE ? json_null() : json_false();
-	return record_write(section_types[change->target.section], &change->value, change->fields, true);
+	return record_write(section_types[change->target.section], &change->value, change->fields,
+			    true);
 }
 
 json_t *changes_to_json(const struct changes *changes)
@@ -25,7 +27,8 @@ json_t *changes_to_json(const struct changes *changes)
 
 	for_each(change, *changes) {
 		struct target target = (*change)->target;
-		json_t *owner = target.service ? child(child(all, "services"), target.service) : all;
+		json_t *owner =
+			target.service ? child(child(all, "services"), target.service) : all;
 		json_t *patch = write_settings(*change);
 
 		if ((*change)->kind == CHANGE_ADD)
@@ -45,32 +48,44 @@ char *changes_to_text(const struct changes *changes)
 json_t *changes_describe(const struct changes *changes)
 {
 	static const char *const kinds[] = {"set", "added", "removed"};
-	static const char *const subjects[SECTIONS] = {"backend", "vacant seat", "salt", "limit", "tenant"};
+	static const char *const subjects[SECTIONS] = {"backend", "vacant seat", "salt", "limit",
+						       "tenant"};
 	json_t *tenants = json_array();
 	json_auto_t *others = json_array();
 
 	for_each(change, *changes) {
 		struct target target = (*change)->target;
 
-		json_array_append_new(target.service ? others : tenants, json_pack("{ss? ss ss ss so}", "service", target.service, "kind", subjects[target.section], "name", target.name, "change", kinds[(*change)->kind], "settings", write_settings(*change)));
+		json_array_append_new(target.service ? others : tenants,
+				      json_pack("{ss? ss ss ss so}", "service", target.service,
+						"kind", subjects[target.section], "name",
+						target.name, "change", kinds[(*change)->kind],
+						"settings", write_settings(*change)));
 	}
 	json_array_extend(tenants, others);
 	return tenants;
 }
 
-int patch_from_json(struct arena *arena, enum section section, json_t *settings, struct patch *patch, struct report *report)
+int patch_from_json(struct arena *arena, enum section section, json_t *settings,
+		    struct patch *patch, struct report *report)
 {
 	const struct type *type = section_types[section];
 
 	*patch = (struct patch){0};
 	memcpy(&patch->value, type->defaults, type->size);
-	return record_patch(&(struct reader){arena, report}, type, must((void *)document_from_json(arena, settings)), &patch->value, &patch->fields);
+	return record_patch(&(struct reader){arena, report}, type,
+			    must((void *)document_from_json(arena, settings)), &patch->value,
+			    &patch->fields);
 }
 
-static int read_change(struct changes *changes, struct target target, json_t *value, struct report *report)
+static int read_change(struct changes *changes, struct target target, json_t *value,
+		       struct report *report)
 {
 	json_auto_t *settings = json_copy(value);
-	enum change_kind kind = json_is_null(value) ? CHANGE_REMOVE : json_is_false(value) ? CHANGE_FORGET : json_object_del(settings, "name") ? CHANGE_SET : CHANGE_ADD;
+	enum change_kind kind = json_is_null(value)		    ? CHANGE_REMOVE
+				: json_is_false(value)		    ? CHANGE_FORGET
+				: json_object_del(settings, "name") ? CHANGE_SET
+								    : CHANGE_ADD;
 	struct patch patch = {0};
 	DRAFT(draft, changes);
 	ARENA(arena);
@@ -82,7 +97,8 @@ static int read_change(struct changes *changes, struct target target, json_t *va
 	return 0;
 }
 
-static int read_section(struct changes *changes, const char *service, const char *key, json_t *patches, struct report *report)
+static int read_section(struct changes *changes, const char *service, const char *key,
+			json_t *patches, struct report *report)
 {
 	enum section section = 0;
 	const char *name;
@@ -91,11 +107,13 @@ static int read_section(struct changes *changes, const char *service, const char
 	while (section < SECTIONS && strcmp(section_keys[section], key) != 0)
 		section++;
 
-	bool valid = json_is_object(patches) && (service ? section < SECTION_TENANTS : section == SECTION_TENANTS);
+	bool valid = json_is_object(patches) &&
+		     (service ? section < SECTION_TENANTS : section == SECTION_TENANTS);
 
 	json_object_foreach(patches, name, value) {
 		valid &= json_is_object(value) || json_is_null(value) || json_is_false(value);
-		if (valid && read_change(changes, (struct target){service, section, name}, value, report))
+		if (valid &&
+		    read_change(changes, (struct target){service, section, name}, value, report))
 			return -EINVAL;
 	}
 	return valid ? 0 : refuse(report, "under \"%.80s\"", key);
@@ -118,7 +136,8 @@ static int read_services(struct changes *changes, json_t *services, struct repor
 
 static int by_target(const void *a, const void *b)
 {
-	return target_compare(&(*(struct change *const *)a)->target, &(*(struct change *const *)b)->target);
+	return target_compare(&(*(struct change *const *)a)->target,
+			      &(*(struct change *const *)b)->target);
 }
 
 int changes_from_json(json_t *value, struct changes **out, struct report *report)
@@ -130,20 +149,25 @@ int changes_from_json(json_t *value, struct changes **out, struct report *report
 	if (!json_is_object(value))
 		return refuse(report, "not a JSON object");
 	json_object_foreach(value, key, section)
-		if (!strcmp(key, "services") && json_is_object(section) ? read_services(changes, section, report) : read_section(changes, NULL, key, section, report))
+		if (!strcmp(key, "services") && json_is_object(section)
+			    ? read_services(changes, section, report)
+			    : read_section(changes, NULL, key, section, report))
 			return -EINVAL;
 	list_sort(*changes, by_target);
 	*out = TAKE(changes);
 	return 0;
 }
 
-int backend_from_json(struct arena *arena, json_t *settings, struct backend *backend, struct report *report)
+int backend_from_json(struct arena *arena, json_t *settings, struct backend *backend,
+		      struct report *report)
 {
 	*backend = *(const struct backend *)backend_type.defaults;
-	if (backend_type.read(&(struct reader){arena, report}, &backend_type, "the backend", must((void *)document_from_json(arena, settings)), backend))
+	if (backend_type.read(&(struct reader){arena, report}, &backend_type, "the backend",
+			      must((void *)document_from_json(arena, settings)), backend))
 		return -EINVAL;
 	if (!backend->address.label.kind)
-		return refuse(report, "backend %s needs an address", backend->name ?: "without a name");
+		return refuse(report, "backend %s needs an address",
+			      backend->name ?: "without a name");
 
 	struct label socket = backend_socket(backend);
 

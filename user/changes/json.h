@@ -25,7 +25,8 @@ struct patch {
 	field_set fields;
 };
 
-int patch_from_json(struct arena *arena, enum section section, json_t *settings, struct patch *patch, struct report *report);
+int patch_from_json(struct arena *arena, enum section section, json_t *settings,
+		    struct patch *patch, struct report *report);
 
 /* Reads one backend's settings, and names it after its address if it has no name. */
 int backend_from_json(struct arena *arena, json_t *settings, struct backend *backend,

@@ -24,7 +24,8 @@ static void open_seats(struct seater *seater, const struct seating *seating)
 {
 	const struct service *service = seater->service;
 
-	seater->seats.at = must(arena_array(&seater->arena, service->backends.count, sizeof(struct open_seat)));
+	seater->seats.at = must(
+		arena_array(&seater->arena, service->backends.count, sizeof(struct open_seat)));
 	for_each(backend, service->backends) {
 		struct open_seat seat = {backend, true, false};
 		bool open = backend->vacant;
@@ -147,7 +148,8 @@ static void close_seat(struct seater *seater, struct open_seat *seat, struct dra
 	struct target target = {seater->service->name, SECTION_VACANT, vacancy.seat};
 
 	if (!vacancy.vacant)
-		draft_remove(draft, (struct target){target.service, SECTION_BACKENDS, vacancy.name});
+		draft_remove(draft,
+			     (struct target){target.service, SECTION_BACKENDS, vacancy.name});
 	if (seat->taken)
 		return;
 	seat->keep = seat->keep || is_last_of_cell(seater, &vacancy);
@@ -163,7 +165,8 @@ static void close_seat(struct seater *seater, struct open_seat *seat, struct dra
 
 void seating_apply(const struct seating *seating, struct draft *draft)
 {
-	struct seater seater = {.service = seating->service, .newcomers = {seating->newcomers.at, seating->newcomers.count}};
+	struct seater seater = {.service = seating->service,
+				.newcomers = {seating->newcomers.at, seating->newcomers.count}};
 
 	open_seats(&seater, seating);
 	/* So that the order of the list does not decide who sits where. */
@@ -172,6 +175,8 @@ void seating_apply(const struct seating *seating, struct draft *draft)
 	for_each(seat, seater.seats)
 		close_seat(&seater, seat, draft);
 	for_each(newcomer, seater.newcomers)
-		draft_add(draft, (struct target){seater.service->name, SECTION_BACKENDS, newcomer->name}, newcomer);
+		draft_add(draft,
+			  (struct target){seater.service->name, SECTION_BACKENDS, newcomer->name},
+			  newcomer);
 	arena_free(&seater.arena);
 }

@@ -3,9 +3,9 @@
 #include "analysis/impact.h"
 #include "analysis/plan.h"
 #include "analysis/salts.h"
-#include "cli/cli.h"
 #include "changes/json.h"
 #include "changes/overlay.h"
+#include "cli/cli.h"
 #include "placement/identity.h"
 
 static int load_service(struct invocation *invocation, struct placement **placement,
@@ -111,7 +111,8 @@ static int load_proposal(struct invocation *invocation, const struct model *old,
 		*model = TAKE(file);
 		return 0;
 	}
-	error = ask_for(invocation, "changes", &stored) ?: changes_from_json(stored, &changes, report);
+	error = ask_for(invocation, "changes", &stored)
+			?: changes_from_json(stored, &changes, report);
 	return error ?: changes_apply(changes, old, file, model, report);
 }
 

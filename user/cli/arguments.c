@@ -164,7 +164,8 @@ static int check_usage(const struct command *command, json_t *words, json_t *opt
 		return misuse(report, "a backend has one --zone");
 	if (json_object_get(options, "backup") && json_object_get(options, "primary"))
 		return misuse(report, "give --backup or --primary, not both");
-	if (json_array_size(words) < command_arity(command).fewest || json_array_size(words) > command_arity(command).most)
+	if (json_array_size(words) < command_arity(command).fewest ||
+	    json_array_size(words) > command_arity(command).most)
 		return misuse(report, "usage: shardlb %s %s", command->name, command->arguments);
 	if (json_object_get(options, "config") && json_object_get(options, "socket"))
 		return misuse(report, "give --socket or --config, not both");

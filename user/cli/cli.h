@@ -22,7 +22,7 @@ typedef int runner(struct invocation *invocation);
 typedef void viewer(json_t *result);
 
 #define COMMAND(name, arguments, summary, options, access, serve, run, view) \
-	runner run; \
+	runner run;                                                          \
 	viewer view;
 #include "api/commands.def"
 

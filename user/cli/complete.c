@@ -108,7 +108,8 @@ static unsigned argument_kinds(const struct command *command, size_t index)
 	unsigned found = 0;
 
 	snprintf(usage, sizeof(usage), "%s", command->arguments);
-	for (size_t at = 0; index < command_arity(command).most && (placeholder = strtok_r(rest, " [].", &rest));
+	for (size_t at = 0;
+	     index < command_arity(command).most && (placeholder = strtok_r(rest, " [].", &rest));
 	     at++) {
 		if (at <= index)
 			found = 0;

@@ -44,7 +44,7 @@ static const char *span_text(json_t *result, struct duration_string *text)
 }
 
 #define RATES COLUMN("PACKETS/S", "packets"), COLUMN("BITS/S", "bits"), COLUMN("FLOWS/S", "flows")
-#define LOAD COLUMN("LOAD", "load", .percent = true)
+#define LOAD_COLUMN COLUMN("LOAD", "load", .percent = true)
 
 void view_top(json_t *result)
 {
@@ -57,11 +57,11 @@ void view_top(json_t *result)
 	if (!json_array_size(tenants))
 		return;
 	printf("\n");
-	view_table(tenants, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"), LOAD,
-				    RATES, COLUMN("DROPPED/S", "dropped")));
+	view_table(tenants, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"),
+				    LOAD_COLUMN, RATES, COLUMN("DROPPED/S", "dropped")));
 	printf("\n");
-	view_table(backends, COLUMNS(COLUMN("BACKEND", "name"), COLUMN("SERVICE", "service"), LOAD,
-				     RATES, COLUMN("HEALTH", "health"),
+	view_table(backends, COLUMNS(COLUMN("BACKEND", "name"), COLUMN("SERVICE", "service"),
+				     LOAD_COLUMN, RATES, COLUMN("HEALTH", "health"),
 				     COLUMN("ADMIN", "admin", .dull = "enabled")));
 }
 
@@ -125,6 +125,6 @@ void view_neighbours(json_t *result)
 	printf("\nWho loads them, as estimated from each one's shard:\n\n");
 	view_table(tenants,
 		   COLUMNS(COLUMN("TENANT", "tenant"),
-			   COLUMN("SERVICE", "service", .dull = text_at(result, "service")), LOAD,
-			   RATES, COLUMN("ON", "shared")));
+			   COLUMN("SERVICE", "service", .dull = text_at(result, "service")),
+			   LOAD_COLUMN, RATES, COLUMN("ON", "shared")));
 }

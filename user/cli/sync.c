@@ -2,9 +2,9 @@
  * `backend sync` reads a YAML or JSON list like the file's `backends`, or else plain lines:
  * "[NAME] ADDRESS [KEY=VALUE...]", or several bare addresses.
  */
+#include "changes/json.h"
 #include "cli/cli.h"
 #include "model/schema.h"
-#include "changes/json.h"
 
 #define SEPARATORS " \t,;"
 

@@ -5,8 +5,7 @@
 
 enum { EXHAUSTION_SHOWN = 60000 };
 
-void dataplane_set_next_hop(struct dataplane *dataplane, uint16_t id,
-			    const struct next_hop *hop)
+void dataplane_set_next_hop(struct dataplane *dataplane, uint16_t id, const struct next_hop *hop)
 {
 	struct backend_entry *entry = &backend_entries(dataplane)[id];
 	const struct label *source = &hop->source;
@@ -29,8 +28,7 @@ void dataplane_set_next_hop(struct dataplane *dataplane, uint16_t id,
 	entry->ipv6 = ipv6;
 	/* The destination's MAC changes in one write, and the mode after all that it needs. */
 	memcpy(&first_word, hop->macs, sizeof(first_word));
-	memcpy(&entry->hop.macs[2], hop->macs + sizeof(first_word),
-	       sizeof(entry->hop.macs[2]));
+	memcpy(&entry->hop.macs[2], hop->macs + sizeof(first_word), sizeof(entry->hop.macs[2]));
 	STORE(*(uint64_t *)entry->hop.macs, first_word);
 	STORE(entry->forward, hop->forward);
 	STORE(entry->hop.ifindex, hop->ifindex);
@@ -53,8 +51,9 @@ uint32_t dataplane_state(const struct dataplane *dataplane, uint16_t id)
 void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held)
 {
 	struct label label = vip_label(listen);
-	struct listener_entry *entry =
-		listener_slot(dataplane->state, dataplane->committing ? idle_tables(dataplane) : live_tables(dataplane), &label);
+	struct listener_entry *entry = listener_slot(
+		dataplane->state,
+		dataplane->committing ? idle_tables(dataplane) : live_tables(dataplane), &label);
 
 	if (entry && entry->service)
 		STORE(entry->vip, (entry->vip & ~VIP_HELD) | (held ? VIP_HELD : 0));

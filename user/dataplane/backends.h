@@ -31,7 +31,8 @@ void dataplane_set_active(struct dataplane *dataplane, uint16_t id, uint32_t flo
 bool dataplane_lacks_ports(const struct dataplane *dataplane, uint16_t id);
 
 /* A check via the VIP takes a local port for each try. */
-void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip, uint16_t port);
+void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
+			  uint16_t port);
 void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port);
 
 /* Whether the host holds the address of this listener too. */
@@ -41,5 +42,6 @@ void dataplane_set_held(struct dataplane *dataplane, const struct label *listen,
 void dataplane_set_macs(struct dataplane *dataplane, const uint64_t *macs, uint32_t count);
 
 /* For NAT: the interfaces by which replies may go back, and the source ports that snat may take. */
-void dataplane_set_links(struct dataplane *dataplane, const struct link_entry *links, uint32_t count);
+void dataplane_set_links(struct dataplane *dataplane, const struct link_entry *links,
+			 uint32_t count);
 void dataplane_set_ports(struct dataplane *dataplane, struct port_range range);

@@ -31,13 +31,15 @@ struct budget_entry budget_price(const struct dataplane *dataplane, const struct
 /* There is room: each class of a service has a shape too. Entry 0 is no budget. */
 _Static_assert((int)MAX_BUDGETS > MAX_SHAPES, "each policy can have a budget of its own");
 
-void budgets_write(const struct dataplane *dataplane, const struct ids *ids, struct budget_table *table)
+void budgets_write(const struct dataplane *dataplane, const struct ids *ids,
+		   struct budget_table *table)
 {
 	const struct model *model = ids->placement->model;
 	struct budget_entry *entries = idle_tables(dataplane)->budgets;
 	uint32_t count = 1, rows = ids->of[TENANTS]->highest + 1;
 
-	for (const struct service *service = model->services.at; service < model->services.at + model->services.count; service++, table++) {
+	for (const struct service *service = model->services.at;
+	     service < model->services.at + model->services.count; service++, table++) {
 		uint16_t own[MAX_CLASSES + 1] = {0};
 		uint32_t first = count;
 
@@ -52,6 +54,7 @@ void budgets_write(const struct dataplane *dataplane, const struct ids *ids, str
 		for (uint32_t id = 0; id < rows; id++)
 			table->by_id[id] = own[0];
 		for_each(tenant, model->tenants)
-			table->by_id[named_id(ids, tenant)] = own[service_policy(service, tenant) - service->policies.at];
+			table->by_id[named_id(ids, tenant)] =
+				own[service_policy(service, tenant) - service->policies.at];
 	}
 }

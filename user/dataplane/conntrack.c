@@ -10,7 +10,8 @@
 enum { STRETCH_PAGES = 512 };
 
 /* False if the table has gone meanwhile. */
-static bool scan_stretch(struct dataplane *dataplane, const struct flow_table *table, uint32_t first, struct flow_scan *scan)
+static bool scan_stretch(struct dataplane *dataplane, const struct flow_table *table,
+			 uint32_t first, struct flow_scan *scan)
 {
 	READING(dataplane);
 
@@ -28,7 +29,8 @@ static bool scan_stretch(struct dataplane *dataplane, const struct flow_table *t
 		for_each_in(flow, pages[page].entries) {
 			if (state_expires(flow->flow_state) < now)
 				continue;
-			scan->flows[(uint16_t)flow->id] += state_phase(flow->flow_state) != FLOW_CLOSING;
+			scan->flows[(uint16_t)flow->id] +=
+				state_phase(flow->flow_state) != FLOW_CLOSING;
 			scan->total++;
 		}
 	}
@@ -46,7 +48,8 @@ void dataplane_scan(struct dataplane *dataplane, struct flow_scan *scan)
 			tables[scan->tables++] = *table;
 	}
 	for (const struct flow_table *table = tables; table < tables + scan->tables; table++)
-		for (uint32_t page = 0; page < table->pages && scan_stretch(dataplane, table, page, scan);)
+		for (uint32_t page = 0;
+		     page < table->pages && scan_stretch(dataplane, table, page, scan);)
 			page += STRETCH_PAGES;
 }
 
@@ -76,7 +79,8 @@ static void forget_flow(const struct dataplane *dataplane, struct flow *flow)
 	if (dataplane->holders->backends[(uint16_t)id] == ID_RETIRED)
 		__sync_bool_compare_and_swap(&flow->id, id, id & ~0xffffULL);
 	while (is_retired_tenant(dataplane, state_tenant(flow_state)))
-		flow_state = __sync_val_compare_and_swap(&flow->flow_state, flow_state, flow_state & ~tenant_id);
+		flow_state = __sync_val_compare_and_swap(&flow->flow_state, flow_state,
+							 flow_state & ~tenant_id);
 }
 
 /* Oldest table first, which is the way that flows move. */

@@ -1,6 +1,7 @@
 /*
  * The only part that touches the maps and the programs, which are pinned and outlive the daemon.
- * This header opens and attaches them; publish.h, backends.h and stats.h say which thread does what.
+ * This header opens and attaches them; publish.h, backends.h and stats.h say which thread does
+ * what.
  */
 #pragma once
 #include <net/if.h>

@@ -8,7 +8,8 @@ static uint32_t pages_for(uint32_t max_flows)
 }
 
 /* One of the wanted size becomes the first again. False if too many others still have flows. */
-static bool list_flow_tables(const struct dataplane *dataplane, uint32_t pages, struct flow_table *flow_tables)
+static bool list_flow_tables(const struct dataplane *dataplane, uint32_t pages,
+			     struct flow_table *flow_tables)
 {
 	struct table_set *live = live_tables(dataplane);
 	uint32_t count = 1;
@@ -18,7 +19,8 @@ static bool list_flow_tables(const struct dataplane *dataplane, uint32_t pages, 
 		if (flow_table->pages == pages)
 			flow_tables[0] = *flow_table;
 		/* The first may get a flow at any moment until the change. */
-		else if (flow_table == live->flow_tables || !flow_table_is_empty(dataplane, flow_table))
+		else if (flow_table == live->flow_tables ||
+			 !flow_table_is_empty(dataplane, flow_table))
 			flow_tables[count++ % MAX_FLOW_TABLES] = *flow_table;
 	}
 	return count <= MAX_FLOW_TABLES;
@@ -64,7 +66,8 @@ void flow_tables_shed(struct dataplane *dataplane)
 {
 	struct flow_table *flow_tables = live_tables(dataplane)->flow_tables;
 
-	for (struct flow_table *last = flow_tables + MAX_FLOW_TABLES - 1; last > flow_tables; last--) {
+	for (struct flow_table *last = flow_tables + MAX_FLOW_TABLES - 1; last > flow_tables;
+	     last--) {
 		if (!last->pages)
 			continue;
 		if (!flow_table_is_empty(dataplane, last))

@@ -34,7 +34,8 @@ uint64_t name_digest(const char *name)
 }
 
 /* A service continues the live one of its name, or else one that left it a listen address. */
-static void find_lineages(const struct dataplane *dataplane, const struct model *model, uint64_t *lineages)
+static void find_lineages(const struct dataplane *dataplane, const struct model *model,
+			  uint64_t *lineages)
 {
 	CLEANUP(free) struct index *by_name = index_new(SERVICE_IDS);
 	struct table_set *live = live_tables(dataplane);
@@ -51,14 +52,17 @@ static void find_lineages(const struct dataplane *dataplane, const struct model 
 	}
 	for (uint32_t i = 0; i < model->services.count; i++) {
 		for_each(listen, model->services.at[i].listen) {
-			const struct listener_entry *listener = listener_slot(dataplane->state, live, &listen->label);
+			const struct listener_entry *listener =
+				listener_slot(dataplane->state, live, &listen->label);
 
 			if (lineages[i] || !listener || continued[listener->service])
 				continue;
 			lineages[i] = live->services[listener->service].lineage;
 			continued[listener->service] = true;
 		}
-		lineages[i] = lineages[i] ?: identity_of(name_digest(model->services.at[i].name), &live->generation, sizeof(live->generation));
+		lineages[i] = lineages[i]
+				      ?: identity_of(name_digest(model->services.at[i].name),
+						     &live->generation, sizeof(live->generation));
 	}
 }
 
@@ -98,11 +102,14 @@ static void list_identities(struct ids *ids, const struct ids *previous)
 
 		ids->first_backend[services->count] = backends->count;
 		/* Other slots make other rows, whose counters start anew. */
-		services->identities[services->count++] = identity_of(lineage, &service->identify.slots, sizeof(uint32_t));
+		services->identities[services->count++] =
+			identity_of(lineage, &service->identify.slots, sizeof(uint32_t));
 		for_each(backend, service->backends) {
 			struct label socket = backend_socket(backend);
 
-			backends->identities[backends->count++] = backend->vacant ? ID_FREE : identity_of(lineage, &socket, sizeof(socket));
+			backends->identities[backends->count++] =
+				backend->vacant ? ID_FREE
+						: identity_of(lineage, &socket, sizeof(socket));
 		}
 	}
 	if (previous && previous->placement->tenants_digest == ids->placement->tenants_digest) {
@@ -128,7 +135,8 @@ static uint32_t count_holders(const __u64 *holders, uint32_t size, uint64_t hold
 static bool assign(struct dataplane *dataplane, enum id_kind kind, struct id_table *table)
 {
 	const __u64 *holders = holders_of(dataplane, kind);
-	uint32_t size = sizes[kind], next = 1, unused = count_holders(holders, size, ID_FREE), retired = count_holders(holders, size, ID_RETIRED);
+	uint32_t size = sizes[kind], next = 1, unused = count_holders(holders, size, ID_FREE),
+		 retired = count_holders(holders, size, ID_RETIRED);
 	CLEANUP(free) struct index *known = index_new(size - unused);
 
 	if (retired >= RETIRED_BATCH || (retired && unused < table->count)) {
@@ -147,7 +155,8 @@ static bool assign(struct dataplane *dataplane, enum id_kind kind, struct id_tab
 			next++;
 		if (!id && next == size)
 			return false;
-		/* A daemon that died before it took its ids may have left another backend's entry. */
+		/* A daemon that died before it took its ids may have left another backend's entry.
+		 */
 		if (!id && kind == BACKENDS)
 			backend_entries(dataplane)[next] = (struct backend_entry){0};
 		table->ids[i] = id ?: next++;
@@ -159,7 +168,8 @@ static bool assign(struct dataplane *dataplane, enum id_kind kind, struct id_tab
 	return true;
 }
 
-int ids_assign(struct dataplane *dataplane, const struct placement *placement, const struct ids *previous, struct ids **out, struct report *report)
+int ids_assign(struct dataplane *dataplane, const struct placement *placement,
+	       const struct ids *previous, struct ids **out, struct report *report)
 {
 	static const char *const names[ID_KINDS] = {"services", "backends", "tenants"};
 	struct ids *ids = *out = NEW(struct ids, 1);
@@ -171,7 +181,9 @@ int ids_assign(struct dataplane *dataplane, const struct placement *placement, c
 	list_identities(ids, previous);
 	for (enum id_kind kind = 0; kind < ID_KINDS; kind++)
 		if (!ids->of[kind]->places && !assign(dataplane, kind, ids->of[kind]))
-			return refuse(report, "this replaces too many %s at once; do it in two steps", names[kind]);
+			return refuse(report,
+				      "this replaces too many %s at once; do it in two steps",
+				      names[kind]);
 	return 0;
 }
 
@@ -179,9 +191,11 @@ void ids_take(struct dataplane *dataplane, const struct ids *ids)
 {
 	for (enum id_kind kind = 0; kind < ID_KINDS; kind++)
 		for (uint32_t i = 0; i < ids->of[kind]->count; i++)
-			holders_of(dataplane, kind)[ids->of[kind]->ids[i]] = ids->of[kind]->identities[i];
+			holders_of(dataplane, kind)[ids->of[kind]->ids[i]] =
+				ids->of[kind]->identities[i];
 	dataplane->backend_ids = BACKEND_IDS;
-	while (dataplane->backend_ids && dataplane->holders->backends[dataplane->backend_ids - 1] == ID_FREE)
+	while (dataplane->backend_ids &&
+	       dataplane->holders->backends[dataplane->backend_ids - 1] == ID_FREE)
 		dataplane->backend_ids--;
 }
 

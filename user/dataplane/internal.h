@@ -37,15 +37,15 @@ struct dataplane {
 	pthread_rwlock_t tables_lock;
 	bool committing; /* the event loop writes the idle set's backends */
 	/* The rest is the publishing thread's. */
-	struct index *catalog; /* of the idle set, while it is prepared */
+	struct index *catalog;		     /* of the idle set, while it is prepared */
 	uint32_t new_segments[3], new_count; /* for tables, flows and NAT, until they are staged */
 	uint32_t backend_ids;		     /* in use or retired: one more than the highest */
 	uint32_t last_limit;		     /* the id that was given out last */
 	uint8_t wanted_limits[LIMIT_IDS / NBBY];
-	bool pinned;   /* the maps in use are the pinned ones */
+	bool pinned; /* the maps in use are the pinned ones */
 };
 
-#define TABLES_LOCKED(how, dataplane) \
+#define TABLES_LOCKED(how, dataplane)                                                 \
 	__attribute__((cleanup(tables_unlock))) pthread_rwlock_t *const held UNUSED = \
 		(pthread_rwlock_##how(&(dataplane)->tables_lock), &(dataplane)->tables_lock)
 #define READING(dataplane) TABLES_LOCKED(rdlock, dataplane)
@@ -97,7 +97,8 @@ static inline struct table_set *idle_tables(const struct dataplane *dataplane)
 /* For the event loop: the backends' entries that are in force, or are about to be. */
 static inline struct backend_entry *backend_entries(const struct dataplane *dataplane)
 {
-	return dataplane->state->backends[LOAD(dataplane->state->layout.live) ^ LOAD(dataplane->committing)];
+	return dataplane->state
+		->backends[LOAD(dataplane->state->layout.live) ^ LOAD(dataplane->committing)];
 }
 
 /* maps.c */
@@ -132,14 +133,16 @@ uint32_t layout_announced(const struct layout *layout);
 struct content {
 	uint64_t digest;
 	size_t bytes;
-	void (*fill)(const struct dataplane *dataplane, const struct ids *ids, const void *source, void *pages, uint32_t count);
+	void (*fill)(const struct dataplane *dataplane, const struct ids *ids, const void *source,
+		     void *pages, uint32_t count);
 	const void *source;
 };
 
 int segments_create_map(struct id_holders *holders);
 int segments_adopt(struct dataplane *dataplane);
 /* Finds or makes room for each content, and writes the idle set's catalog. */
-int segments_place(struct dataplane *dataplane, const struct ids *ids, const struct content *contents, uint32_t count, struct report *report);
+int segments_place(struct dataplane *dataplane, const struct ids *ids,
+		   const struct content *contents, uint32_t count, struct report *report);
 /* Where that has put a content; no pages if it has none. */
 struct extent segments_find(const struct dataplane *dataplane, uint64_t digest);
 /* The same in any table set, by a search of its whole catalog. */
@@ -161,12 +164,14 @@ static inline bool is_retired_tenant(const struct dataplane *dataplane, uint32_t
 {
 	if (tenant_is_limited(tenant))
 		return dataplane->state->limits[tenant % LIMIT_IDS].use == LIMIT_RETIRED;
-	return tenant & TENANT_NAMED && dataplane->holders->tenants[tenant % TENANT_IDS] == ID_RETIRED;
+	return tenant & TENANT_NAMED &&
+	       dataplane->holders->tenants[tenant % TENANT_IDS] == ID_RETIRED;
 }
 
 uint64_t identity_of(uint64_t owner, const void *detail, size_t size);
 uint64_t name_digest(const char *name);
-int ids_assign(struct dataplane *dataplane, const struct placement *placement, const struct ids *previous, struct ids **ids, struct report *report);
+int ids_assign(struct dataplane *dataplane, const struct placement *placement,
+	       const struct ids *previous, struct ids **ids, struct report *report);
 void ids_take(struct dataplane *dataplane, const struct ids *ids);
 void ids_retire(struct dataplane *dataplane, const struct ids *ids);
 /* Wipes the retired ids from all flows and counters, and frees them. */
@@ -174,13 +179,15 @@ void ids_reclaim(struct dataplane *dataplane);
 
 /* rules.c */
 size_t rules_bytes(const struct ids *ids);
-void rules_fill(const struct dataplane *dataplane, const struct ids *ids, const void *source, void *pages, uint32_t count);
+void rules_fill(const struct dataplane *dataplane, const struct ids *ids, const void *source,
+		void *pages, uint32_t count);
 void rules_lengths(const struct model *model, struct lengths lengths[2]);
 
 /* table_set.c */
 int table_set_write(struct dataplane *dataplane, const struct ids *ids, struct report *report);
 /* The entry with this label, or else the free one where it would go; NULL if there is no room. */
-struct listener_entry *listener_slot(const struct state *state, struct table_set *tables, const struct label *label);
+struct listener_entry *listener_slot(const struct state *state, struct table_set *tables,
+				     const struct label *label);
 uint64_t counters_digest(const char *purpose, uint64_t service_identity);
 
 /* budgets.c */
@@ -191,11 +198,13 @@ struct budget_table {
 
 struct budget_entry budget_price(const struct dataplane *dataplane, const struct budget *budget);
 /* Writes the idle set's budgets, and a table for each service. The caller frees each `by_id`. */
-void budgets_write(const struct dataplane *dataplane, const struct ids *ids, struct budget_table *tables);
+void budgets_write(const struct dataplane *dataplane, const struct ids *ids,
+		   struct budget_table *tables);
 
 /* limits.c */
 /* The id of the limit on a named tenant's id, or else on an anonymous tenant's label; or 0. */
-uint32_t limit_find(const struct dataplane *dataplane, uint32_t service, uint32_t tenant, const struct label *label);
+uint32_t limit_find(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
+		    const struct label *label);
 /* Before the idle set goes live: writes all its limits. Afterwards: takes the others away. */
 void limits_write(struct dataplane *dataplane, const struct ids *ids, const limit_list *limits);
 void limits_prune(struct dataplane *dataplane, const struct ids *ids);
@@ -240,11 +249,13 @@ int egress_detach(uint32_t ifindex);
 
 /* flow_tables.c */
 /* Writes the idle set's flow tables, with a first one that suits the model. */
-int flow_tables_place(struct dataplane *dataplane, const struct model *model, struct report *report);
+int flow_tables_place(struct dataplane *dataplane, const struct model *model,
+		      struct report *report);
 void flow_tables_shed(struct dataplane *dataplane);
 
-#define for_each_flow_table(table, tables) \
-	for (struct flow_table *table = (tables)->flow_tables; table < (tables)->flow_tables + MAX_FLOW_TABLES && table->pages; table++)
+#define for_each_flow_table(table, tables)                     \
+	for (struct flow_table *table = (tables)->flow_tables; \
+	     table < (tables)->flow_tables + MAX_FLOW_TABLES && table->pages; table++)
 
 /* sources.c */
 /* How many bits of the prefix's addresses vary by flow. */

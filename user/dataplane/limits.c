@@ -21,7 +21,8 @@ static __u16 *find_link(struct state *state, const struct label *key)
 	return link;
 }
 
-uint32_t limit_find(const struct dataplane *dataplane, uint32_t service, uint32_t tenant, const struct label *label)
+uint32_t limit_find(const struct dataplane *dataplane, uint32_t service, uint32_t tenant,
+		    const struct label *label)
 {
 	struct label key = key_of(service, tenant, label);
 
@@ -73,11 +74,13 @@ static uint32_t find_free(struct dataplane *dataplane)
 	}
 }
 
-static void write_budget(struct dataplane *dataplane, struct budget_entry *place, const struct limit *limit, const struct budget *usual)
+static void write_budget(struct dataplane *dataplane, struct budget_entry *place,
+			 const struct limit *limit, const struct budget *usual)
 {
 	struct budget budget = limit_budget(limit, usual);
 	struct budget_entry entry = budget_price(dataplane, &budget);
-	uint64_t now = time(NULL), left = MIN(limit->until - MIN(limit->until, now), INT32_MAX / 16);
+	uint64_t now = time(NULL),
+		 left = MIN(limit->until - MIN(limit->until, now), INT32_MAX / 16);
 
 	entry.until = limit->until ? ticks_now() + milliseconds_to_ticks(1000 * left) : 0;
 	/* A block covers the moment in which the rates are half written. */
@@ -87,16 +90,19 @@ static void write_budget(struct dataplane *dataplane, struct budget_entry *place
 	STORE(place->block, limit->block);
 }
 
-static struct label imposed_key(const struct ids *ids, const struct imposed *imposed, const struct tenant **named)
+static struct label imposed_key(const struct ids *ids, const struct imposed *imposed,
+				const struct tenant **named)
 {
 	const struct limit *limit = imposed->limit;
 
 	*named = limit->label.kind ? NULL : list_find(ids->placement->model->tenants, limit->name);
-	return key_of(ids->of[SERVICES]->ids[imposed->service], *named ? TENANT_NAMED | named_id(ids, *named) : 0, &limit->label);
+	return key_of(ids->of[SERVICES]->ids[imposed->service],
+		      *named ? TENANT_NAMED | named_id(ids, *named) : 0, &limit->label);
 }
 
 /* True if an anonymous tenant has got an id of its own by this. */
-static bool impose(struct dataplane *dataplane, const struct ids *ids, const struct imposed *imposed)
+static bool impose(struct dataplane *dataplane, const struct ids *ids,
+		   const struct imposed *imposed)
 {
 	struct state *state = dataplane->state;
 	const struct tenant *named;
@@ -104,7 +110,8 @@ static bool impose(struct dataplane *dataplane, const struct ids *ids, const str
 	uint32_t known = *find_link(state, &key), id = known ?: find_free(dataplane);
 	const struct service *service = &ids->placement->model->services.at[imposed->service];
 
-	write_budget(dataplane, &state->limits[id].budget, imposed->limit, &service_policy(service, named)->budget);
+	write_budget(dataplane, &state->limits[id].budget, imposed->limit,
+		     &service_policy(service, named)->budget);
 	setbit(dataplane->wanted_limits, id);
 	if (known)
 		return false;
@@ -130,7 +137,8 @@ static bool lift(struct dataplane *dataplane, const struct ids *ids, const struc
  * Lets only the services that have limits look for them; `limits` is NULL to leave that as it is.
  * With `new_epoch`, each flow looks its tenant up again.
  */
-static void flag_services(struct dataplane *dataplane, const struct ids *ids, struct table_set *tables, const limit_list *limits, bool new_epoch)
+static void flag_services(struct dataplane *dataplane, const struct ids *ids,
+			  struct table_set *tables, const limit_list *limits, bool new_epoch)
 {
 	const struct model *model = ids->placement->model;
 	bool has[MAX_SERVICES][2] = {0};
@@ -146,9 +154,11 @@ static void flag_services(struct dataplane *dataplane, const struct ids *ids, st
 			service->limits_anonymous = has[i][true];
 		}
 		for_each(listen, model->services.at[i].listen) {
-			struct listener_entry *listener = listener_slot(dataplane->state, tables, &listen->label);
+			struct listener_entry *listener =
+				listener_slot(dataplane->state, tables, &listen->label);
 
-			STORE(listener->metered, service->budgets.pages || service->limits_named || service->limits_anonymous);
+			STORE(listener->metered, service->budgets.pages || service->limits_named ||
+							 service->limits_anonymous);
 			STORE(listener->epoch, tables->epoch);
 		}
 	}
@@ -170,14 +180,17 @@ void limits_prune(struct dataplane *dataplane, const struct ids *ids)
 		flag_services(dataplane, ids, live_tables(dataplane), NULL, true);
 }
 
-void dataplane_limit(struct dataplane *dataplane, const struct ids *ids, const limit_list *old, const limit_list *new)
+void dataplane_limit(struct dataplane *dataplane, const struct ids *ids, const limit_list *old,
+		     const limit_list *new)
 {
 	struct table_set *tables = live_tables(dataplane);
 	bool new_epoch = false;
 
 	WRITING(dataplane);
 	for (uint32_t i = 0, j = 0; i < old->count || j < new->count;) {
-		int order = i == old->count ? 1 : j == new->count ? -1 : imposed_compare(&old->at[i], &new->at[j]);
+		int order = i == old->count   ? 1
+			    : j == new->count ? -1
+					      : imposed_compare(&old->at[i], &new->at[j]);
 
 		if (order < 0)
 			new_epoch |= lift(dataplane, ids, &old->at[i]);

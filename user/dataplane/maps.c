@@ -116,7 +116,8 @@ static int migrate(struct dataplane *dataplane, struct report *report)
 	log_line("taking over from maps of layout %u",
 		 ((const struct layout *)dataplane->former.memory)->version);
 
-	int error = make_state(dataplane, report) ?: layout_inherit(dataplane->state, &dataplane->former, report);
+	int error = make_state(dataplane, report)
+			    ?: layout_inherit(dataplane->state, &dataplane->former, report);
 
 	if (error)
 		return error;
@@ -211,7 +212,8 @@ int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *r
 
 	CLEANUP(dataplane_close) struct dataplane *dataplane = NEW(struct dataplane, 1);
 
-	dataplane->tables_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+	dataplane->tables_lock =
+		(pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	memset(dataplane->fds, -1, sizeof(dataplane->fds));
 	dataplane->cpu_count = cpus;
 	dataplane->lock = directory_lock(resolved, report);

@@ -6,14 +6,16 @@ uint32_t service_id(const struct ids *ids, const struct service *service)
 	return ids->of[SERVICES]->ids[service - ids->placement->model->services.at];
 }
 
-uint16_t backend_id(const struct ids *ids, const struct service *service, const struct backend *backend)
+uint16_t backend_id(const struct ids *ids, const struct service *service,
+		    const struct backend *backend)
 {
 	uint32_t first = ids->first_backend[service - ids->placement->model->services.at];
 
 	return ids->of[BACKENDS]->ids[first + (backend - service->backends.at)];
 }
 
-uint32_t dataplane_tenant_id(struct dataplane *dataplane, const struct ids *ids, const struct service *service, const struct identity *tenant)
+uint32_t dataplane_tenant_id(struct dataplane *dataplane, const struct ids *ids,
+			     const struct service *service, const struct identity *tenant)
 {
 	if (tenant->named)
 		return TENANT_NAMED | named_id(ids, tenant->named);
@@ -64,7 +66,8 @@ static struct label limited_label(struct dataplane *dataplane, uint32_t tenant)
 	return label;
 }
 
-bool name_tenant(struct dataplane *dataplane, const struct ids *ids, uint32_t owner, const struct label *sender, struct naming *naming)
+bool name_tenant(struct dataplane *dataplane, const struct ids *ids, uint32_t owner,
+		 const struct label *sender, struct naming *naming)
 {
 	const struct model *model = ids->placement->model;
 	const struct service *service = name_service(ids, owner >> TENANT_BITS);
@@ -81,7 +84,8 @@ bool name_tenant(struct dataplane *dataplane, const struct ids *ids, uint32_t ow
 		return place;
 	}
 
-	struct identity identity = label.kind ? identity_of_sender(model, service, &label) : (struct identity){0};
+	struct identity identity =
+		label.kind ? identity_of_sender(model, service, &label) : (struct identity){0};
 
 	naming->slot = limited ? identity.slot : owner & TENANT_MASK;
 	if (label.kind && identity.slot == naming->slot)

@@ -34,10 +34,12 @@ static void carry_held(const struct dataplane *dataplane, const struct model *mo
 	for_each(service, model->services) {
 		for_each(listen, service->listen) {
 			struct label label = vip_label(&listen->label);
-			const struct listener_entry *old = listener_slot(dataplane->state, live_tables(dataplane), &label);
+			const struct listener_entry *old =
+				listener_slot(dataplane->state, live_tables(dataplane), &label);
 
 			if (old)
-				listener_slot(dataplane->state, idle_tables(dataplane), &label)->vip |= old->vip & VIP_HELD;
+				listener_slot(dataplane->state, idle_tables(dataplane), &label)
+					->vip |= old->vip & VIP_HELD;
 		}
 	}
 }
@@ -50,9 +52,12 @@ static void flip(struct dataplane *dataplane)
 	STORE(dataplane->committing, false);
 }
 
-int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement, const limit_list *limits, const struct ids *previous, struct ids **ids, struct report *report)
+int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
+		      const limit_list *limits, const struct ids *previous, struct ids **ids,
+		      struct report *report)
 {
-	int error = ids_assign(dataplane, placement, previous, ids, report) ?: table_set_write(dataplane, *ids, report);
+	int error = ids_assign(dataplane, placement, previous, ids, report)
+			    ?: table_set_write(dataplane, *ids, report);
 
 	free(TAKE(dataplane->catalog));
 	/* No packet sees a new state yet, and its program has no other table set to start on. */
@@ -68,7 +73,8 @@ int dataplane_prepare(struct dataplane *dataplane, const struct placement *place
 void dataplane_abort(struct dataplane *dataplane)
 {
 	/* A takeover that failed on a later interface has left its tables running on the first. */
-	for (uint32_t i = 0; i < dataplane->new_count && !(takes_over(dataplane) && dataplane->pinned); i++)
+	for (uint32_t i = 0;
+	     i < dataplane->new_count && !(takes_over(dataplane) && dataplane->pinned); i++)
 		segment_remove(dataplane, dataplane->new_segments[i]);
 	dataplane->new_count = 0;
 }

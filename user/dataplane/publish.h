@@ -7,17 +7,21 @@
  * New tables, in five steps. All that can fail happens in the first, out of the packets' sight,
  * and after it the caller either aborts or takes the rest. `previous` may be NULL.
  */
-int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement, const limit_list *limits, const struct ids *previous, struct ids **ids, struct report *report);
+int dataplane_prepare(struct dataplane *dataplane, const struct placement *placement,
+		      const limit_list *limits, const struct ids *previous, struct ids **ids,
+		      struct report *report);
 void dataplane_abort(struct dataplane *dataplane);
 void dataplane_stage(struct dataplane *dataplane, const struct ids *ids, const limit_list *limits);
-/* On the event loop. What is written about backends between these two takes effect with the tables. */
+/* On the event loop. What is written about backends between these two takes effect with the tables.
+ */
 void dataplane_begin(struct dataplane *dataplane, const struct ids *ids);
 void dataplane_commit(struct dataplane *dataplane);
 /* Waits until no packet sees the old tables, and frees them. */
 void dataplane_finish(struct dataplane *dataplane, const struct ids *ids);
 
 /* Writes just the limits that differ, in place, as a new generation. It cannot fail. */
-void dataplane_limit(struct dataplane *dataplane, const struct ids *ids, const limit_list *old, const limit_list *new);
+void dataplane_limit(struct dataplane *dataplane, const struct ids *ids, const limit_list *old,
+		     const limit_list *new);
 
 /* Frees the emptied flow tables of an earlier max_flows, and the ids of limits that have gone. */
 void dataplane_tidy(struct dataplane *dataplane);

@@ -48,7 +48,8 @@ static const struct totals *rows_of(const struct look *look, uint32_t group, uin
 
 	if (group == BACKEND_GROUP || group == LIMIT_GROUP) {
 		*count = group == LIMIT_GROUP ? LIMIT_IDS : BACKEND_IDS;
-		return group == LIMIT_GROUP ? dataplane->state->limit_totals : dataplane->state->backend_totals;
+		return group == LIMIT_GROUP ? dataplane->state->limit_totals
+					    : dataplane->state->backend_totals;
 	}
 
 	struct extent extent = look->tables->services[group].totals;
@@ -64,7 +65,10 @@ static uint32_t group_of(uint32_t owner)
 
 static uint32_t row_of(const struct look *look, uint32_t owner)
 {
-	return tenant_is_limited(owner) ? owner % LIMIT_IDS : tenant_totals_index(look->tables->services[owner >> TENANT_BITS].slots, owner & TENANT_MASK);
+	return tenant_is_limited(owner)
+		       ? owner % LIMIT_IDS
+		       : tenant_totals_index(look->tables->services[owner >> TENANT_BITS].slots,
+					     owner & TENANT_MASK);
 }
 
 static uint64_t holder_of(const struct look *look, uint32_t group, uint32_t row)
@@ -79,7 +83,8 @@ static uint64_t holder_of(const struct look *look, uint32_t group, uint32_t row)
 
 	uint32_t slots = look->tables->services[group].slots;
 
-	return holders->services[group] + (row < slots ? 0 : holders->tenants[(row - slots) % TENANT_IDS]);
+	return holders->services[group] +
+	       (row < slots ? 0 : holders->tenants[(row - slots) % TENANT_IDS]);
 }
 
 static void size_marks(struct look *look, uint32_t group)
@@ -116,11 +121,18 @@ static struct reading *reading_of(struct look *look, uint32_t owner)
 		return NULL;
 
 	struct mark *mark = mark_of(look, owner);
-	struct last_source last = look->recent->dataplane->state->last_sources[owner_stats_index(owner)];
+	struct last_source last =
+		look->recent->dataplane->state->last_sources[owner_stats_index(owner)];
 
-	if (mark->position >= look->readings.count || look->readings.at[mark->position].owner != owner) {
+	if (mark->position >= look->readings.count ||
+	    look->readings.at[mark->position].owner != owner) {
 		mark->position = look->readings.count;
-		list_push(look->readings, (struct reading){.owner = owner, .totals = rows[row], .sender = last.owner == owner ? last.sender : (struct label){.kind = 0}});
+		list_push(look->readings,
+			  (struct reading){.owner = owner,
+					   .totals = rows[row],
+					   .sender = last.owner == owner
+							     ? last.sender
+							     : (struct label){.kind = 0}});
 	}
 	return &look->readings.at[mark->position];
 }
@@ -204,8 +216,13 @@ static void name_readings(const struct look *look, const struct ids *ids, struct
 		usage_list *list = backend ? &usages->backends : &usages->tenants;
 		struct naming naming;
 
-		if (list->count < most && (backend ? name_backend(ids, reading->owner, &naming) : name_tenant(look->recent->dataplane, ids, reading->owner, &reading->sender, &naming)))
-			list->at[list->count++] = (struct usage){must(arena_text(arena, naming.service->name)), must(arena_text(arena, naming.name)), naming.slot, reading->totals};
+		if (list->count < most &&
+		    (backend ? name_backend(ids, reading->owner, &naming)
+			     : name_tenant(look->recent->dataplane, ids, reading->owner,
+					   &reading->sender, &naming)))
+			list->at[list->count++] = (struct usage){
+				must(arena_text(arena, naming.service->name)),
+				must(arena_text(arena, naming.name)), naming.slot, reading->totals};
 	}
 }
 
@@ -250,7 +267,8 @@ struct recent *recent_new(struct dataplane *dataplane)
 		size_marks(&look, group);
 		for (uint32_t row = 0; row < count; row++)
 			if (rows[row].packets)
-				look.recent->groups[group].at[row] = (struct mark){rows[row], holder_of(&look, group, row), 0};
+				look.recent->groups[group].at[row] =
+					(struct mark){rows[row], holder_of(&look, group, row), 0};
 	}
 	take_look(&look, true);
 	free(look.readings.at);

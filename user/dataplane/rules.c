@@ -110,7 +110,8 @@ size_t rules_bytes(const struct ids *ids)
 	return howmany(walk.entries, RULES_PER_PAGE) * PAGE_BYTES;
 }
 
-void rules_fill(const struct dataplane *dataplane, const struct ids *ids, const void *source UNUSED, void *pages, uint32_t count)
+void rules_fill(const struct dataplane *dataplane, const struct ids *ids, const void *source UNUSED,
+		void *pages, uint32_t count)
 {
 	walk_rules(&(struct walk){dataplane, ids, pages, count, 0});
 }

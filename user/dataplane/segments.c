@@ -80,7 +80,8 @@ static struct index *index_catalog(const struct table_set *tables)
 	return index;
 }
 
-static struct extent indexed_extent(const struct table_set *tables, struct index *index, uint64_t digest)
+static struct extent indexed_extent(const struct table_set *tables, struct index *index,
+				    uint64_t digest)
 {
 	uint32_t place = *index_at(index, digest);
 
@@ -151,7 +152,8 @@ int segment_add(struct dataplane *dataplane, uint32_t pages)
 	return bpf_map_update_elem(dataplane->fds[MAP_SEGMENTS], &id, &fd, 0) ?: (int)id;
 }
 
-static int place_new(struct dataplane *dataplane, const struct ids *ids, const struct content **listed)
+static int place_new(struct dataplane *dataplane, const struct ids *ids,
+		     const struct content **listed)
 {
 	struct table_set *tables = idle_tables(dataplane);
 	uint32_t pages = 0;
@@ -175,10 +177,12 @@ static int place_new(struct dataplane *dataplane, const struct ids *ids, const s
 	return MIN(id, 0);
 }
 
-int segments_place(struct dataplane *dataplane, const struct ids *ids, const struct content *contents, uint32_t count, struct report *report)
+int segments_place(struct dataplane *dataplane, const struct ids *ids,
+		   const struct content *contents, uint32_t count, struct report *report)
 {
 	CLEANUP(free) const struct content **listed = NEW(const struct content *, count);
-	int error = list_contents(dataplane, contents, count, listed) ?: place_new(dataplane, ids, listed);
+	int error = list_contents(dataplane, contents, count, listed)
+			    ?: place_new(dataplane, ids, listed);
 
 	return error ? fail(report, error, "cannot store the shard tables") : 0;
 }

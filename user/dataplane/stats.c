@@ -94,7 +94,8 @@ void add_unflushed(const struct dataplane *dataplane, uint32_t owner, struct cou
 	}
 }
 
-static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t tenant, uint32_t limit, struct counts *counts)
+static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t tenant,
+		       uint32_t limit, struct counts *counts)
 {
 	const struct state *state = dataplane->state;
 	const struct service_entry *service = &live_tables(dataplane)->services[id];
@@ -109,7 +110,9 @@ static void add_counts(const struct dataplane *dataplane, uint32_t id, uint32_t 
 	add_unflushed(dataplane, tenant_owner(id, tenant), counts);
 }
 
-void dataplane_tenant_counts(struct dataplane *dataplane, const struct ids *ids, const struct service *service, const struct identity *tenant, struct counts *counts)
+void dataplane_tenant_counts(struct dataplane *dataplane, const struct ids *ids,
+			     const struct service *service, const struct identity *tenant,
+			     struct counts *counts)
 {
 	READING(dataplane);
 
@@ -149,7 +152,8 @@ static void disown_pending(struct pending *last, const struct dataplane *datapla
 {
 	uint32_t owner = last->owner;
 
-	if (is_retired_owner(dataplane, owner) || dataplane->holders->backends[last->backend] == ID_RETIRED)
+	if (is_retired_owner(dataplane, owner) ||
+	    dataplane->holders->backends[last->backend] == ID_RETIRED)
 		__sync_bool_compare_and_swap(&last->owner, owner, 0);
 }
 
@@ -192,7 +196,8 @@ void counters_forget_retired(struct dataplane *dataplane)
 			state->limit_totals[id] = state->limit_replies[id] = (struct totals){0};
 	for (uint32_t id = 1; id < TENANT_IDS; id++)
 		for (uint32_t service = 1;
-		     dataplane->holders->tenants[id] == ID_RETIRED && service < SERVICE_IDS; service++)
+		     dataplane->holders->tenants[id] == ID_RETIRED && service < SERVICE_IDS;
+		     service++)
 			clear_rows(dataplane, &live_tables(dataplane)->services[service],
 				   TENANT_NAMED | id);
 }

@@ -18,7 +18,9 @@ struct counts {
 
 struct counts dataplane_backend_counts(struct dataplane *dataplane, uint16_t id);
 /* Adds to `counts`. */
-void dataplane_tenant_counts(struct dataplane *dataplane, const struct ids *ids, const struct service *service, const struct identity *tenant, struct counts *counts);
+void dataplane_tenant_counts(struct dataplane *dataplane, const struct ids *ids,
+			     const struct service *service, const struct identity *tenant,
+			     struct counts *counts);
 
 /* What a tenant has sent to a service, or what a backend of it has got. */
 struct usage {
@@ -61,4 +63,5 @@ int tracer_find_idle(struct dataplane *dataplane);
 void tracer_feed(struct dataplane *dataplane, uint32_t index, const struct trace_filter *filter);
 void tracer_stop(struct dataplane *dataplane, uint32_t index);
 /* Copies the records after `*position`, and moves that. `missed`: all that it has left out. */
-uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *position, struct trace_record records[TRACE_RING], uint64_t *missed);
+uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *position,
+		     struct trace_record records[TRACE_RING], uint64_t *missed);

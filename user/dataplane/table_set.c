@@ -47,8 +47,8 @@ uint64_t counters_digest(const char *purpose, uint64_t service_identity)
 	return combine(purpose, service_identity, 0);
 }
 
-static void fill_table(const struct dataplane *dataplane UNUSED, const struct ids *ids UNUSED, const void *source, void *pages,
-		       uint32_t count UNUSED)
+static void fill_table(const struct dataplane *dataplane UNUSED, const struct ids *ids UNUSED,
+		       const void *source, void *pages, uint32_t count UNUSED)
 {
 	const struct table *table = source;
 
@@ -56,8 +56,8 @@ static void fill_table(const struct dataplane *dataplane UNUSED, const struct id
 }
 
 /* The placement's rows follow the model's order, the data path's the tenants' ids. */
-static void fill_named(const struct dataplane *dataplane UNUSED, const struct ids *ids, const void *source, void *pages,
-		       uint32_t count UNUSED)
+static void fill_named(const struct dataplane *dataplane UNUSED, const struct ids *ids,
+		       const void *source, void *pages, uint32_t count UNUSED)
 {
 	const struct table *table = source;
 	size_t stride = sizeof(uint16_t) << table->shift;
@@ -111,8 +111,8 @@ static size_t budgets_bytes(const struct ids *ids)
 	return (ids->of[TENANTS]->highest + 1) * sizeof(uint16_t);
 }
 
-static void fill_budgets(const struct dataplane *dataplane UNUSED, const struct ids *ids, const void *source, void *pages,
-			 uint32_t count UNUSED)
+static void fill_budgets(const struct dataplane *dataplane UNUSED, const struct ids *ids,
+			 const void *source, void *pages, uint32_t count UNUSED)
 {
 	memcpy(pages, source, budgets_bytes(ids));
 }
@@ -133,7 +133,9 @@ static struct content rules_content(const struct writer *writer)
 {
 	size_t pages = catalog_find(live_tables(writer->dataplane), writer->rules).pages;
 
-	return (struct content){writer->rules, pages ? pages * PAGE_BYTES : rules_bytes(writer->ids), rules_fill, NULL};
+	return (struct content){writer->rules,
+				pages ? pages * PAGE_BYTES : rules_bytes(writer->ids), rules_fill,
+				NULL};
 }
 
 static int place_contents(const struct writer *writer, struct report *report)
@@ -147,8 +149,7 @@ static int place_contents(const struct writer *writer, struct report *report)
 
 	contents[count++] = rules_content(writer);
 	for_each(service, writer->model->services) {
-		const struct service_tables *rows =
-			placement_of(writer->ids->placement, service);
+		const struct service_tables *rows = placement_of(writer->ids->placement, service);
 
 		contents[count++] = table_content(rows->anonymous);
 		contents[count++] = named_content(writer, rows->named);
@@ -196,9 +197,9 @@ static void write_members(struct writer *writer, const struct service *service, 
 	for_each(backend, service->backends) {
 		uint64_t hash = seat_hash(writer->model->key, backend->seat);
 
-		*entry++ = (struct member_entry){
-			hash, hash >> 32, backend_id(writer->ids, service, backend),
-			backend->weight, 0};
+		*entry++ = (struct member_entry){hash, hash >> 32,
+						 backend_id(writer->ids, service, backend),
+						 backend->weight, 0};
 	}
 }
 
@@ -222,12 +223,15 @@ static void write_service(struct writer *writer, const struct service *service, 
 	tables->services[id] = (struct service_entry){
 		.anonymous = {segments_find(writer->dataplane, rows->anonymous->digest),
 			      rows->anonymous->shift},
-		.named = {segments_find(writer->dataplane, named_content(writer, rows->named).digest),
+		.named = {segments_find(writer->dataplane,
+					named_content(writer, rows->named).digest),
 			  rows->named->shift},
 		.totals = segments_find(writer->dataplane, totals_content(writer, service).digest),
 		.meters = segments_find(writer->dataplane, meters_content(writer, service).digest),
-		.replies = segments_find(writer->dataplane, replies_content(writer, service).digest),
-		.budgets = segments_find(writer->dataplane, budgets_content(writer, service).digest),
+		.replies =
+			segments_find(writer->dataplane, replies_content(writer, service).digest),
+		.budgets =
+			segments_find(writer->dataplane, budgets_content(writer, service).digest),
 		.budget = budgets_of(writer, service)->anonymous,
 		.balance = service->balance,
 		.retry_syn = service->retry_syn,
@@ -235,8 +239,7 @@ static void write_service(struct writer *writer, const struct service *service, 
 		.name = name_digest(service->name),
 		.lineage = writer->ids->lineages[service - writer->model->services.at],
 		.slots = identify->slots,
-		.first_member =
-			writer->ids->first_backend[service - writer->model->services.at],
+		.first_member = writer->ids->first_backend[service - writer->model->services.at],
 		.first_shape = writer->shapes,
 		.first_trusted = writer->trusted,
 		.trusted = identify->tag.trusted.count,
@@ -354,7 +357,11 @@ static int write_table_set(struct writer *writer, struct report *report)
 int table_set_write(struct dataplane *dataplane, const struct ids *ids, struct report *report)
 {
 	const struct id_table *tenants = ids->of[TENANTS];
-	__attribute__((cleanup(writer_clear))) struct writer writer = {.dataplane = dataplane, .ids = ids, .model = ids->placement->model, .tables = idle_tables(dataplane)};
+	__attribute__((cleanup(writer_clear))) struct writer writer = {
+		.dataplane = dataplane,
+		.ids = ids,
+		.model = ids->placement->model,
+		.tables = idle_tables(dataplane)};
 
 	writer.tenant_ids = identity_of(0, tenants->ids, tenants->count * sizeof(uint32_t));
 	writer.rules = combine("rules", ids->placement->rules_digest, writer.tenant_ids);

@@ -2,8 +2,10 @@
 #include "dataplane/internal.h"
 
 #define FIELD(path) (((struct state *)NULL)->path)
-#define AT(path, stride, count, set_stride) offsetof(struct state, path), sizeof(FIELD(path)), stride, count, set_stride
-#define ROWS(array, field, set_stride) AT(array[0] field, sizeof(FIELD(array)[0]), ARRAY_SIZE(FIELD(array)), set_stride)
+#define AT(path, stride, count, set_stride) \
+	offsetof(struct state, path), sizeof(FIELD(path)), stride, count, set_stride
+#define ROWS(array, field, set_stride) \
+	AT(array[0] field, sizeof(FIELD(array)[0]), ARRAY_SIZE(FIELD(array)), set_stride)
 #define ONE(name) AT(name, 0, 1, 0)
 #define EACH(array, field) ROWS(array, field, 0)
 #define BACKENDS(field) ROWS(backends[0], field, sizeof(FIELD(backends[0])))
@@ -54,12 +56,14 @@ static void carry(struct state *state, const struct layout *former, const struct
 	const struct column *old = find_column(former, column);
 
 	for (uint32_t row = 0; old && row < MIN(old->count, column->count); row++)
-		memcpy(value_at(&state->layout, column, row), value_at(former, old, row), column->size);
+		memcpy(value_at(&state->layout, column, row), value_at(former, old, row),
+		       column->size);
 }
 
 uint32_t layout_announced(const struct layout *layout)
 {
-	const struct column *column = find_column(layout, &(struct column){"announced", ONE(announced)});
+	const struct column *column =
+		find_column(layout, &(struct column){"announced", ONE(announced)});
 
 	return column ? *(const uint32_t *)value_at(layout, column, 0) : 0;
 }
@@ -81,7 +85,10 @@ int layout_inherit(struct state *state, const struct mapping *former, struct rep
 
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
 		if (layout->version >= first_layouts[i] && !find_column(layout, &columns[i]))
-			return refuse(report, "the maps in %.200s have no column \"%s\" that this release can read, so their program goes on as it is; start the release that made them, or run `shardlb detach`, which breaks all connections", layout->pin_dir, columns[i].name);
+			return refuse(
+				report,
+				"the maps in %.200s have no column \"%s\" that this release can read, so their program goes on as it is; start the release that made them, or run `shardlb detach`, which breaks all connections",
+				layout->pin_dir, columns[i].name);
 	for (size_t i = COUNT_COLUMNS; i < ARRAY_SIZE(columns); i++)
 		carry(state, former->memory, &columns[i]);
 	/* Tables are made anew, in this layout. Counters are found again by their digests. */
@@ -117,11 +124,14 @@ static const void *former_row(const struct dataplane *dataplane, uint64_t digest
 	static const struct totals none;
 	struct extent extent = catalog_find(idle_tables(dataplane), digest);
 
-	return row / PAGE_TOTALS < extent.pages ? (struct totals *)extent_memory(dataplane, extent) + row : &none;
+	return row / PAGE_TOTALS < extent.pages
+		       ? (struct totals *)extent_memory(dataplane, extent) + row
+		       : &none;
 }
 
 /* In layout 1, the counts of a tenant with a limit lay in its service's rows. */
-static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids, struct index *tenants, uint32_t id)
+static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids,
+			      struct index *tenants, uint32_t id)
 {
 	struct state *state = dataplane->state;
 	struct label key = state->limits[id].key;
@@ -131,7 +141,10 @@ static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids
 
 	key.kind &= UINT16_MAX;
 
-	uint32_t tenant = key.kind ? TENANT_NAMED | *index_at(tenants, identity_of(ids->lineages[place], &key, sizeof(key))) : key.words[0];
+	uint32_t tenant =
+		key.kind ? TENANT_NAMED | *index_at(tenants, identity_of(ids->lineages[place], &key,
+									 sizeof(key)))
+			 : key.words[0];
 	uint32_t row = tenant_totals_index(entry->slots, tenant);
 	const struct meter *meter = former_row(dataplane, counters_digest("meters", identity), row);
 
@@ -142,7 +155,8 @@ static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids
 
 	if (key.kind) {
 		counts.totals = *(const struct totals *)former_row(dataplane, identity, row);
-		counts.replies = *(const struct totals *)former_row(dataplane, counters_digest("replies", identity), row);
+		counts.replies = *(const struct totals *)former_row(
+			dataplane, counters_digest("replies", identity), row);
 		add_unflushed(dataplane, tenant_owner(service, tenant), &counts);
 	}
 	move_words(&state->limit_totals[id], &counts.totals, sizeof(counts.totals));

@@ -94,9 +94,11 @@ static bool has_problem(const json_t *findings)
 	return false;
 }
 
-int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, const char *socket, const json_t *marks, json_t *result, struct report *report)
+int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, const char *socket,
+		   const json_t *marks, json_t *result, struct report *report)
 {
-	struct sentence shardlb = socket ? sentence_format("shardlb --socket %s", QUOTED(socket)) : sentence_format("shardlb");
+	struct sentence shardlb = socket ? sentence_format("shardlb --socket %s", QUOTED(socket))
+					 : sentence_format("shardlb");
 	CLEANUP(mnl_socket_close) struct mnl_socket *netlink = netlink_open(false);
 	json_auto_t *findings = json_array(), *fine = json_array();
 
@@ -105,7 +107,15 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 
 	ACTIVITY(activity, sampler_activity(parts->sampler, RECENT_MILLISECONDS));
 	SURVEY(survey, parts->pool, snapshot, NULL);
-	struct doctor doctor = {parts->dataplane, snapshot->placement, &survey, interfaces_copy(parts->interfaces), .model = snapshot->model, .netlink = netlink, .shardlb = shardlb.text, .marks = marks, .activity = activity};
+	struct doctor doctor = {parts->dataplane,
+				snapshot->placement,
+				&survey,
+				interfaces_copy(parts->interfaces),
+				.model = snapshot->model,
+				.netlink = netlink,
+				.shardlb = shardlb.text,
+				.marks = marks,
+				.activity = activity};
 
 	netlink_links(netlink, &doctor.links);
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
@@ -122,5 +132,7 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 		json_array_extend(findings, own);
 	}
 	free(doctor.links.at);
-	return json_object_update_new(result, json_pack("{sb sO si sO}", "healthy", !has_problem(findings), "findings", findings, "omitted", doctor.omitted, "fine", fine));
+	return json_object_update_new(
+		result, json_pack("{sb sO si sO}", "healthy", !has_problem(findings), "findings",
+				  findings, "omitted", doctor.omitted, "fine", fine));
 }

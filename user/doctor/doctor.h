@@ -2,8 +2,10 @@
 #pragma once
 #include "observe/parts.h"
 
-/* The counters as they stand. The client hands them back a moment later, so nothing is kept here. */
+/* The counters as they stand. The client hands them back a moment later, so nothing is kept here.
+ */
 void doctor_mark(const struct parts *parts, const struct snapshot *snapshot, json_t *marks);
 
 /* Fills in the result. `socket` is the path that the client gave, or NULL. */
-int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, const char *socket, const json_t *marks, json_t *result, struct report *report);
+int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, const char *socket,
+		   const json_t *marks, json_t *result, struct report *report);

@@ -33,8 +33,7 @@ static void examine_loop(struct doctor *doctor, const struct label *vip)
 
 static void examine_gateway(struct doctor *doctor, const struct backend_status *status)
 {
-	const struct link *link =
-		link_of(status);
+	const struct link *link = link_of(status);
 	bool ipv6 = label_is_ipv6(&status->backend->address.label);
 
 	if (status->reachable && link && !forwards(link->name, ipv6))

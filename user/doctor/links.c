@@ -66,8 +66,7 @@ struct sentence examine_attachments(struct doctor *doctor)
 			     SAY("%s detach", doctor->shardlb));
 	}
 	return sentence_format("the program is on %u interface%s, in %s mode",
-			       doctor->attachments.count,
-			       plural(doctor->attachments.count),
+			       doctor->attachments.count, plural(doctor->attachments.count),
 			       xdp_mode_names[doctor->attachments.at[0].mode]);
 }
 

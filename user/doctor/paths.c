@@ -5,13 +5,15 @@
 #define ABOUT(status, format, ...) \
 	SAY("%s: %s: " format, (status)->service->name, (status)->backend->name, __VA_ARGS__)
 
-static struct sentence setup_command(const struct doctor *doctor, const struct backend_status *status)
+static struct sentence setup_command(const struct doctor *doctor,
+				     const struct backend_status *status)
 {
 	return sentence_format("%s | ssh root@%s sh", backend_command(doctor, "setup", status).text,
 			       label_text(&status->backend->address.label));
 }
 
-static void explain_broken(struct doctor *doctor, const struct backend_status *status, const char *fault)
+static void explain_broken(struct doctor *doctor, const struct backend_status *status,
+			   const char *fault)
 {
 	const struct link *link = link_of(status);
 
@@ -62,8 +64,7 @@ struct sentence examine_neighbours(struct doctor *doctor)
 			FIND(doctor, PROBLEM, ABOUT(status, "%s", status->path_fault),
 			     "Make room for all backends",
 			     SAY("sysctl -w net.ipv%d.neigh.default.gc_thresh3=%d",
-				 status->hop_is_ipv6 ? 6 : 4,
-				 2 * MAX_BACKENDS));
+				 status->hop_is_ipv6 ? 6 : 4, 2 * MAX_BACKENDS));
 		else if (reach == REACH_SILENT && status->route.gateway.kind)
 			FIND(doctor, PROBLEM, ABOUT(status, "%s", status->path_fault),
 			     "Bring that gateway back, or route the backend by another");
@@ -86,8 +87,8 @@ static uint32_t widest_interface(const struct doctor *doctor)
 	return widest;
 }
 
-static void explain_narrow(struct doctor *doctor, const struct backend_status *status, uint32_t needed,
-			   const char *fault)
+static void explain_narrow(struct doctor *doctor, const struct backend_status *status,
+			   uint32_t needed, const char *fault)
 {
 	const struct route *route = &status->route;
 	const struct link *link = link_of(status);
@@ -120,8 +121,8 @@ struct sentence examine_mtu(struct doctor *doctor)
 			continue;
 
 		uint32_t mtu = status->mtu;
-		uint32_t overhead = forward_overhead(forward_of(status),
-						     label_is_ipv6(&status->backend->address.label));
+		uint32_t overhead = forward_overhead(
+			forward_of(status), label_is_ipv6(&status->backend->address.label));
 		uint32_t needed = overhead ? ETH_DATA_LEN + overhead : arriving;
 
 		if (mtu < needed)
@@ -143,16 +144,14 @@ struct sentence examine_backends(struct doctor *doctor)
 
 		up += status->health == HEALTH_UP;
 		unproven += status->health == HEALTH_UP &&
-			    !forward_translates(forward_of(status)) &&
-			    !probe->via_vip;
+			    !forward_translates(forward_of(status)) && !probe->via_vip;
 		if (!status->reachable || status->health != HEALTH_DOWN)
 			continue;
 		if (probe->answers_directly)
 			FIND(doctor, PROBLEM, ABOUT(status, "%s", probe->reason), "Set it up",
 			     setup_command(doctor, status).text);
 		else if (!status->backend->drain)
-			FIND(doctor, PROBLEM,
-			     ABOUT(status, "it is down: %s", status->reason),
+			FIND(doctor, PROBLEM, ABOUT(status, "it is down: %s", status->reason),
 			     "Mend its application, or drain it for as long as that takes",
 			     backend_command(doctor, "drain", status).text);
 	}

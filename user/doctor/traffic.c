@@ -16,14 +16,18 @@ void doctor_mark(const struct parts *parts, const struct snapshot *snapshot, jso
 	SURVEY(survey, parts->pool, snapshot, NULL);
 
 	for (enum drop reason = DROP_NONE + 1; reason < DROP_COUNT; reason++)
-		json_object_set_new(marks, drop_names[reason].name, json_integer((json_int_t)dataplane_drops(parts->dataplane, reason)));
+		json_object_set_new(
+			marks, drop_names[reason].name,
+			json_integer((json_int_t)dataplane_drops(parts->dataplane, reason)));
 	for_each(status, survey) {
 		if (!translates(status))
 			continue;
 
 		struct counts counts = dataplane_backend_counts(parts->dataplane, status->id);
 
-		json_object_set_new(marks, SAY("%u", status->id), json_pack("{sI sI}", "flows", counts.totals.flows, "replies", counts.replies.packets));
+		json_object_set_new(marks, SAY("%u", status->id),
+				    json_pack("{sI sI}", "flows", counts.totals.flows, "replies",
+					      counts.replies.packets));
 	}
 }
 
@@ -39,7 +43,9 @@ static uint64_t recent_packets(const usage_list *usages, const struct service *s
 static bool has_ever_forwarded(const struct doctor *doctor, const struct service *service)
 {
 	for_each(backend, service->by_name)
-		if (dataplane_backend_counts(doctor->dataplane, status_of(doctor->survey, service, *backend)->id).totals.packets)
+		if (dataplane_backend_counts(doctor->dataplane,
+					     status_of(doctor->survey, service, *backend)->id)
+			    .totals.packets)
 			return true;
 	return false;
 }

@@ -35,12 +35,17 @@ static int index_of(const struct interfaces *interfaces, const char *name)
 	struct ifreq request = {0};
 
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
-	return !ioctl(interfaces->socket, SIOCGIFINDEX, &request) ? request.ifr_ifindex : errno == ENODEV ? 0 : -errno;
+	return !ioctl(interfaces->socket, SIOCGIFINDEX, &request) ? request.ifr_ifindex
+	       : errno == ENODEV				  ? 0
+								  : -errno;
 }
 
-static int attach(struct interfaces *interfaces, struct attachment *attachment, int ifindex, enum xdp_mode wish, struct report *report)
+static int attach(struct interfaces *interfaces, struct attachment *attachment, int ifindex,
+		  enum xdp_mode wish, struct report *report)
 {
-	int error = ifindex > 0 ? dataplane_attach(interfaces->dataplane, attachment->name, ifindex, &wish, report) : refuse(report, "there is no interface \"%s\"", attachment->name);
+	int error = ifindex > 0 ? dataplane_attach(interfaces->dataplane, attachment->name, ifindex,
+						   &wish, report)
+				: refuse(report, "there is no interface \"%s\"", attachment->name);
 
 	if (error)
 		return error;
@@ -55,17 +60,20 @@ static int attach(struct interfaces *interfaces, struct attachment *attachment, 
 static bool checks_via_vip(const struct model *model)
 {
 	for_each(service, model->services)
-		if (service->check.via == VIA_VIP && service_check(service).type != CHECK_NONE && service->modes & ~TRANSLATING_MODES)
+		if (service->check.via == VIA_VIP && service_check(service).type != CHECK_NONE &&
+		    service->modes & ~TRANSLATING_MODES)
 			return true;
 	return false;
 }
 
-static int steer_checks(struct interfaces *interfaces, const struct model *model, struct report *report)
+static int steer_checks(struct interfaces *interfaces, const struct model *model,
+			struct report *report)
 {
 	for_each(attachment, interfaces->next) {
 		if (attachment->steers || !attachment->ifindex || !checks_via_vip(model))
 			continue;
-		if (dataplane_steer_checks(interfaces->dataplane, attachment->name, attachment->ifindex, report))
+		if (dataplane_steer_checks(interfaces->dataplane, attachment->name,
+					   attachment->ifindex, report))
 			return -EIO;
 		attachment->steers = true;
 	}
@@ -135,7 +143,8 @@ static void publish_vips(struct interfaces *interfaces)
 			struct label address = endpoint_address(&listen->label);
 
 			if (!label_equal(&address, &last))
-				dataplane_set_held(interfaces->dataplane, &listen->label, network_is_local(interfaces->network, &address));
+				dataplane_set_held(interfaces->dataplane, &listen->label,
+						   network_is_local(interfaces->network, &address));
 			last = address;
 		}
 	}
@@ -172,7 +181,8 @@ static int prepare(void *self, const struct snapshot *next, struct report *repor
 		interfaces->strays = true;
 		snprintf(attachment->name, sizeof(attachment->name), "%s", interface->name);
 		/* The last daemon would have waited for it, and the others need current health. */
-		if (!ifindex && !interfaces->snapshot && dataplane_generation(interfaces->dataplane))
+		if (!ifindex && !interfaces->snapshot &&
+		    dataplane_generation(interfaces->dataplane))
 			log_warning("%s is gone", attachment->name);
 		else if (attach(interfaces, attachment, ifindex, model->xdp_mode, report))
 			return -EINVAL;
@@ -220,7 +230,9 @@ static int mend(struct interfaces *interfaces, struct attachment *attachment, st
 {
 	int ifindex = index_of(interfaces, attachment->name);
 	bool same = ifindex == (int)attachment->ifindex;
-	int attached = ifindex > 0 && same ? dataplane_is_attached(interfaces->dataplane, ifindex, &attachment->program) : MIN(ifindex, 0);
+	int attached = ifindex > 0 && same ? dataplane_is_attached(interfaces->dataplane, ifindex,
+								   &attachment->program)
+					   : MIN(ifindex, 0);
 	int steers = attached > 0 && attachment->steers ? dataplane_steers_checks(ifindex) : 1;
 
 	if (attached < 0 || steers < 0)
@@ -232,9 +244,12 @@ static int mend(struct interfaces *interfaces, struct attachment *attachment, st
 	if (attached)
 		return 0;
 	if (attachment->ifindex && (same || !ifindex))
-		log_warning("%s %s", attachment->name, ifindex ? "has lost its program" : "is gone");
+		log_warning("%s %s", attachment->name,
+			    ifindex ? "has lost its program" : "is gone");
 	attachment->ifindex = 0;
-	return ifindex ? attach(interfaces, attachment, ifindex, interfaces->snapshot->model->xdp_mode, report) : 0;
+	return ifindex ? attach(interfaces, attachment, ifindex,
+				interfaces->snapshot->model->xdp_mode, report)
+		       : 0;
 }
 
 static void show_mended(void *self)
@@ -257,10 +272,12 @@ static void mend_all(void *self)
 	interfaces->next = interfaces->shown;
 	for_each(attachment, interfaces->next)
 		error |= mend(interfaces, attachment, &report);
-	interfaces->unsure = steer_checks(interfaces, interfaces->snapshot->model, &report) || error;
+	interfaces->unsure =
+		steer_checks(interfaces, interfaces->snapshot->model, &report) || error;
 	if (strncmp(interfaces->warned, report_first(&report), sizeof(interfaces->warned) - 1) != 0)
 		log_report(&report, "warning: ");
-	snprintf(interfaces->warned, sizeof(interfaces->warned), "%s", report.count ? report_first(&report) : "");
+	snprintf(interfaces->warned, sizeof(interfaces->warned), "%s",
+		 report.count ? report_first(&report) : "");
 	if (memcmp(&interfaces->next, &interfaces->shown, sizeof(interfaces->shown)) != 0)
 		loop_call(interfaces->loop, show_mended, interfaces);
 }
@@ -284,11 +301,22 @@ void interfaces_update(struct interfaces *interfaces, unsigned news)
 		publish_vips(interfaces);
 }
 
-struct interfaces *interfaces_new(struct loop *loop, struct queue *queue, struct dataplane *dataplane, struct network *network, network_listener *changed, void *context)
+struct interfaces *interfaces_new(struct loop *loop, struct queue *queue,
+				  struct dataplane *dataplane, struct network *network,
+				  network_listener *changed, void *context)
 {
 	struct interfaces *interfaces = NEW(struct interfaces, 1);
 
-	*interfaces = (struct interfaces){loop, queue, dataplane, network, changed, context, socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), {.run = mend_all, .context = interfaces, .urgent = true}, .retry = loop_repeat(loop, RETRY_MILLISECONDS, on_retry, interfaces)};
+	*interfaces = (struct interfaces){
+		loop,
+		queue,
+		dataplane,
+		network,
+		changed,
+		context,
+		socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
+		{.run = mend_all, .context = interfaces, .urgent = true},
+		.retry = loop_repeat(loop, RETRY_MILLISECONDS, on_retry, interfaces)};
 	return interfaces;
 }
 

@@ -18,8 +18,11 @@ struct attachments {
 
 struct interfaces;
 
-/* Loading a program takes long, so that is a job of the reconciler's queue. `changed` follows it. */
-struct interfaces *interfaces_new(struct loop *loop, struct queue *queue, struct dataplane *dataplane, struct network *network, network_listener *changed, void *context);
+/* Loading a program takes long, so that is a job of the reconciler's queue. `changed` follows it.
+ */
+struct interfaces *interfaces_new(struct loop *loop, struct queue *queue,
+				  struct dataplane *dataplane, struct network *network,
+				  network_listener *changed, void *context);
 void interfaces_free(struct interfaces *interfaces);
 struct consumer interfaces_consumer(struct interfaces *interfaces);
 

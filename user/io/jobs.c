@@ -63,7 +63,8 @@ bool queue_is_pressed(struct queue *queue)
 	return queue->stopping || (!TAILQ_EMPTY(&queue->jobs) && TAILQ_FIRST(&queue->jobs)->urgent);
 }
 
-/* A copy, since the job may be submitted again while it runs. It has no function if there is none. */
+/* A copy, since the job may be submitted again while it runs. It has no function if there is none.
+ */
 static struct job take(struct queue *queue, bool waits)
 {
 	LOCKED(&queue->lock);
@@ -91,7 +92,8 @@ static void *work(void *data)
 	return NULL;
 }
 
-int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **out, struct report *report)
+int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **out,
+	       struct report *report)
 {
 	struct queue *queue = *out = NEW(struct queue, 1);
 
@@ -111,7 +113,8 @@ int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue *
 static void on_rung(evutil_socket_t fd, short what UNUSED, void *data)
 {
 	struct loop *loop = data;
-	struct job job = eventfd_read(fd, &(eventfd_t){0}) ? (struct job){0} : take(&loop->mail, false);
+	struct job job =
+		eventfd_read(fd, &(eventfd_t){0}) ? (struct job){0} : take(&loop->mail, false);
 
 	if (job.run)
 		job.run(job.context);
@@ -126,7 +129,8 @@ void queue_stop(struct queue *queue)
 	pthread_cond_broadcast(&queue->news);
 	pthread_mutex_unlock(&queue->lock);
 	/* The running jobs may still need the loop, and leave it their results. */
-	for (struct pollfd bell = {queue->loop->bell, POLLIN, 0}; poll(&bell, 1, queue->running ? -1 : 0);)
+	for (struct pollfd bell = {queue->loop->bell, POLLIN, 0};
+	     poll(&bell, 1, queue->running ? -1 : 0);)
 		on_rung(bell.fd, EV_READ, queue->loop);
 	while (queue->threads.count)
 		pthread_join(queue->threads.at[--queue->threads.count], NULL);
@@ -144,14 +148,17 @@ struct loop *loop_new(void)
 	struct event_config *config = must(event_config_new());
 	struct loop *loop = NEW(struct loop, 1);
 
-	/* With the coarse clock, checks start in batches, and an answer waits behind a whole batch. */
+	/* With the coarse clock, checks start in batches, and an answer waits behind a whole batch.
+	 */
 	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
 	queue_init(&loop->mail, loop);
 	loop->thread = pthread_self();
 	loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
 	loop->base = event_base_new_with_config(config);
 	event_config_free(config);
-	loop->rung = loop->base ? event_new(loop->base, loop->bell, EV_READ | EV_PERSIST, on_rung, loop) : NULL;
+	loop->rung =
+		loop->base ? event_new(loop->base, loop->bell, EV_READ | EV_PERSIST, on_rung, loop)
+			   : NULL;
 	if (loop->bell >= 0 && loop->rung && !event_add(loop->rung, NULL))
 		return loop;
 	free(loop);
@@ -206,7 +213,8 @@ void loop_call(struct loop *loop, job_function *run, void *context)
 		;
 }
 
-struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run, void *context)
+struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run,
+			  void *context)
 {
 	struct event *timer = must(event_new(loop->base, -1, EV_PERSIST, run, context));
 

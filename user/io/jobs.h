@@ -25,17 +25,20 @@ struct loop *loop_new(void);
 void loop_free(struct loop *loop);
 struct event_base *loop_base(const struct loop *loop);
 
-/* From any thread. The first does nothing if the job is waiting already; the second waits for it. */
+/* From any thread. The first does nothing if the job is waiting already; the second waits for it.
+ */
 void loop_post(struct loop *loop, struct job *job);
 void loop_call(struct loop *loop, job_function *run, void *context);
 
 /* Calls `run` at this interval until the caller frees the event. */
-struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run, void *context);
+struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run,
+			  void *context);
 
 struct queue;
 
 /* With a `niceness`, its threads give way to the loop when CPUs are short. */
-int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **queue, struct report *report);
+int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **queue,
+	       struct report *report);
 /* On the loop's thread. It lets the running jobs end, and starts no other. */
 void queue_stop(struct queue *queue);
 void queue_free(struct queue *queue);

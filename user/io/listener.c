@@ -13,12 +13,14 @@ static void on_rested(evutil_socket_t fd UNUSED, short what UNUSED, void *listen
 void listener_pause(struct evconnlistener *listener, void *unused UNUSED)
 {
 	evconnlistener_disable(listener);
-	evtimer_add(must(evtimer_new(evconnlistener_get_base(listener), on_rested, listener)), &((struct timeval){0, PAUSE_MICROSECONDS}));
+	evtimer_add(must(evtimer_new(evconnlistener_get_base(listener), on_rested, listener)),
+		    &((struct timeval){0, PAUSE_MICROSECONDS}));
 }
 
 static int find_pause(const struct event_base *base UNUSED, const struct event *event, void *wanted)
 {
-	if (event_get_callback(event) != on_rested || event_get_callback_arg(event) != *(void **)wanted)
+	if (event_get_callback(event) != on_rested ||
+	    event_get_callback_arg(event) != *(void **)wanted)
 		return 0;
 	*(const struct event **)wanted = event;
 	return 1;

@@ -73,7 +73,8 @@ struct label route_prefix(const struct nlmsghdr *message)
 {
 	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *destination = netlink_find(message, sizeof(*header), RTA_DST);
-	struct label address = address_make(header->rtm_family, destination ? mnl_attr_get_payload(destination) : &in6addr_any);
+	struct label address = address_make(
+		header->rtm_family, destination ? mnl_attr_get_payload(destination) : &in6addr_any);
 
 	return prefix_cut(&address, header->rtm_dst_len);
 }
@@ -138,9 +139,8 @@ int netlink_links(struct mnl_socket *socket, link_list *links)
 	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
 
 	return netlink_ask(
-		       socket,
-		       netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
-		       on_link, links);
+		socket, netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
+		on_link, links);
 }
 
 static int on_route(const struct nlmsghdr *message, void *data)

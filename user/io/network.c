@@ -130,7 +130,10 @@ static void path_read(struct network *network, struct path *path)
 		return;
 	path->error = error;
 	path->route = route;
-	path->hop = error || route.local ? NULL : hop_hold(network, route.ifindex, route.gateway.kind ? &route.gateway : &path->destination);
+	path->hop = error || route.local
+			    ? NULL
+			    : hop_hold(network, route.ifindex,
+				       route.gateway.kind ? &route.gateway : &path->destination);
 	hop_release(network, old);
 }
 
@@ -241,7 +244,8 @@ static void on_too_big(void *context, const struct label *destination, uint32_t 
 	struct path *path = index_find(&network->path_index, destination, by_label);
 
 	mtu = MAX(mtu, LEAST_BELIEVED);
-	if (!path || !path->route.gateway.kind || (path->report_seconds && mtu >= path->reported_mtu))
+	if (!path || !path->route.gateway.kind ||
+	    (path->report_seconds && mtu >= path->reported_mtu))
 		return;
 	path->reported_mtu = mtu;
 	path->report_seconds = REPORT_SECONDS;
@@ -274,7 +278,8 @@ static void note_route(struct network *network, const struct nlmsghdr *message)
 	struct label prefix = route_prefix(message);
 	struct path *path;
 
-	if (header->rtm_type == RTN_LOCAL || header->rtm_table == RT_TABLE_LOCAL || header->rtm_protocol == ROUTE_PROTOCOL)
+	if (header->rtm_type == RTN_LOCAL || header->rtm_table == RT_TABLE_LOCAL ||
+	    header->rtm_protocol == ROUTE_PROTOCOL)
 		note(network, NEWS_OF_OWN_ROUTES);
 	if (!index_find(&network->path_index, &prefix, by_covering))
 		return;
@@ -331,8 +336,8 @@ void network_catch_up(struct network *network)
 
 DEFINE_CLEANUP(struct network, network_close)
 
-int network_open(struct loop *loop, network_listener *changed, void *context,
-		 struct network **out, struct report *report)
+int network_open(struct loop *loop, network_listener *changed, void *context, struct network **out,
+		 struct report *report)
 {
 	CLEANUP(network_close) struct network *network = NEW(struct network, 1);
 	struct event_base *base = loop_base(loop);

@@ -78,8 +78,8 @@ struct pmtu *pmtu_open(struct event_base *base, pmtu_listener *heard, void *cont
 			continue;
 		if (fd < 0)
 			return NULL;
-		pmtu->readable[ipv6] = event_new(base, fd, EV_READ | EV_PERSIST,
-						    ipv6 ? on_icmp6 : on_icmp, pmtu);
+		pmtu->readable[ipv6] =
+			event_new(base, fd, EV_READ | EV_PERSIST, ipv6 ? on_icmp6 : on_icmp, pmtu);
 		if (event_add(pmtu->readable[ipv6], NULL))
 			return NULL;
 	}

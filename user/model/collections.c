@@ -110,7 +110,9 @@ json_t *record_write(const struct type *type, const void *record, field_set fiel
 
 	for (const struct field *field = type->fields; field->name; field++, fields >>= 1) {
 		if (fields & 1 && !is_default(type, field, record))
-			json_object_set_new(object, field->name, field->type->write(field->type, (const char *)record + field->offset));
+			json_object_set_new(object, field->name,
+					    field->type->write(field->type, (const char *)record +
+										    field->offset));
 		else if (fields & 1 && nulls)
 			json_object_set_new(object, field->name, json_null());
 	}
@@ -183,7 +185,8 @@ json_t *write_list(const struct type *type, const void *value)
 	json_t *array = json_array();
 
 	for (uint32_t i = 0; i < list->count; i++)
-		json_array_append_new(array, write_item(type->item, list->at + i * type->item->size));
+		json_array_append_new(array,
+				      write_item(type->item, list->at + i * type->item->size));
 	return array;
 }
 

@@ -177,7 +177,8 @@ int config_read_regular(const char *path, struct model **model, struct report *r
 	size_t size;
 
 	report->file = path;
-	return file_read_regular(path, MAX_CONFIG_BYTES, &text, &size, report) ?: config_parse(text, size, model, report);
+	return file_read_regular(path, MAX_CONFIG_BYTES, &text, &size, report)
+		       ?: config_parse(text, size, model, report);
 }
 
 int config_read(const char *path, struct model **model, struct report *report)

@@ -269,7 +269,8 @@ static inline bool limit_has_ended(const struct limit *limit)
 	return limit->until && limit->until <= (uint64_t)time(NULL);
 }
 
-/* A limit is enforced even where the usual budget only observes, and then takes none of its rates. */
+/* A limit is enforced even where the usual budget only observes, and then takes none of its rates.
+ */
 struct budget limit_budget(const struct limit *limit, const struct budget *usual);
 
 /* `own`, with what it does not set taken from `inherited`. */

@@ -119,11 +119,15 @@ void limit_resolve(struct limit *limit, bool named, struct report *report)
 
 	limit->label = (struct label){0};
 	if (!named && label_parse(name, &limit->label))
-		report_add(report, place, "limits: \"%s\" is neither a named tenant, a prefix nor a tag", name);
+		report_add(report, place,
+			   "limits: \"%s\" is neither a named tenant, a prefix nor a tag", name);
 	else if (!named && strcmp(label_text(&limit->label), name) != 0)
-		report_add(report, place, "limits: write %s as %s", name, label_text(&limit->label));
+		report_add(report, place, "limits: write %s as %s", name,
+			   label_text(&limit->label));
 	if (limit->block == (rates[0] || rates[1] || rates[2]))
-		report_add(report, place, "the limit on %s takes either a budget with a rate, or block: true", name);
+		report_add(report, place,
+			   "the limit on %s takes either a budget with a rate, or block: true",
+			   name);
 }
 
 static void check_service(const struct model *model, struct service *service, struct report *report)
@@ -207,8 +211,7 @@ static void add_rules(struct model *model, const struct tenant *tenant, const la
 {
 	for_each(source, *labels)
 		if (source->label.kind)
-			model->rules.at[model->rules.count++] =
-				(struct rule){source, tenant, NULL};
+			model->rules.at[model->rules.count++] = (struct rule){source, tenant, NULL};
 }
 
 static void link_rules(struct model *model, struct report *report)

@@ -65,8 +65,10 @@ typedef uint32_t field_set;
 enum { MAX_FIELDS = 32 };
 #define ALL_FIELDS UINT32_MAX
 
-/* Changes the fields that the node has, and adds them to the set. A null brings back the default. */
-int record_patch(struct reader *reader, const struct type *type, const struct node *node, void *record, field_set *fields);
+/* Changes the fields that the node has, and adds them to the set. A null brings back the default.
+ */
+int record_patch(struct reader *reader, const struct type *type, const struct node *node,
+		 void *record, field_set *fields);
 /* A new object of these fields. Those at their default are left out, or else are null. */
 json_t *record_write(const struct type *type, const void *record, field_set fields, bool nulls);
 
@@ -74,7 +76,8 @@ json_t *record_write(const struct type *type, const void *record, field_set fiel
 bool value_equal(const struct type *type, const void *a, const void *b);
 field_set record_differences(const struct type *type, const void *a, const void *b);
 /* Copies these fields, and what they point to into the arena. */
-void record_copy(struct arena *arena, const struct type *type, void *to, const void *from, field_set fields);
+void record_copy(struct arena *arena, const struct type *type, void *to, const void *from,
+		 field_set fields);
 /* The empty set if the type has no such key. */
 field_set field_named(const struct type *type, const char *key);
 

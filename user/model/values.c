@@ -15,7 +15,8 @@ bool value_equal(const struct type *type, const void *a, const void *b)
 		return !memcmp(a, b, type->parse ? sizeof(struct label) : type->size);
 	if (x->count != y->count)
 		return false;
-	for (size_t at = 0; x->at != y->at && at < x->count * type->item->size; at += type->item->size)
+	for (size_t at = 0; x->at != y->at && at < x->count * type->item->size;
+	     at += type->item->size)
 		if (!value_equal(type->item, x->at + at, y->at + at) ||
 		    (type->read == read_map && by_name(x->at + at, y->at + at)))
 			return false;
@@ -27,7 +28,8 @@ field_set record_differences(const struct type *type, const void *a, const void 
 	field_set found = 0;
 
 	for (const struct field *field = type->fields; field->name; field++)
-		if (!value_equal(field->type, (const char *)a + field->offset, (const char *)b + field->offset))
+		if (!value_equal(field->type, (const char *)a + field->offset,
+				 (const char *)b + field->offset))
 			found |= 1U << (field - type->fields);
 	return found;
 }
@@ -46,16 +48,19 @@ static void value_copy(struct arena *arena, const struct type *type, void *to, c
 		any_list *list = to;
 
 		list->at = must(arena_copy(arena, list->at, list->count, type->item->size));
-		for (char *item = list->at; item < list->at + list->count * type->item->size; item += type->item->size)
+		for (char *item = list->at; item < list->at + list->count * type->item->size;
+		     item += type->item->size)
 			value_copy(arena, type->item, item, item);
 	}
 }
 
-void record_copy(struct arena *arena, const struct type *type, void *to, const void *from, field_set fields)
+void record_copy(struct arena *arena, const struct type *type, void *to, const void *from,
+		 field_set fields)
 {
 	for (const struct field *field = type->fields; field->name; field++, fields >>= 1)
 		if (fields & 1)
-			value_copy(arena, field->type, (char *)to + field->offset, (const char *)from + field->offset);
+			value_copy(arena, field->type, (char *)to + field->offset,
+				   (const char *)from + field->offset);
 }
 
 field_set field_named(const struct type *type, const char *key)

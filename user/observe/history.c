@@ -41,7 +41,7 @@ static const usage_list *list_of(const struct usages *usages, bool tenants)
 
 /* Sums equal names, and keeps the heaviest. */
 static void merge_lists(const struct usages *const *parts, uint32_t count, bool tenants,
-		       struct usages *merged)
+			struct usages *merged)
 {
 	usage_list *out = tenants ? &merged->tenants : &merged->backends;
 	struct totals whole = {0};
@@ -126,7 +126,8 @@ void history_free(struct history *history)
 	free(history);
 }
 
-struct activity history_since(const struct history *history, const struct usages *latest, uint64_t now, uint64_t span)
+struct activity history_since(const struct history *history, const struct usages *latest,
+			      uint64_t now, uint64_t span)
 {
 	const struct usages *parts[1 + LEVELS * PER_LEVEL] = {latest};
 	struct activity activity = {.milliseconds = now - history->last};

@@ -7,7 +7,8 @@ struct activity {
 	uint64_t milliseconds; /* that it covers: a little more than was asked, or all there is */
 };
 
-#define ACTIVITY(name, ...) __attribute__((cleanup(activity_clear))) struct activity name = __VA_ARGS__
+#define ACTIVITY(name, ...) \
+	__attribute__((cleanup(activity_clear))) struct activity name = __VA_ARGS__
 
 void activity_clear(struct activity *activity);
 
@@ -18,4 +19,5 @@ void history_free(struct history *history);
 /* Takes over what was sent since the last call. */
 void history_add(struct history *history, struct usages usages, uint64_t now);
 /* `latest` is what was sent since then. */
-struct activity history_since(const struct history *history, const struct usages *latest, uint64_t now, uint64_t span);
+struct activity history_since(const struct history *history, const struct usages *latest,
+			      uint64_t now, uint64_t span);

@@ -88,7 +88,8 @@ static void on_written(void *data)
 	evbuffer_free(metrics->page);
 	metrics->page = must(evbuffer_new());
 	evbuffer_add_reference(metrics->page, metrics->text, metrics->size, free_text, NULL);
-	metrics->page_until = metrics->began + (now_milliseconds() - metrics->began) * (1 + PAGE_REUSE);
+	metrics->page_until =
+		metrics->began + (now_milliseconds() - metrics->began) * (1 + PAGE_REUSE);
 	metrics->page_until = metrics->size > LARGE_PAGE_BYTES ? metrics->page_until : 0;
 	metrics->busy = false;
 	while (metrics->server && metrics->server->waiting.count)
@@ -245,7 +246,8 @@ static int listen_on(const struct located *address, const struct server *old, st
 			: strerror(-error));
 }
 
-static int server_open(struct metrics *metrics, const struct located *address, struct report *report)
+static int server_open(struct metrics *metrics, const struct located *address,
+		       struct report *report)
 {
 	CLEANUP(server_free) struct server *server = NEW(struct server, 1);
 
@@ -266,7 +268,8 @@ static int server_open(struct metrics *metrics, const struct located *address, s
 
 	if (fd < 0)
 		return fd;
-	server->listener = evhttp_bound_socket_get_listener(must(evhttp_accept_socket_with_handle(server->http, fd)));
+	server->listener = evhttp_bound_socket_get_listener(
+		must(evhttp_accept_socket_with_handle(server->http, fd)));
 	evconnlistener_set_error_cb(server->listener, listener_pause);
 	metrics->next = TAKE(server);
 	return 0;
@@ -279,7 +282,8 @@ static bool serves(const struct server *server, const struct model *model)
 
 int metrics_bind(struct metrics *metrics, const struct model *model, struct report *report)
 {
-	if (!model->metrics.label.kind || serves(metrics->server, model) || serves(metrics->next, model))
+	if (!model->metrics.label.kind || serves(metrics->server, model) ||
+	    serves(metrics->next, model))
 		return 0;
 	return server_open(metrics, &model->metrics, report);
 }
@@ -331,7 +335,8 @@ struct consumer metrics_consumer(struct metrics *metrics)
 	return (struct consumer){metrics, NULL, prepare, commit, finish};
 }
 
-struct metrics *metrics_new(struct loop *loop, struct queue *const *queue, const struct parts *parts)
+struct metrics *metrics_new(struct loop *loop, struct queue *const *queue,
+			    const struct parts *parts)
 {
 	struct metrics *metrics = NEW(struct metrics, 1);
 

@@ -24,7 +24,7 @@ static void family(struct writer *page, const char *name, const char *help)
 
 	page->family = name;
 	fprintf(page->stream, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
-		   suffix && !strcmp(suffix, "_total") ? "counter" : "gauge");
+		suffix && !strcmp(suffix, "_total") ? "counter" : "gauge");
 }
 
 /* Names are UTF-8 without control characters, which leaves two characters to escape. */
@@ -92,7 +92,8 @@ static void keep_highest(struct reading *highest, uint64_t holder, struct counts
 	if (highest->holder != holder)
 		*highest = (struct reading){holder, reading};
 	for_each_in(count, count_families)
-		*count_in(&highest->counts, count) = MAX(*count_in(&highest->counts, count), *count_in(&reading, count));
+		*count_in(&highest->counts, count) =
+			MAX(*count_in(&highest->counts, count), *count_in(&reading, count));
 }
 
 /* The first by name, so that traffic never changes the choice. */
@@ -112,8 +113,13 @@ static void read_tenants(struct writer *page)
 			struct identity tenant = {.named = &page->model->tenants.at[i]};
 			struct counts reading = {0};
 
-			dataplane_tenant_counts(page->parts->dataplane, ids, service, &tenant, &reading);
-			keep_highest(highest++, tenant_owner(service_id(ids, service), dataplane_tenant_id(page->parts->dataplane, ids, service, &tenant)), reading);
+			dataplane_tenant_counts(page->parts->dataplane, ids, service, &tenant,
+						&reading);
+			keep_highest(highest++,
+				     tenant_owner(service_id(ids, service),
+						  dataplane_tenant_id(page->parts->dataplane, ids,
+								      service, &tenant)),
+				     reading);
 		}
 	}
 }
@@ -125,17 +131,20 @@ static void write_daemon(struct writer *page)
 	struct fleet_status fleet = fleet_status(page->parts->fleet);
 	BALANCER_STATUS(balancer, page->parts->balancer);
 
-	single(page, "shardlb_generation", "Changes that the data path has taken.", page->now->generation);
+	single(page, "shardlb_generation", "Changes that the data path has taken.",
+	       page->now->generation);
 	family(page, "shardlb_reloads_total", "Reloads of the file.");
 	sample(page, LABELS("result", "success"), status.reloads);
 	sample(page, LABELS("result", "failure"), status.failed_reloads);
-	single(page, "shardlb_last_reload_failed", "Whether the latest reload was refused.", status.last_reload_failed);
-	single(page, "shardlb_node_out", "Whether this balancer is drained, or unfit to serve.", balancer.out.text[0] != '\0');
-	single(page, "shardlb_etcd_stale", "Whether etcd is silent, or its latest value refused.", fleet.silence[0] || fleet.refusal[0]);
+	single(page, "shardlb_last_reload_failed", "Whether the latest reload was refused.",
+	       status.last_reload_failed);
+	single(page, "shardlb_node_out", "Whether this balancer is drained, or unfit to serve.",
+	       balancer.out.text[0] != '\0');
+	single(page, "shardlb_etcd_stale", "Whether etcd is silent, or its latest value refused.",
+	       fleet.silence[0] || fleet.refusal[0]);
 	family(page, "shardlb_interface_attached", "Whether the program is on the interface.");
 	for_each(attachment, attachments)
-		sample(page, LABELS("interface", attachment->name),
-		       !!attachment->ifindex);
+		sample(page, LABELS("interface", attachment->name), !!attachment->ifindex);
 	family(page, "shardlb_interface_native",
 	       "Whether it runs in the driver, not in generic mode.");
 	for_each(attachment, attachments)
@@ -149,10 +158,12 @@ static void write_data_path(struct writer *page)
 
 	family(page, "shardlb_dropped_packets_total", "Packets dropped, by reason.");
 	for (enum drop reason = DROP_NONE + 1; reason < DROP_COUNT; reason++)
-		sample(page, LABELS("reason", drop_names[reason].name), dataplane_drops(dataplane, reason));
+		sample(page, LABELS("reason", drop_names[reason].name),
+		       dataplane_drops(dataplane, reason));
 	family(page, "shardlb_events_total", "Spills and other events in the data path.");
 	for (enum event_counter event = 0; event < EVENT_COUNT; event++)
-		sample(page, LABELS("event", event_names[event].name), dataplane_events(dataplane, event));
+		sample(page, LABELS("event", event_names[event].name),
+		       dataplane_events(dataplane, event));
 	single(page, "shardlb_flows_tracked", "Entries in use in the flow table.",
 	       page->scan->total);
 	single(page, "shardlb_flows_max", "Flows that the table is sized for.",
@@ -201,7 +212,8 @@ static void write_backend_states(struct writer *page)
 	       "Its share inside each shard, by its agent and slow start; 1 is normal.");
 	for_each(status, *page->survey) {
 		put_series(page, LABELS(BACKEND(status)));
-		fprintf(page->stream, " %g\n", (double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL);
+		fprintf(page->stream, " %g\n",
+			(double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL);
 	}
 	family(page, "shardlb_backend_active_flows", "Flows that are open.");
 	for_each(status, *page->survey)
@@ -235,7 +247,8 @@ static void write_backend_counts(struct writer *page)
 		for_each(status, *page->survey)
 			if (applies(count, status->service))
 				sample(page, LABELS(BACKEND(status)),
-				       *count_in(&page->readings->backends[status->id].counts, count));
+				       *count_in(&page->readings->backends[status->id].counts,
+						 count));
 	}
 }
 
@@ -266,9 +279,11 @@ static void write_tenants(struct writer *page)
 void metrics_write(const struct parts *parts, struct readings *readings, FILE *stream)
 {
 	CLEANUP(free) struct flow_scan *scan = sampler_flows(parts->sampler, RECENT_SCAN);
-	CLEANUP(configuration_release) const struct configuration *now = reconciler_current(parts->reconciler);
+	CLEANUP(configuration_release)
+	const struct configuration *now = reconciler_current(parts->reconciler);
 	SURVEY(survey, parts->pool, now->snapshot, NULL);
-	struct writer page = {parts, now, now->snapshot->model, &survey, scan, readings, stream, NULL};
+	struct writer page = {parts,  now, now->snapshot->model, &survey, scan, readings,
+			      stream, NULL};
 
 	write_daemon(&page);
 	write_data_path(&page);

@@ -8,21 +8,27 @@ static void judge_interfaces(const struct attachments *attachments, text_list *p
 		if (!attachment->ifindex)
 			texts_add(problems, "the program is not on %s", attachment->name);
 		else if (attachment->mode != first->mode && first->ifindex)
-			texts_add(problems, "%s and %s run XDP in different modes, and native XDP cannot hand packets to the generic one; set xdp_mode: generic", first->name, attachment->name);
+			texts_add(
+				problems,
+				"%s and %s run XDP in different modes, and native XDP cannot hand packets to the generic one; set xdp_mode: generic",
+				first->name, attachment->name);
 	}
 }
 
 static void judge_fleet(struct fleet *fleet, text_list *problems)
 {
 	struct fleet_status status = fleet_status(fleet);
-	const char *texts[] = {status.silence, status.refusal, status.unsaved, status.empty ? "etcd has no configuration; `shardlb push FILE` publishes one" : ""};
+	const char *texts[] = {
+		status.silence, status.refusal, status.unsaved,
+		status.empty ? "etcd has no configuration; `shardlb push FILE` publishes one" : ""};
 
 	for_each_in(text, texts)
 		if (**text)
 			texts_add(problems, "%s", *text);
 }
 
-static void judge_health(const struct service *service, const struct survey *survey, text_list *problems)
+static void judge_health(const struct service *service, const struct survey *survey,
+			 text_list *problems)
 {
 	uint32_t down = 0, states[MAX_CELLS + 1] = {0};
 	const struct backend_status *first = NULL;
@@ -30,33 +36,48 @@ static void judge_health(const struct service *service, const struct survey *sur
 	for_each(backend, service->by_name) {
 		const struct backend_status *status = status_of(survey, service, *backend);
 
-		states[list_find(service->cells, (*backend)->cell) - service->cells.at] |= status->state;
+		states[list_find(service->cells, (*backend)->cell) - service->cells.at] |=
+			status->state;
 		if (status->health == HEALTH_DOWN && !down++)
 			first = status;
 	}
 	if (first)
-		texts_add(problems, "%s: %u backend%s down%s %s: %s", service->name, down, down == 1 ? " is" : "s are", down == 1 ? "," : ", such as", first->backend->name, first->reason);
+		texts_add(problems, "%s: %u backend%s down%s %s: %s", service->name, down,
+			  down == 1 ? " is" : "s are", down == 1 ? "," : ", such as",
+			  first->backend->name, first->reason);
 	for_each(cell, service->cells) {
 		uint32_t state = states[cell - service->cells.at];
 
 		if (cell->primaries.count && !(state & BACKEND_USABLE))
-			texts_add(problems, "%s: the cell %s has no usable backend%s", service->name, cell->name, state & BACKEND_LAST_RESORT ? "; as all fail the check, tenants use their shards anyway" : "");
+			texts_add(
+				problems, "%s: the cell %s has no usable backend%s", service->name,
+				cell->name,
+				state & BACKEND_LAST_RESORT
+					? "; as all fail the check, tenants use their shards anyway"
+					: "");
 	}
 }
 
-static void judge_ports(const struct dataplane *dataplane, const struct service *service, const struct survey *survey, text_list *problems)
+static void judge_ports(const struct dataplane *dataplane, const struct service *service,
+			const struct survey *survey, text_list *problems)
 {
 	const struct backend *first = NULL;
 	uint32_t count = 0;
 
 	for_each(backend, service->by_name)
-		if (dataplane_lacks_ports(dataplane, status_of(survey, service, *backend)->id) && !count++)
+		if (dataplane_lacks_ports(dataplane, status_of(survey, service, *backend)->id) &&
+		    !count++)
 			first = *backend;
 	if (first)
-		texts_add(problems, "%s: within the last minute, snat's source ports were exhausted for %s%s; set a wider \"source\" prefix or a shorter \"idle\", or limit the tenant that holds them", service->name, first->name, count > 1 ? " and others" : "");
+		texts_add(
+			problems,
+			"%s: within the last minute, snat's source ports were exhausted for %s%s; set a wider \"source\" prefix or a shorter \"idle\", or limit the tenant that holds them",
+			service->name, first->name, count > 1 ? " and others" : "");
 }
 
-void find_problems(const struct parts *parts, const struct model *model, const struct attachments *attachments, const struct balancer_status *balancer, const struct survey *survey, text_list *problems, text_list *warnings)
+void find_problems(const struct parts *parts, const struct model *model,
+		   const struct attachments *attachments, const struct balancer_status *balancer,
+		   const struct survey *survey, text_list *problems, text_list *warnings)
 {
 	judge_interfaces(attachments, problems);
 	texts_add_new(problems, &balancer->problems, NULL);
@@ -68,5 +89,7 @@ void find_problems(const struct parts *parts, const struct model *model, const s
 	if (balancer->drained)
 		texts_add(warnings, "this balancer is drained, until `shardlb node enable`");
 	if (dataplane_drops(parts->dataplane, DROP_MERGED))
-		texts_add(warnings, "offloads have merged packets into ones too big to send; run `ethtool -K DEVICE gro off lro off` on each device below the interface, and `ethtool -K PEER tso off gso off` on the peer of a veth");
+		texts_add(
+			warnings,
+			"offloads have merged packets into ones too big to send; run `ethtool -K DEVICE gro off lro off` on each device below the interface, and `ethtool -K PEER tso off gso off` on the peer of a veth");
 }

@@ -8,7 +8,12 @@
 #define MILLISECOND 1000000ULL
 
 /* A sample reads every CPU's counters, and a recount the whole flow table. */
-enum { SAMPLE_MILLISECONDS = 2000, CPUS_PER_SAMPLE = 32, RECOUNT_MILLISECONDS = 1000, FLOWS_PER_MILLISECOND = 2000 };
+enum {
+	SAMPLE_MILLISECONDS = 2000,
+	CPUS_PER_SAMPLE = 32,
+	RECOUNT_MILLISECONDS = 1000,
+	FLOWS_PER_MILLISECOND = 2000
+};
 /* A scan is recent for this many times as long as it took. After a long one, the thread rests. */
 enum { SCAN_REUSE = 100, LONG_SCAN_MILLISECONDS = 50 };
 
@@ -40,7 +45,8 @@ static void take_sample(struct sampler *sampler, const struct snapshot *snapshot
 
 struct activity sampler_activity(struct sampler *sampler, uint64_t milliseconds)
 {
-	CLEANUP(configuration_release) const struct configuration *now = reconciler_current(sampler->reconciler);
+	CLEANUP(configuration_release)
+	const struct configuration *now = reconciler_current(sampler->reconciler);
 	ACTIVITY(latest, {0});
 
 	LOCKED(&sampler->history_lock);
@@ -65,7 +71,9 @@ static void take_scan(struct sampler *sampler)
 struct flow_scan *sampler_flows(struct sampler *sampler, uint64_t after)
 {
 	LOCKED(&sampler->lock);
-	after = after ?: now_nanoseconds() - MIN(SCAN_REUSE * sampler->scan_cost, now_nanoseconds() - 1);
+	after = after
+			?: now_nanoseconds() -
+				   MIN(SCAN_REUSE * sampler->scan_cost, now_nanoseconds() - 1);
 	sampler->wanted_after = MAX(sampler->wanted_after, after);
 	pthread_cond_broadcast(&sampler->news);
 	while (sampler->scan_began < after)
@@ -82,7 +90,8 @@ static void recount_flows(struct sampler *sampler, const struct snapshot *snapsh
 		for_each(backend, service->by_name) {
 			uint16_t id = backend_id(snapshot->ids, service, *backend);
 
-			if (service->balance != BALANCE_LEAST_LOADED && !dataplane_allowance(sampler->dataplane, id).max_active)
+			if (service->balance != BALANCE_LEAST_LOADED &&
+			    !dataplane_allowance(sampler->dataplane, id).max_active)
 				continue;
 			if (!scanned)
 				take_scan(sampler);
@@ -98,8 +107,11 @@ static enum wake await(struct sampler *sampler, uint64_t due)
 {
 	LOCKED(&sampler->lock);
 	for (uint64_t cost = sampler->scan_cost; !sampler->closing;) {
-		uint64_t rested = cost < LONG_SCAN_MILLISECONDS * MILLISECOND ? 0 : sampler->scan_began + 2 * cost;
-		uint64_t until = sampler->wanted_after > sampler->scan_began ? MIN(rested, due) : due;
+		uint64_t rested = cost < LONG_SCAN_MILLISECONDS * MILLISECOND
+					  ? 0
+					  : sampler->scan_began + 2 * cost;
+		uint64_t until =
+			sampler->wanted_after > sampler->scan_began ? MIN(rested, due) : due;
 		struct timespec deadline = timespec_of(until);
 
 		if (now_nanoseconds() >= until)
@@ -112,11 +124,15 @@ static enum wake await(struct sampler *sampler, uint64_t due)
 static void *sample(void *data)
 {
 	struct sampler *sampler = data;
-	uint64_t period = MILLISECOND * SAMPLE_MILLISECONDS * howmany(get_nprocs_conf(), CPUS_PER_SAMPLE);
-	uint64_t sample_due = now_nanoseconds() + period, recount_due = now_nanoseconds() + MILLISECOND * RECOUNT_MILLISECONDS;
+	uint64_t period =
+		MILLISECOND * SAMPLE_MILLISECONDS * howmany(get_nprocs_conf(), CPUS_PER_SAMPLE);
+	uint64_t sample_due = now_nanoseconds() + period,
+		 recount_due = now_nanoseconds() + MILLISECOND * RECOUNT_MILLISECONDS;
 
-	for (enum wake wake; (wake = await(sampler, MIN(sample_due, recount_due))) != WAKE_CLOSING;) {
-		CLEANUP(configuration_release) const struct configuration *now = reconciler_current(sampler->reconciler);
+	for (enum wake wake;
+	     (wake = await(sampler, MIN(sample_due, recount_due))) != WAKE_CLOSING;) {
+		CLEANUP(configuration_release)
+		const struct configuration *now = reconciler_current(sampler->reconciler);
 
 		if (wake == WAKE_WANTED)
 			take_scan(sampler);
@@ -126,17 +142,27 @@ static void *sample(void *data)
 		}
 		if (now_nanoseconds() >= recount_due) {
 			recount_flows(sampler, now->snapshot);
-			recount_due = now_nanoseconds() + MILLISECOND * MAX(RECOUNT_MILLISECONDS, now->file->max_flows / FLOWS_PER_MILLISECOND);
+			recount_due =
+				now_nanoseconds() +
+				MILLISECOND * MAX(RECOUNT_MILLISECONDS,
+						  now->file->max_flows / FLOWS_PER_MILLISECOND);
 		}
 	}
 	return NULL;
 }
 
-int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane, struct sampler **out, struct report *report)
+int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane, struct sampler **out,
+		 struct report *report)
 {
 	struct sampler *sampler = *out = NEW(struct sampler, 1);
 
-	*sampler = (struct sampler){reconciler, dataplane, .history_lock = PTHREAD_MUTEX_INITIALIZER, recent_new(dataplane), history_new(now_milliseconds()), PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+	*sampler = (struct sampler){reconciler,
+				    dataplane,
+				    .history_lock = PTHREAD_MUTEX_INITIALIZER,
+				    recent_new(dataplane),
+				    history_new(now_milliseconds()),
+				    PTHREAD_MUTEX_INITIALIZER,
+				    PTHREAD_COND_INITIALIZER};
 
 	int error = -pthread_create(&sampler->thread, NULL, sample, sampler);
 

@@ -6,7 +6,8 @@
 struct sampler;
 
 /* The caller closes it, also after an error. */
-int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane, struct sampler **sampler, struct report *report);
+int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane,
+		 struct sampler **sampler, struct report *report);
 void sampler_close(struct sampler *sampler);
 
 /*

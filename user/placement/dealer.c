@@ -139,7 +139,7 @@ bool redeal(const struct dealer *dealer, const struct reseat *reseat, uint64_t s
 	row[0] = old[0];
 	return reseat_carry(reseat, &cell->primaries, zoned, seed, old + 1, ranked, row + 1) &&
 	       reseat_carry(reseat, &cell->backups, zoned, seed, old + 1 + ranked,
-			      shape_listed(shape, TIER_BACKUPS), row + 1 + ranked);
+			    shape_listed(shape, TIER_BACKUPS), row + 1 + ranked);
 }
 
 /* The salt leaves the cell alone: reshuffling a harmful tenant must not show it another. */

@@ -1,9 +1,9 @@
 #include "placement/placement.h"
 
 #include "base/index.h"
-#include "police.h"
 #include "placement/inputs.h"
 #include "placement/seed.h"
+#include "police.h"
 
 #define MAX_TABLE_BYTES (8ULL << 30)
 
@@ -36,7 +36,8 @@ static uint32_t row_shift(const struct service *service, bool named)
 static struct table *get_table(struct builder *builder, const struct table *wanted, bool *fresh)
 {
 	struct placement *placement = builder->placement;
-	uint32_t *place = index_at(builder->known, wanted->digest), old = *index_at(builder->former, wanted->digest);
+	uint32_t *place = index_at(builder->known, wanted->digest),
+		 old = *index_at(builder->former, wanted->digest);
 	struct table *table = old ? builder->previous->tables.at[old - 1] : NULL;
 
 	*fresh = false;
@@ -85,8 +86,7 @@ static void fill_rows(const struct builder *builder, const struct service *servi
 		if (seeds)
 			memcpy(&seed, table_row(seeds, i), sizeof(seed));
 
-		bool carried =
-			old && redeal(dealer, builder->reseat, seed, table_row(old, i), row);
+		bool carried = old && redeal(dealer, builder->reseat, seed, table_row(old, i), row);
 
 		if (!carried && tenant)
 			deal_tenant(dealer, tenant, salt, row);
@@ -100,14 +100,15 @@ static void fill_rows(const struct builder *builder, const struct service *servi
 static struct table *build_rows(struct builder *builder, const struct service *service, bool named)
 {
 	const struct model *model = builder->model;
-	uint64_t frame = frame_digest(model, service, named ? builder->placement->tenants_digest : 0);
+	uint64_t frame =
+		frame_digest(model, service, named ? builder->placement->tenants_digest : 0);
 	struct table wanted = {rows_digest(service, frame), frame,
 			       named ? model->tenants.count : service->identify.slots,
 			       row_shift(service, named), 0};
 	const struct table *seeds = named ? NULL : build_seeds(builder, wanted.rows);
 	const struct table *old = !builder->reseat ? NULL
-				  : named	     ? builder->old->named
-						     : builder->old->anonymous;
+				  : named	   ? builder->old->named
+						   : builder->old->anonymous;
 	bool fresh = false;
 	struct table *table = named || seeds ? get_table(builder, &wanted, &fresh) : NULL;
 
@@ -142,7 +143,7 @@ static struct table *build_ranks(struct builder *builder, const struct service *
 		uint16_t *row = &table->words[bucket * CACHED_RANKS];
 
 		if (!old || !reseat_carry(builder->reseat, group, false, bucket_seed(bucket),
-					    table_row(old, bucket), CACHED_RANKS, row))
+					  table_row(old, bucket), CACHED_RANKS, row))
 			ranker_rank(ranker, bucket_seed(bucket), group->first, row);
 	}
 	return table;
@@ -200,11 +201,10 @@ static int build_service(struct builder *builder, const struct service *service,
 			bool backups = tier == TIER_BACKUPS;
 			struct table **ranks = &tables->ranks[cell][backups];
 
-			*ranks =
-				*ranks
-					?: build_ranks(builder, service, shape_group(shape, tier),
-						       reseat ? builder->old->ranks[cell][backups]
-								: NULL);
+			*ranks = *ranks
+					 ?: build_ranks(builder, service, shape_group(shape, tier),
+							reseat ? builder->old->ranks[cell][backups]
+							       : NULL);
 			if (!*ranks)
 				return -ENOMEM;
 		}

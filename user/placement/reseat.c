@@ -42,7 +42,7 @@ static uint32_t count_peers(const struct reseat *reseat, const struct service *o
 }
 
 struct reseat *reseat_new(const struct model *model, const struct service *old,
-			      const struct service *new)
+			  const struct service *new)
 {
 	CLEANUP(free) struct reseat *reseat = calloc(1, sizeof(*reseat));
 	const struct backend *before = old->backends.at, *end = before + old->backends.count;
@@ -82,7 +82,7 @@ static uint64_t cost_of(const struct seat *seat, const struct seat_group *group,
 }
 
 bool reseat_carry(const struct reseat *reseat, const struct seat_group *group, bool zoned,
-		    uint64_t seed, const uint16_t *old, uint32_t count, uint16_t *new)
+		  uint64_t seed, const uint16_t *old, uint32_t count, uint16_t *new)
 {
 	uint64_t cheapest = UINT64_MAX;
 

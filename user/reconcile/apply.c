@@ -1,4 +1,5 @@
-/* The steps of every change: build, guard, prepare, store, commit. Only the last cannot be undone. */
+/* The steps of every change: build, guard, prepare, store, commit. Only the last cannot be undone.
+ */
 #include "base/log.h"
 #include "changes/overlay.h"
 #include "dataplane/publish.h"
@@ -17,28 +18,38 @@ static bool concerns_consumers(const struct transition *transition)
 	return transition->new_snapshot || transition->new_file;
 }
 
-static int build(struct transition *transition, enum origin origin, struct proposal *proposal, struct report *report)
+static int build(struct transition *transition, enum origin origin, struct proposal *proposal,
+		 struct report *report)
 {
 	const struct configuration *now = transition->now;
 	struct model *file = proposal->file ?: now->file;
 	CLEANUP(changes_release) struct changes *drafted = draft_finish(&proposal->draft);
 	CLEANUP(changes_release)
-	struct changes *changes = proposal->file && origin != FROM_ETCD ? changes_follow(drafted, now ? now->file : NULL, file) : changes_hold(drafted);
+	struct changes *changes = proposal->file && origin != FROM_ETCD
+					  ? changes_follow(drafted, now ? now->file : NULL, file)
+					  : changes_hold(drafted);
 	const char *last = NULL;
 
-	for (uint32_t i = 0; proposal->file && i < changes->count; last = changes->at[i++]->target.service) {
+	for (uint32_t i = 0; proposal->file && i < changes->count;
+	     last = changes->at[i++]->target.service) {
 		const char *service = changes->at[i]->target.service;
 
 		if (service && text_compare(service, last) && !list_find(file->services, service))
-			texts_add(&proposal->notes, "the changes made by command to %s go with that service", service);
+			texts_add(&proposal->notes,
+				  "the changes made by command to %s go with that service",
+				  service);
 	}
 
 	int error = configuration_build(now, file, changes, &transition->next, report);
 
 	transition->new_file = !now || file != now->file;
 	transition->new_snapshot = !now || transition->next->snapshot != now->snapshot;
-	if (error == -EINVAL && transition->new_file && changes->count && (!transition->next->snapshot || !transition->next->snapshot->model))
-		report_add(report, NOWHERE, "the file is valid alone, but not with the changes made by command; `shardlb reset`, or removing %s/changes.json while no daemon runs, drops them", directory_path(transition->parts->directory));
+	if (error == -EINVAL && transition->new_file && changes->count &&
+	    (!transition->next->snapshot || !transition->next->snapshot->model))
+		report_add(
+			report, NOWHERE,
+			"the file is valid alone, but not with the changes made by command; `shardlb reset`, or removing %s/changes.json while no daemon runs, drops them",
+			directory_path(transition->parts->directory));
 	return error;
 }
 
@@ -49,7 +60,9 @@ static int prepare(const struct transition *transition, bool dry_run, struct rep
 	int error = 0;
 
 	if (transition->new_snapshot && !dry_run)
-		error = dataplane_prepare(transition->parts->dataplane, snapshot->placement, &next->limits, now ? now->snapshot->ids : NULL, &snapshot->ids, report);
+		error = dataplane_prepare(transition->parts->dataplane, snapshot->placement,
+					  &next->limits, now ? now->snapshot->ids : NULL,
+					  &snapshot->ids, report);
 	for_each(consumer, transition->parts->consumers) {
 		if (error || !concerns_consumers(transition))
 			break;
@@ -62,15 +75,21 @@ static int prepare(const struct transition *transition, bool dry_run, struct rep
 }
 
 /* The last step that can fail. A fleet's dry run checks that it would be let through. */
-static int store(const struct transition *transition, enum origin origin, const struct proposal *proposal, struct report *report)
+static int store(const struct transition *transition, enum origin origin,
+		 const struct proposal *proposal, struct report *report)
 {
 	const struct configuration *next = transition->next;
 
 	if (!transition->parts->fleet)
-		return proposal->dry_run ? 0 : directory_save_changes(transition->parts->directory, next->changes, report);
+		return proposal->dry_run ? 0
+					 : directory_save_changes(transition->parts->directory,
+								  next->changes, report);
 	if (origin != FROM_COMMAND)
 		return 0;
-	return fleet_publish(transition->parts->fleet, &(struct publication){next->file, next->changes, proposal->file, proposal->force, proposal->dry_run}, report);
+	return fleet_publish(transition->parts->fleet,
+			     &(struct publication){next->file, next->changes, proposal->file,
+						   proposal->force, proposal->dry_run},
+			     report);
 }
 
 /* On the event loop, so that no verdict of a check comes between. */
@@ -101,7 +120,8 @@ static void put_in_force(struct transition *transition, bool changed)
 	if (transition->new_snapshot)
 		dataplane_stage(dataplane, next->snapshot->ids, &next->limits);
 	else if (changed)
-		dataplane_limit(dataplane, next->snapshot->ids, &transition->now->limits, &next->limits);
+		dataplane_limit(dataplane, next->snapshot->ids, &transition->now->limits,
+				&next->limits);
 	if (concerns_consumers(transition))
 		loop_call(transition->parts->loop, commit, transition);
 }
@@ -114,7 +134,8 @@ static void describe(const struct transition *transition, struct proposal *propo
 
 	if (now && transition->new_file) {
 		proposal->overrides = changes_hold(next->changes);
-		note_lost_seats(transition->parts->dataplane, now->snapshot, next->snapshot->model, &proposal->notes);
+		note_lost_seats(transition->parts->dataplane, now->snapshot, next->snapshot->model,
+				&proposal->notes);
 	}
 	/* A command sets no limit that has no effect. */
 	if (!concerns_consumers(transition))
@@ -131,7 +152,8 @@ static void replace_current(struct reconciler *reconciler, struct configuration 
 	reconciler->now = next;
 }
 
-int apply(struct reconciler *reconciler, enum origin origin, struct proposal *proposal, struct report *report)
+int apply(struct reconciler *reconciler, enum origin origin, struct proposal *proposal,
+	  struct report *report)
 {
 	const struct reconciler_parts *parts = &reconciler->parts;
 	const struct configuration *now = reconciler->now;
@@ -144,7 +166,8 @@ int apply(struct reconciler *reconciler, enum origin origin, struct proposal *pr
 		error = guards_check(parts->dataplane, now, proposal, next->snapshot, report);
 	if (error)
 		return error;
-	error = prepare(&transition, proposal->dry_run, report) ?: store(&transition, origin, proposal, report);
+	error = prepare(&transition, proposal->dry_run, report)
+			?: store(&transition, origin, proposal, report);
 	if (error && !proposal->dry_run) {
 		finish(&transition);
 		dataplane_abort(parts->dataplane);
@@ -159,7 +182,8 @@ int apply(struct reconciler *reconciler, enum origin origin, struct proposal *pr
 	}
 	put_in_force(&transition, proposal->changed);
 	if (origin != FROM_ETCD)
-		proposal->generation = parts->fleet ? fleet_status(parts->fleet).generation : dataplane_generation(parts->dataplane);
+		proposal->generation = parts->fleet ? fleet_status(parts->fleet).generation
+						    : dataplane_generation(parts->dataplane);
 	proposal->changed |= now && proposal->generation != now->generation;
 	next->generation = proposal->generation;
 	replace_current(reconciler, next);

@@ -33,7 +33,8 @@ void configuration_warnings(const struct configuration *configuration, text_list
 
 	texts_add_new(warnings, &configuration->snapshot->warnings, NULL);
 	for_each(imposed, configuration->limits)
-		warnings_of_limit(model, &model->services.at[imposed->service], imposed->limit, warnings);
+		warnings_of_limit(model, &model->services.at[imposed->service], imposed->limit,
+				  warnings);
 }
 
 /* The key counts, and not how the file gives it. */
@@ -41,11 +42,13 @@ static bool model_equal(const struct model *a, const struct model *b)
 {
 	field_set ignored = field_named(&model_type, "key") | field_named(&model_type, "key_file");
 
-	return !(record_differences(&model_type, a, b) & ~ignored) && !memcmp(a->key, b->key, KEY_BYTES);
+	return !(record_differences(&model_type, a, b) & ~ignored) &&
+	       !memcmp(a->key, b->key, KEY_BYTES);
 }
 
 /* A bit for each section in which the changes differ from those in force; all with another file. */
-static unsigned edited_sections(const struct configuration *now, const struct model *file, const struct changes *changes)
+static unsigned edited_sections(const struct configuration *now, const struct model *file,
+				const struct changes *changes)
 {
 	if (!now || now->file != file)
 		return ~0U;
@@ -58,20 +61,24 @@ static unsigned edited_sections(const struct configuration *now, const struct mo
 	return sections;
 }
 
-static int snapshot_build(const struct snapshot *now, unsigned sections, struct configuration *next, struct report *report)
+static int snapshot_build(const struct snapshot *now, unsigned sections, struct configuration *next,
+			  struct report *report)
 {
 	bool same_file = now && now->file == next->file;
 	struct snapshot *snapshot = next->snapshot = NEW(struct snapshot, 1);
 
 	*snapshot = (struct snapshot){.file = next->file, .references = 1};
-	if (changes_model(next->file, next->changes, same_file && !(sections & 1U << SECTION_TENANTS) ? now->model : NULL, &snapshot->model, report))
+	if (changes_model(next->file, next->changes,
+			  same_file && !(sections & 1U << SECTION_TENANTS) ? now->model : NULL,
+			  &snapshot->model, report))
 		return -EINVAL;
 	if (now && model_equal(snapshot->model, now->model)) {
 		snapshot_release(TAKE(next->snapshot));
 		return 0;
 	}
 
-	int error = placement_build(snapshot->model, NULL, FOR_DATA_PATH, now ? now->placement : NULL, &snapshot->placement, report);
+	int error = placement_build(snapshot->model, NULL, FOR_DATA_PATH,
+				    now ? now->placement : NULL, &snapshot->placement, report);
 
 	if (error)
 		return error;
@@ -84,16 +91,22 @@ static int snapshot_build(const struct snapshot *now, unsigned sections, struct 
 	return 0;
 }
 
-int configuration_build(const struct configuration *now, struct model *file, const struct changes *changes, struct configuration **out, struct report *report)
+int configuration_build(const struct configuration *now, struct model *file,
+			const struct changes *changes, struct configuration **out,
+			struct report *report)
 {
 	struct configuration *next = *out = NEW(struct configuration, 1);
 
 	*next = (struct configuration){.file = model_hold(file), .references = 1};
-	if (changes_reduce(file, changes, now && now->file == file ? now->changes : NULL, &next->changes, report) || limits_gather(file, next->changes, &next->limits, report))
+	if (changes_reduce(file, changes, now && now->file == file ? now->changes : NULL,
+			   &next->changes, report) ||
+	    limits_gather(file, next->changes, &next->limits, report))
 		return -EINVAL;
 
 	unsigned sections = edited_sections(now, file, next->changes);
-	int error = sections & ~(1U << SECTION_LIMITS) ? snapshot_build(now ? now->snapshot : NULL, sections, next, report) : 0;
+	int error = sections & ~(1U << SECTION_LIMITS)
+			    ? snapshot_build(now ? now->snapshot : NULL, sections, next, report)
+			    : 0;
 
 	if (now && !next->snapshot) {
 		next->snapshot = now->snapshot;
@@ -102,10 +115,12 @@ int configuration_build(const struct configuration *now, struct model *file, con
 	return error;
 }
 
-int proposal_preview(const struct configuration *now, const struct proposal *proposal, struct model **model, struct report *report)
+int proposal_preview(const struct configuration *now, const struct proposal *proposal,
+		     struct model **model, struct report *report)
 {
 	CLEANUP(changes_release) struct changes *changes = draft_finish(&proposal->draft);
 	CLEANUP(changes_release) struct changes *reduced = NULL;
 
-	return changes_reduce(now->file, changes, now->changes, &reduced, report) ?: changes_model(now->file, reduced, NULL, model, report);
+	return changes_reduce(now->file, changes, now->changes, &reduced, report)
+		       ?: changes_model(now->file, reduced, NULL, model, report);
 }

@@ -24,18 +24,26 @@ static bool is_down(uint32_t state)
 }
 
 /* A newcomer has not been checked yet, and gets the benefit of the doubt. */
-static void find_usable(const struct dataplane *dataplane, const struct ids *ids, const struct service *running, const struct service *service, struct seat_set *usable)
+static void find_usable(const struct dataplane *dataplane, const struct ids *ids,
+			const struct service *running, const struct service *service,
+			struct seat_set *usable)
 {
 	for_each(backend, service->backends) {
 		const struct backend *old = backend->vacant ? NULL : find_running(running, backend);
-		uint32_t state = old ? dataplane_state(dataplane, backend_id(ids, running, old)) : BACKEND_USABLE;
-		bool up = state & BACKEND_USABLE || (old && old->drain && state & BACKEND_CHECK_UP && !is_down(state) && !(state & BACKEND_AGENT_DRAIN));
+		uint32_t state = old ? dataplane_state(dataplane, backend_id(ids, running, old))
+				     : BACKEND_USABLE;
+		bool up = state & BACKEND_USABLE ||
+			  (old && old->drain && state & BACKEND_CHECK_UP && !is_down(state) &&
+			   !(state & BACKEND_AGENT_DRAIN));
 
-		seat_set_put(usable, service, backend - service->backends.at, up && !backend->vacant && !backend->drain);
+		seat_set_put(usable, service, backend - service->backends.at,
+			     up && !backend->vacant && !backend->drain);
 	}
 }
 
-static int guard_service(const struct dataplane *dataplane, const struct snapshot *now, const struct service *running, const struct placement *next, struct report *report)
+static int guard_service(const struct dataplane *dataplane, const struct snapshot *now,
+			 const struct service *running, const struct placement *next,
+			 struct report *report)
 {
 	const struct service *service = list_find(next->model->services, running->name);
 	struct seat_set before = {0}, after = {0};
@@ -70,7 +78,9 @@ static int guard_service(const struct dataplane *dataplane, const struct snapsho
 	return report->count > problems ? -EINVAL : 0;
 }
 
-int guards_check(const struct dataplane *dataplane, const struct configuration *now, const struct proposal *proposal, const struct snapshot *next, struct report *report)
+int guards_check(const struct dataplane *dataplane, const struct configuration *now,
+		 const struct proposal *proposal, const struct snapshot *next,
+		 struct report *report)
 {
 	int error = 0;
 
@@ -79,18 +89,26 @@ int guards_check(const struct dataplane *dataplane, const struct configuration *
 	if (proposal->file)
 		error = diff_guard(now->snapshot->placement, next->placement, report);
 	else if (proposal->pool)
-		error = guard_service(dataplane, now->snapshot, proposal->pool, next->placement, report);
+		error = guard_service(dataplane, now->snapshot, proposal->pool, next->placement,
+				      report);
 	return error ? refuse(report, "nothing changed; --force does it anyway") : 0;
 }
 
 /* The file has the last word on seats, so this is only worth a note. */
-void note_lost_seats(const struct dataplane *dataplane, const struct snapshot *now, const struct model *next, text_list *notes)
+void note_lost_seats(const struct dataplane *dataplane, const struct snapshot *now,
+		     const struct model *next, text_list *notes)
 {
 	for_each(running, now->model->services) {
 		const struct service *service = list_find(next->services, running->name);
 
 		for_each(backend, running->backends)
-			if (service && !backend->vacant && is_down(dataplane_state(dataplane, backend_id(now->ids, running, backend))) && !service_seat(service, backend->seat))
-				texts_add(notes, "%s: %s is down and its seat goes, so a tenant that brought it down gets another backend; `seat: %s` on its replacement prevents that", service->name, backend->name, backend->seat);
+			if (service && !backend->vacant &&
+			    is_down(dataplane_state(dataplane,
+						    backend_id(now->ids, running, backend))) &&
+			    !service_seat(service, backend->seat))
+				texts_add(
+					notes,
+					"%s: %s is down and its seat goes, so a tenant that brought it down gets another backend; `seat: %s` on its replacement prevents that",
+					service->name, backend->name, backend->seat);
 	}
 }

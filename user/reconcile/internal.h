@@ -17,11 +17,18 @@ struct reconciler {
 enum origin { FROM_COMMAND, FROM_FILE, FROM_ETCD };
 
 /* apply.c. A change from etcd brings its generation in the proposal. */
-int apply(struct reconciler *reconciler, enum origin origin, struct proposal *proposal, struct report *report);
+int apply(struct reconciler *reconciler, enum origin origin, struct proposal *proposal,
+	  struct report *report);
 
-/* configuration.c. It builds a snapshot only if the model differs, and looks at nothing but `now`. */
-int configuration_build(const struct configuration *now, struct model *file, const struct changes *changes, struct configuration **next, struct report *report);
+/* configuration.c. It builds a snapshot only if the model differs, and looks at nothing but `now`.
+ */
+int configuration_build(const struct configuration *now, struct model *file,
+			const struct changes *changes, struct configuration **next,
+			struct report *report);
 
 /* guards.c */
-int guards_check(const struct dataplane *dataplane, const struct configuration *now, const struct proposal *proposal, const struct snapshot *next, struct report *report);
-void note_lost_seats(const struct dataplane *dataplane, const struct snapshot *now, const struct model *next, text_list *notes);
+int guards_check(const struct dataplane *dataplane, const struct configuration *now,
+		 const struct proposal *proposal, const struct snapshot *next,
+		 struct report *report);
+void note_lost_seats(const struct dataplane *dataplane, const struct snapshot *now,
+		     const struct model *next, text_list *notes);

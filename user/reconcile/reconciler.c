@@ -31,18 +31,21 @@ int reconciler_read_file(const char *path, struct model **out, struct report *re
 	if (error)
 		return error;
 
-	struct path_string holder = file->key_file ? config_key_path(file, path) : (struct path_string){""};
+	struct path_string holder =
+		file->key_file ? config_key_path(file, path) : (struct path_string){""};
 
 	path = file->key_file ? holder.text : path;
 	if (file->has_key && !stat(path, &status) && status.st_mode & S_IROTH)
-		log_warning("%s holds the key, and anyone can read it; run `chmod o-r` on it", path);
+		log_warning("%s holds the key, and anyone can read it; run `chmod o-r` on it",
+			    path);
 	*out = TAKE(file);
 	return 0;
 }
 
 static int refuse_if_detached(const struct reconciler *reconciler, struct report *report)
 {
-	return reconciler->status.detached ? refuse(report, "shardlbd has detached and is stopping") : 0;
+	return reconciler->status.detached ? refuse(report, "shardlbd has detached and is stopping")
+					   : 0;
 }
 
 static int reload(struct reconciler *reconciler, struct proposal *proposal, struct report *report)
@@ -50,16 +53,22 @@ static int reload(struct reconciler *reconciler, struct proposal *proposal, stru
 	const struct reconciler_parts *parts = &reconciler->parts;
 
 	proposal->draft = (struct draft){reconciler->now->changes, changes_new()};
-	if (refuse_if_detached(reconciler, report) || reconciler_read_file(parts->path, &proposal->file, report) || directory_supply_key(parts->directory, proposal->file, true, report))
+	if (refuse_if_detached(reconciler, report) ||
+	    reconciler_read_file(parts->path, &proposal->file, report) ||
+	    directory_supply_key(parts->directory, proposal->file, true, report))
 		return -EINVAL;
-	if (record_differences(&model_type, reconciler->now->file, proposal->file) & field_named(&model_type, "etcd"))
-		return refuse_at(report, node_place(proposal->file->node, "etcd"), "the settings for etcd change only with a restart, which loses no connection");
+	if (record_differences(&model_type, reconciler->now->file, proposal->file) &
+	    field_named(&model_type, "etcd"))
+		return refuse_at(
+			report, node_place(proposal->file->node, "etcd"),
+			"the settings for etcd change only with a restart, which loses no connection");
 	if (parts->fleet && fleet_merge(parts->fleet, &proposal->file, &proposal->notes, report))
 		return -EINVAL;
 	return apply(reconciler, FROM_FILE, proposal, report);
 }
 
-int reconciler_reload(struct reconciler *reconciler, struct proposal *proposal, struct report *report)
+int reconciler_reload(struct reconciler *reconciler, struct proposal *proposal,
+		      struct report *report)
 {
 	int error = reload(reconciler, proposal, report);
 
@@ -73,9 +82,11 @@ int reconciler_reload(struct reconciler *reconciler, struct proposal *proposal, 
 }
 
 /* The node that wrote it has passed the guards. */
-static int apply_revision(void *context, struct model *file, struct changes *changes, uint64_t generation, struct report *report)
+static int apply_revision(void *context, struct model *file, struct changes *changes,
+			  uint64_t generation, struct report *report)
 {
-	PROPOSAL(proposal, .force = true, .draft = {changes, changes_new()}, .file = model_hold(file), .generation = generation);
+	PROPOSAL(proposal, .force = true, .draft = {changes, changes_new()},
+		 .file = model_hold(file), .generation = generation);
 
 	return apply(context, FROM_ETCD, &proposal, report);
 }
@@ -95,7 +106,8 @@ int reconciler_catch_up(struct reconciler *reconciler, struct report *report)
 	return error;
 }
 
-int reconciler_edit(struct reconciler *reconciler, editor *edit, void *context, struct proposal *proposal, struct report *report)
+int reconciler_edit(struct reconciler *reconciler, editor *edit, void *context,
+		    struct proposal *proposal, struct report *report)
 {
 	for (int tries = 1;; tries++) {
 		const char *file = report->file;
@@ -104,7 +116,8 @@ int reconciler_edit(struct reconciler *reconciler, editor *edit, void *context, 
 			return -EINVAL;
 		proposal->draft = (struct draft){reconciler->now->changes, changes_new()};
 
-		int error = edit(context, reconciler->now, proposal, report) ?: apply(reconciler, FROM_COMMAND, proposal, report);
+		int error = edit(context, reconciler->now, proposal, report)
+				    ?: apply(reconciler, FROM_COMMAND, proposal, report);
 
 		if (error != FLEET_OUTRUN || !reconciler->parts.fleet || tries == MAX_TRIES)
 			return error;
@@ -128,13 +141,16 @@ static bool is_spent(const struct limit *limit)
 	return !limit->node && limit_has_ended(limit);
 }
 
-static int forget_spent(void *context UNUSED, const struct configuration *now, struct proposal *proposal, struct report *report UNUSED)
+static int forget_spent(void *context UNUSED, const struct configuration *now,
+			struct proposal *proposal, struct report *report UNUSED)
 {
 	for_each(imposed, now->limits) {
-		struct target target = {now->file->services.at[imposed->service].name, SECTION_LIMITS, imposed->limit->name};
+		struct target target = {now->file->services.at[imposed->service].name,
+					SECTION_LIMITS, imposed->limit->name};
 
 		if (is_spent(imposed->limit) && draft_forget(&proposal->draft, target))
-			texts_add(&proposal->notes, "%s: the %s on %s has ended", target.service, imposed->limit->block ? "block" : "limit", target.name);
+			texts_add(&proposal->notes, "%s: the %s on %s has ended", target.service,
+				  imposed->limit->block ? "block" : "limit", target.name);
 	}
 	return 0;
 }
@@ -166,7 +182,9 @@ static void tidy(void *context)
 	directory_tidy(reconciler->parts.directory);
 	/* A larger flow table takes longer to read, so it is read less often. */
 	if (now_milliseconds() >= reconciler->tidy_after) {
-		reconciler->tidy_after = now_milliseconds() + reconciler->now->file->max_flows / FLOWS_PER_MILLISECOND - TIDY_MILLISECONDS / 2;
+		reconciler->tidy_after = now_milliseconds() +
+					 reconciler->now->file->max_flows / FLOWS_PER_MILLISECOND -
+					 TIDY_MILLISECONDS / 2;
 		dataplane_tidy(reconciler->parts.dataplane);
 	}
 }
@@ -178,12 +196,18 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 	queue_submit(reconciler->parts.queue, &reconciler->tidying);
 }
 
-int reconciler_start(const struct reconciler_parts *parts, struct model *file, struct changes *changes, struct reconciler **out, struct report *report)
+int reconciler_start(const struct reconciler_parts *parts, struct model *file,
+		     struct changes *changes, struct reconciler **out, struct report *report)
 {
 	struct reconciler *reconciler = *out = NEW(struct reconciler, 1);
 	PROPOSAL(proposal, .draft = {changes, changes_new()}, .file = model_hold(file));
 
-	*reconciler = (struct reconciler){*parts, {.run = sync_with_etcd, .context = reconciler}, {.run = tidy, .context = reconciler}, loop_repeat(parts->loop, TIDY_MILLISECONDS, on_timer, reconciler), .lock = PTHREAD_MUTEX_INITIALIZER};
+	*reconciler = (struct reconciler){
+		*parts,
+		{.run = sync_with_etcd, .context = reconciler},
+		{.run = tidy, .context = reconciler},
+		loop_repeat(parts->loop, TIDY_MILLISECONDS, on_timer, reconciler),
+		.lock = PTHREAD_MUTEX_INITIALIZER};
 
 	int error = apply(reconciler, FROM_FILE, &proposal, report);
 
@@ -199,12 +223,15 @@ int reconciler_watch(struct reconciler *reconciler, const char *mac, struct repo
 {
 	const struct reconciler_parts *parts = &reconciler->parts;
 
-	return parts->fleet ? fleet_watch(parts->fleet, reconciler->now->file, mac, parts->queue, &reconciler->sync, report) : 0;
+	return parts->fleet ? fleet_watch(parts->fleet, reconciler->now->file, mac, parts->queue,
+					  &reconciler->sync, report)
+			    : 0;
 }
 
 int reconciler_detach(struct reconciler *reconciler, struct report *report)
 {
-	if (refuse_if_detached(reconciler, report) || dataplane_detach(reconciler->parts.dataplane, NULL, 0, report))
+	if (refuse_if_detached(reconciler, report) ||
+	    dataplane_detach(reconciler->parts.dataplane, NULL, 0, report))
 		return -EIO;
 	dataplane_unpin(reconciler->parts.dataplane);
 	LOCKED(&reconciler->lock);

@@ -25,8 +25,11 @@ struct reconciler_parts {
 	void *context;
 };
 
-/* Applies the first configuration, on the calling thread. The caller closes it, also after an error. */
-int reconciler_start(const struct reconciler_parts *parts, struct model *file, struct changes *changes, struct reconciler **reconciler, struct report *report);
+/* Applies the first configuration, on the calling thread. The caller closes it, also after an
+ * error. */
+int reconciler_start(const struct reconciler_parts *parts, struct model *file,
+		     struct changes *changes, struct reconciler **reconciler,
+		     struct report *report);
 /* Follows etcd from here on, as the node with this MAC address. */
 int reconciler_watch(struct reconciler *reconciler, const char *mac, struct report *report);
 /* After the queue has stopped. */
@@ -56,18 +59,23 @@ struct proposal {
 };
 
 void proposal_clear(struct proposal *proposal);
-#define PROPOSAL(name, ...) __attribute__((cleanup(proposal_clear))) struct proposal name = {__VA_ARGS__}
+#define PROPOSAL(name, ...) \
+	__attribute__((cleanup(proposal_clear))) struct proposal name = {__VA_ARGS__}
 
 /* Fills in a proposal. In a fleet it runs again whenever another node has written first. */
-typedef int editor(void *context, const struct configuration *now, struct proposal *proposal, struct report *report);
+typedef int editor(void *context, const struct configuration *now, struct proposal *proposal,
+		   struct report *report);
 
 /* The rest is for jobs of the queue. */
-int reconciler_edit(struct reconciler *reconciler, editor *edit, void *context, struct proposal *proposal, struct report *report);
-int reconciler_reload(struct reconciler *reconciler, struct proposal *proposal, struct report *report);
+int reconciler_edit(struct reconciler *reconciler, editor *edit, void *context,
+		    struct proposal *proposal, struct report *report);
+int reconciler_reload(struct reconciler *reconciler, struct proposal *proposal,
+		      struct report *report);
 /* Applies what etcd has. It does nothing for a lone daemon. */
 int reconciler_catch_up(struct reconciler *reconciler, struct report *report);
 /* Removes the programs and the maps. No change is taken after that. */
 int reconciler_detach(struct reconciler *reconciler, struct report *report);
 
 /* The model that the proposal would lead to, for an editor that needs a look ahead. */
-int proposal_preview(const struct configuration *now, const struct proposal *proposal, struct model **model, struct report *report);
+int proposal_preview(const struct configuration *now, const struct proposal *proposal,
+		     struct model **model, struct report *report);

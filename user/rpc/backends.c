@@ -1,7 +1,7 @@
 /* The `backend` commands. */
 #include "base/quantity.h"
-#include "rpc/call.h"
 #include "changes/seating.h"
+#include "rpc/call.h"
 
 static const char *const backend_options[] = {
 	"address", "seat",   "weight", "zone",
@@ -10,7 +10,10 @@ static const char *const backend_options[] = {
 
 void health_describe(json_t *object, const struct backend_status *status)
 {
-	json_object_update_new(object, json_pack("{ss ss ss}", "health", health_names[status->health], "admin", status->backend->drain ? "draining" : "enabled", "reason", status->reason));
+	json_object_update_new(object,
+			       json_pack("{ss ss ss}", "health", health_names[status->health],
+					 "admin", status->backend->drain ? "draining" : "enabled",
+					 "reason", status->reason));
 }
 
 static json_t *positive(uint32_t number)
@@ -20,16 +23,34 @@ static json_t *positive(uint32_t number)
 
 static json_t *describe_agent(const struct agent_report *agent)
 {
-	return json_pack("{ss si so*}", "state", agent->down ? "down" : agent->drain ? "drain" : "up", "percent", agent->percent, "maxconn", agent->max_connections ? json_integer(agent->max_connections) : NULL);
+	return json_pack("{ss si so*}", "state",
+			 agent->down	? "down"
+			 : agent->drain ? "drain"
+					: "up",
+			 "percent", agent->percent, "maxconn",
+			 agent->max_connections ? json_integer(agent->max_connections) : NULL);
 }
 
-static json_t *describe_backend(const struct call *call, const struct backend_status *status, const struct flow_scan *scan)
+static json_t *describe_backend(const struct call *call, const struct backend_status *status,
+				const struct flow_scan *scan)
 {
 	const struct backend *backend = status->backend;
-	json_t *entry = json_pack("{ss ss ss ss si ss? ss sb si}", "name", backend->name, "address", label_text(&backend->address.label), "since", time_text(status->since), "seat", backend->seat, "weight", backend->weight, "zone", backend->zone, "cell", backend->cell, "backup", backend->backup, "active", scan->flows[status->id]);
+	json_t *entry = json_pack("{ss ss ss ss si ss? ss sb si}", "name", backend->name, "address",
+				  label_text(&backend->address.label), "since",
+				  time_text(status->since), "seat", backend->seat, "weight",
+				  backend->weight, "zone", backend->zone, "cell", backend->cell,
+				  "backup", backend->backup, "active", scan->flows[status->id]);
 
 	health_describe(entry, status);
-	json_object_update_new(entry, json_pack("{ss so sf so so}", "forward", forward_names[backend_forward(call->service, backend)], "port", positive(backend->port), "share", (double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL, "max_connections_per_second", positive(backend->max_connections_per_second), "agent", call->service->agent.port ? describe_agent(&status->agent) : json_null()));
+	json_object_update_new(entry,
+			       json_pack("{ss so sf so so}", "forward",
+					 forward_names[backend_forward(call->service, backend)],
+					 "port", positive(backend->port), "share",
+					 (double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL,
+					 "max_connections_per_second",
+					 positive(backend->max_connections_per_second), "agent",
+					 call->service->agent.port ? describe_agent(&status->agent)
+								   : json_null()));
 	counts_describe(entry, dataplane_backend_counts(call->parts->dataplane, status->id));
 	json_object_del(entry, "dropped");
 	json_object_del(entry, "over_budget");
@@ -38,12 +59,14 @@ static json_t *describe_backend(const struct call *call, const struct backend_st
 
 static int by_natural_name(const void *a, const void *b)
 {
-	return strverscmp(((const struct backend_status *)a)->backend->name, ((const struct backend_status *)b)->backend->name);
+	return strverscmp(((const struct backend_status *)a)->backend->name,
+			  ((const struct backend_status *)b)->backend->name);
 }
 
 int serve_backend_list(struct call *call)
 {
-	const struct backend *only = call->name ? service_need_backend(call->service, call->name, call->report) : NULL;
+	const struct backend *only =
+		call->name ? service_need_backend(call->service, call->name, call->report) : NULL;
 
 	if (call->name && !only)
 		return -ENOENT;
@@ -60,10 +83,12 @@ int serve_backend_list(struct call *call)
 }
 
 /* A backend that never passed its check, or has just failed one, may have been crashed too. */
-static struct leaver leaver_of(const struct call *call, const struct survey *survey, const struct backend *backend)
+static struct leaver leaver_of(const struct call *call, const struct survey *survey,
+			       const struct backend *backend)
 {
 	const struct backend_status *status = status_of(survey, call->service, backend);
-	bool keep = call_has(call, "keep-seat") || !status || status->health != HEALTH_UP || status->probe.streak;
+	bool keep = call_has(call, "keep-seat") || !status || status->health != HEALTH_UP ||
+		    status->probe.streak;
 
 	return (struct leaver){backend, keep && !call_has(call, "shrink")};
 }
@@ -76,7 +101,9 @@ static int set_backend(struct call *call, const char *name, json_t *settings)
 
 	if (patch_from_json(&arena, SECTION_BACKENDS, settings, &patch, call->report))
 		return -EINVAL;
-	draft_set(&call->proposal->draft, (struct target){call->service->name, SECTION_BACKENDS, name}, &patch.value, patch.fields);
+	draft_set(&call->proposal->draft,
+		  (struct target){call->service->name, SECTION_BACKENDS, name}, &patch.value,
+		  patch.fields);
 	return 0;
 }
 
@@ -168,22 +195,26 @@ int serve_backend_remove(struct call *call)
 	struct leaver leaver = leaver_of(call, &survey, backend);
 
 	if (leaver.keep_seat)
-		call_note(call, 
-				"the seat %s stays vacant for the next backend; --shrink gives it up",
-				backend->seat);
+		call_note(call,
+			  "the seat %s stays vacant for the next backend; --shrink gives it up",
+			  backend->seat);
 	seating_apply(&(struct seating){call->service, {&leaver, 1}, {0}}, &call->proposal->draft);
 	return 0;
 }
 
 static void drain_one(struct call *call, const struct backend *backend, bool drain)
 {
-	json_array_append_new(json_object_get(call->result, "backends"), json_string(backend->name));
-	draft_set(&call->proposal->draft, (struct target){call->service->name, SECTION_BACKENDS, backend->name}, &(struct backend){.drain = drain}, field_named(&backend_type, "drain"));
+	json_array_append_new(json_object_get(call->result, "backends"),
+			      json_string(backend->name));
+	draft_set(&call->proposal->draft,
+		  (struct target){call->service->name, SECTION_BACKENDS, backend->name},
+		  &(struct backend){.drain = drain}, field_named(&backend_type, "drain"));
 }
 
 static int set_drain(struct call *call, bool drain)
 {
-	const struct backend *named = call->name ? service_need_backend(call->service, call->name, call->report) : NULL;
+	const struct backend *named =
+		call->name ? service_need_backend(call->service, call->name, call->report) : NULL;
 	json_t *item;
 	size_t i;
 
@@ -232,11 +263,14 @@ int serve_backend_set(struct call *call)
 }
 
 /* An entry without a name stands for the backend with its address. */
-static const struct backend *find_listed(const struct service *service, const struct backend *wanted)
+static const struct backend *find_listed(const struct service *service,
+					 const struct backend *wanted)
 {
 	REPORT(absence);
 
-	return node_has(wanted->node, "name") ? service_backend(service, wanted->name) : service_need_backend(service, wanted->name, &absence);
+	return node_has(wanted->node, "name")
+		       ? service_backend(service, wanted->name)
+		       : service_need_backend(service, wanted->name, &absence);
 }
 
 int serve_backend_sync(struct call *call)
@@ -250,8 +284,11 @@ int serve_backend_sync(struct call *call)
 	ARENA(arena);
 
 	if (!json_array_size(list) || json_array_size(list) > MAX_SERVICE_BACKENDS)
-		return refuse(call->report, "the list must hold from 1 to the limit of %d backends, not %zu", MAX_SERVICE_BACKENDS, json_array_size(list));
-	seating.newcomers.at = must(arena_array(&arena, json_array_size(list), sizeof(struct backend)));
+		return refuse(call->report,
+			      "the list must hold from 1 to the limit of %d backends, not %zu",
+			      MAX_SERVICE_BACKENDS, json_array_size(list));
+	seating.newcomers.at =
+		must(arena_array(&arena, json_array_size(list), sizeof(struct backend)));
 	json_array_foreach(list, i, settings) {
 		struct backend *wanted = &seating.newcomers.at[seating.newcomers.count];
 
@@ -280,5 +317,7 @@ int serve_backend_sync(struct call *call)
 		}
 	}
 	seating_apply(&seating, &call->proposal->draft);
-	return json_object_update_new(call->result, json_pack("{si sI}", "added", seating.newcomers.count, "removed", (json_int_t)removed));
+	return json_object_update_new(call->result,
+				      json_pack("{si sI}", "added", seating.newcomers.count,
+						"removed", (json_int_t)removed));
 }

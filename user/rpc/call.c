@@ -9,7 +9,8 @@ static handler *const handlers[] = {
 
 int in_client(struct call *call)
 {
-	return refuse(call->report, "this shardlbd has no command \"%.80s\"", text_at(call->request, "command") ?: "");
+	return refuse(call->report, "this shardlbd has no command \"%.80s\"",
+		      text_at(call->request, "command") ?: "");
 }
 
 static bool is_blank(const json_t *value)
@@ -55,11 +56,22 @@ void call_list(struct call *call, json_t *item)
 
 void call_conclude(struct call *call, const struct proposal *proposal)
 {
-	const char *first = request_argument(call->request, 0), *second = request_argument(call->request, 1);
+	const char *first = request_argument(call->request, 0),
+		   *second = request_argument(call->request, 1);
 
-	json_object_update_new(call->result, json_pack("{so so* sb sb sI so}", "notes", texts_json(&proposal->notes), "overrides", proposal->overrides ? changes_describe(proposal->overrides) : NULL, "changed", proposal->changed, "dry_run", proposal->dry_run, "generation", (json_int_t)proposal->generation, "warnings", texts_json(&proposal->warnings)));
+	json_object_update_new(
+		call->result,
+		json_pack("{so so* sb sb sI so}", "notes", texts_json(&proposal->notes),
+			  "overrides",
+			  proposal->overrides ? changes_describe(proposal->overrides) : NULL,
+			  "changed", proposal->changed, "dry_run", proposal->dry_run, "generation",
+			  (json_int_t)proposal->generation, "warnings",
+			  texts_json(&proposal->warnings)));
 	if (proposal->changed && !proposal->dry_run)
-		log_line("generation %llu: %s%s%s%s%s", (unsigned long long)proposal->generation, text_at(call->request, "command"), first ? " " : "", first && !text_has_control(first) ? first : "", second ? " " : "", second && !text_has_control(second) ? second : "");
+		log_line("generation %llu: %s%s%s%s%s", (unsigned long long)proposal->generation,
+			 text_at(call->request, "command"), first ? " " : "",
+			 first && !text_has_control(first) ? first : "", second ? " " : "",
+			 second && !text_has_control(second) ? second : "");
 }
 
 static int serve(struct call *call, const struct configuration *now)
@@ -71,14 +83,18 @@ static int serve(struct call *call, const struct configuration *now)
 	call->snapshot = now ? now->snapshot : NULL;
 	call->model = now ? now->snapshot->model : NULL;
 	call->name = request_argument(call->request, takes_service);
-	if (takes_service && !(call->service = model_need_service(call->model, request_argument(call->request, 0) ?: "", call->report)))
+	if (takes_service &&
+	    !(call->service = model_need_service(
+		      call->model, request_argument(call->request, 0) ?: "", call->report)))
 		return -EINVAL;
-	if (!call->name && command_arity(command).fewest > takes_service && command_arity(command).most < SIZE_MAX)
+	if (!call->name && command_arity(command).fewest > takes_service &&
+	    command_arity(command).most < SIZE_MAX)
 		return refuse(call->report, "%s needs a name", command->name);
 	return handlers[command - commands](call);
 }
 
-static int edit(void *context, const struct configuration *now, struct proposal *proposal, struct report *report UNUSED)
+static int edit(void *context, const struct configuration *now, struct proposal *proposal,
+		struct report *report UNUSED)
 {
 	struct call *call = context;
 
@@ -101,7 +117,9 @@ static int dispatch(struct call *call)
 	if (reconciler_status(reconciler).detached)
 		return refuse(call->report, "shardlbd has detached and is stopping");
 	if (command->access != CHANGES) {
-		CLEANUP(configuration_release) const struct configuration *now = command->access == READS_AT_ONCE ? NULL : reconciler_current(reconciler);
+		CLEANUP(configuration_release)
+		const struct configuration *now =
+			command->access == READS_AT_ONCE ? NULL : reconciler_current(reconciler);
 
 		return serve(call, now);
 	}

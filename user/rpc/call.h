@@ -33,7 +33,8 @@ typedef int handler(struct call *call);
 void call_run(const struct parts *parts, json_t *request, uint64_t arrived, struct evbuffer *reply);
 void reply_errors(const struct report *report, struct evbuffer *reply);
 
-/* Makes the result a list, whose items are written out one by one. It takes over `item`, or NULL. */
+/* Makes the result a list, whose items are written out one by one. It takes over `item`, or NULL.
+ */
 void call_list(struct call *call, json_t *item);
 
 static inline bool call_has(const struct call *call, const char *option)

@@ -80,11 +80,14 @@ static void make_room(struct control *control, const struct client *spared)
 	size_t count = 0, bytes = 0;
 
 	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
-		size_t own = client->held + evbuffer_get_length(bufferevent_get_output(client->stream));
+		size_t own =
+			client->held + evbuffer_get_length(bufferevent_get_output(client->stream));
 
 		next = LIST_NEXT(client, all);
 		bytes += own;
-		if ((++count > MAX_CLIENTS || (own && bytes > MAX_BUFFERED)) && client != spared && (!client->queue || queue_cancel(client->queue, &client->job)) && !client->stops_daemon)
+		if ((++count > MAX_CLIENTS || (own && bytes > MAX_BUFFERED)) && client != spared &&
+		    (!client->queue || queue_cancel(client->queue, &client->job)) &&
+		    !client->stops_daemon)
 			client_free(client);
 	}
 }
@@ -95,8 +98,11 @@ static void parse(struct client *client)
 	REPORT(report);
 
 	if (client->length > MAX_REQUEST_BYTES)
-		report_add(&report, NOWHERE, "the request is over the limit of %d bytes", MAX_REQUEST_BYTES);
-	else if (!(client->command = json_loadb(must(evbuffer_pullup(client->request, (ssize_t)client->length + 1)), client->length, 0, &problem)))
+		report_add(&report, NOWHERE, "the request is over the limit of %d bytes",
+			   MAX_REQUEST_BYTES);
+	else if (!(client->command = json_loadb(
+			   must(evbuffer_pullup(client->request, (ssize_t)client->length + 1)),
+			   client->length, 0, &problem)))
 		report_add(&report, NOWHERE, "the request is not JSON: %s", problem.text);
 	evbuffer_drain(client->request, SIZE_MAX);
 	if (report.count)
@@ -106,7 +112,8 @@ static void parse(struct client *client)
 static void answer(struct client *client)
 {
 	const struct parts *parts = client->control->parts;
-	bool may_detach = client->queue == client->control->changes && !reconciler_status(parts->reconciler).detached;
+	bool may_detach = client->queue == client->control->changes &&
+			  !reconciler_status(parts->reconciler).detached;
 
 	call_run(parts, client->command, client->arrived, client->reply);
 	json_decref(TAKE(client->command));
@@ -146,8 +153,11 @@ static void advance(void *data)
 		bufferevent_write_buffer(client->stream, client->reply);
 		return;
 	}
-	client->queue = command && command->access >= CHANGES_NODE ? control->changes : control->readers;
-	client->job = (struct job){.run = work, .context = client, .urgent = command && command->access == CHANGES_NODE};
+	client->queue =
+		command && command->access >= CHANGES_NODE ? control->changes : control->readers;
+	client->job = (struct job){.run = work,
+				   .context = client,
+				   .urgent = command && command->access == CHANGES_NODE};
 	queue_submit(client->queue, &client->job);
 }
 
@@ -169,13 +179,18 @@ static void on_readable(struct bufferevent *stream, void *data)
 	advance(client);
 }
 
-static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address UNUSED, int length UNUSED, void *data)
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
+		      struct sockaddr *address UNUSED, int length UNUSED, void *data)
 {
 	const struct timeval patience = {CLIENT_SECONDS, 0};
 	struct client *client = NEW(struct client, 1);
 	struct control *control = data;
 
-	*client = (struct client){control, must(bufferevent_socket_new(evconnlistener_get_base(listener), fd, BEV_OPT_CLOSE_ON_FREE)), .done = {.run = advance, .context = client}, must(evbuffer_new()), must(evbuffer_new())};
+	*client = (struct client){control,
+				  must(bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+							      BEV_OPT_CLOSE_ON_FREE)),
+				  .done = {.run = advance, .context = client}, must(evbuffer_new()),
+				  must(evbuffer_new())};
 	LIST_INSERT_HEAD(&control->clients, client, all);
 	bufferevent_setcb(client->stream, on_readable, on_written, on_trouble, client);
 	bufferevent_set_timeouts(client->stream, &patience, &patience);
@@ -201,7 +216,8 @@ static int clear_path(const struct sockaddr_un *address, struct report *report)
 	return unlink(path) ? fail(report, -errno, "cannot remove the old socket %s", path) : 0;
 }
 
-int control_open(struct loop *loop, const char *path, const char *name, struct control **out, struct report *report)
+int control_open(struct loop *loop, const char *path, const char *name, struct control **out,
+		 struct report *report)
 {
 	const struct group *group = name ? getgrnam(name) : NULL;
 	struct sockaddr_un address;
@@ -216,19 +232,18 @@ int control_open(struct loop *loop, const char *path, const char *name, struct c
 	mode_t mask = umask(0177);
 
 	*control = (struct control){.loop = loop, .path = path};
-	control->listener =
-		evconnlistener_new_bind(loop_base(loop), on_accept, control,
-					LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, BACKLOG,
-					(struct sockaddr *)&address, sizeof(address));
+	control->listener = evconnlistener_new_bind(
+		loop_base(loop), on_accept, control, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+		BACKLOG, (struct sockaddr *)&address, sizeof(address));
 	umask(mask);
-	if (!control->listener ||
-	    (group && (chown(path, -1, group->gr_gid) || chmod(path, 0660))))
+	if (!control->listener || (group && (chown(path, -1, group->gr_gid) || chmod(path, 0660))))
 		return fail(report, -errno, "cannot listen on %s", path);
 	evconnlistener_set_error_cb(control->listener, listener_pause);
 	return 0;
 }
 
-void control_serve(struct control *control, const struct parts *parts, struct queue *readers, struct queue *changes)
+void control_serve(struct control *control, const struct parts *parts, struct queue *readers,
+		   struct queue *changes)
 {
 	control->parts = parts;
 	control->readers = readers;

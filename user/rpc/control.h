@@ -5,8 +5,10 @@
 struct control;
 
 /* `group` may be NULL. The caller closes it, also after an error. */
-int control_open(struct loop *loop, const char *path, const char *group, struct control **control, struct report *report);
+int control_open(struct loop *loop, const char *path, const char *group, struct control **control,
+		 struct report *report);
 /* Before the loop runs. It ends the loop once a client has been told of its `detach`. */
-void control_serve(struct control *control, const struct parts *parts, struct queue *readers, struct queue *changes);
+void control_serve(struct control *control, const struct parts *parts, struct queue *readers,
+		   struct queue *changes);
 /* After the queues have stopped. */
 void control_close(struct control *control);

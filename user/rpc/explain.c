@@ -51,7 +51,7 @@ static json_t *describe_rule(const struct model *model, const struct service *se
 			: "; the service does not read such tags";
 
 	*tenant = rule ? (struct identity){.named = rule->tenant}
-			: identity_of_sender(model, service, &sender);
+		       : identity_of_sender(model, service, &sender);
 	if (rule)
 		return json_sprintf("it lists the %s %s%s", inquiry->tag_counts ? "tag" : "prefix",
 				    label_text(&rule->source->label), ignored);
@@ -71,7 +71,8 @@ static json_t *describe_members(const struct survey *survey, const struct servic
 
 		for (uint32_t i = 0; i < members.count; i++) {
 			uint32_t seat = members_at(members, i);
-			const struct backend_status *member = status_of(survey, service, &service->backends.at[seat]);
+			const struct backend_status *member =
+				status_of(survey, service, &service->backends.at[seat]);
 			uint32_t state = member ? member->state : 0;
 
 			if (listed.has[seat])
@@ -91,10 +92,12 @@ static json_t *describe_members(const struct survey *survey, const struct servic
 	return list;
 }
 
-static json_t *describe_budget(const struct call *call, const struct service *service, const struct identity *tenant,
-			       const struct inquiry *inquiry)
+static json_t *describe_budget(const struct call *call, const struct service *service,
+			       const struct identity *tenant, const struct inquiry *inquiry)
 {
-	const struct limit *limit = limits_find(&call->now->limits, call->model, service, tenant->named ? tenant->named->name : label_text(&tenant->label));
+	const struct limit *limit =
+		limits_find(&call->now->limits, call->model, service,
+			    tenant->named ? tenant->named->name : label_text(&tenant->label));
 	const struct budget *usual = &service_policy(service, tenant->named)->budget;
 	bool limited = limit && !limit_has_ended(limit);
 	struct limit shown = {.budget = limited ? limit_budget(limit, usual) : *usual};
@@ -117,11 +120,11 @@ static const char *backend_name(const struct survey *survey, uint32_t id)
 }
 
 /* For the flow's next packet, or else for its first. */
-static json_t *describe_fate(const struct survey *survey,
-			     const struct inquiry *inquiry, bool first)
+static json_t *describe_fate(const struct survey *survey, const struct inquiry *inquiry, bool first)
 {
 	uint32_t id = !first && inquiry->stays ? inquiry->tracked : inquiry->chosen;
-	const struct backend_status *member = survey->places[id] ? &survey->at[survey->places[id] - 1] : NULL;
+	const struct backend_status *member =
+		survey->places[id] ? &survey->at[survey->places[id] - 1] : NULL;
 	const char *reason = inquiry->blocked ? "blocked" : NULL;
 
 	for (enum resource resource = first ? 0 : RESOURCE_PACKETS;
@@ -137,8 +140,7 @@ static json_t *describe_fate(const struct survey *survey,
 				: forward_names[backend_forward(member->service, member->backend)]);
 }
 
-static json_t *describe_flow(const struct survey *survey,
-			     const struct inquiry *inquiry)
+static json_t *describe_flow(const struct survey *survey, const struct inquiry *inquiry)
 {
 	static const char *const phases[] = {"", "unconfirmed", "confirmed", "closing"};
 
@@ -147,7 +149,9 @@ static json_t *describe_flow(const struct survey *survey,
 	return json_pack("{ss ss? sI ss? so}", "state", phases[inquiry->phase], "backend",
 			 backend_name(survey, inquiry->tracked), "seconds_left",
 			 ticks_to_milliseconds(inquiry->ticks_left) / 1000, "source",
-			 inquiry->translated_source.kind ? socket_format(&inquiry->translated_source).text : NULL,
+			 inquiry->translated_source.kind
+				 ? socket_format(&inquiry->translated_source).text
+				 : NULL,
 			 "new_flow", describe_fate(survey, inquiry, true));
 }
 
@@ -175,16 +179,17 @@ int serve_explain(struct call *call)
 	struct naming naming = {.name = "", .slot = UNSET};
 
 	/* The name is the data path's; the rule that gives it is the model's. */
-	name_tenant(call->parts->dataplane, call->snapshot->ids, tenant_owner(inquiry.service, inquiry.tenant), &tenant.label, &naming);
+	name_tenant(call->parts->dataplane, call->snapshot->ids,
+		    tenant_owner(inquiry.service, inquiry.tenant), &tenant.label, &naming);
 	json_object_update_new(call->result,
 			       describe_fate(&survey, &inquiry, inquiry.phase == FLOW_BUSY));
 	return json_object_update_new(
-		       call->result,
-		       json_pack("{ss ss so* so ss? ss so so so}", "service", service->name,
-				 "tenant", naming.name, "slot",
-				 naming.slot == UNSET ? NULL : json_integer(naming.slot), "rule",
-				 rule, "class", shape->policy->class, "cell", shape->cell->name,
-				 "members", describe_members(&survey, service, row), "budget",
-				 describe_budget(call, service, &tenant, &inquiry), "flow",
-				 describe_flow(&survey, &inquiry)));
+		call->result,
+		json_pack("{ss ss so* so ss? ss so so so}", "service", service->name, "tenant",
+			  naming.name, "slot",
+			  naming.slot == UNSET ? NULL : json_integer(naming.slot), "rule", rule,
+			  "class", shape->policy->class, "cell", shape->cell->name, "members",
+			  describe_members(&survey, service, row), "budget",
+			  describe_budget(call, service, &tenant, &inquiry), "flow",
+			  describe_flow(&survey, &inquiry)));
 }

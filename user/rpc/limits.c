@@ -6,10 +6,13 @@
 #define LONGEST_LIMIT (366ULL * 24 * 3600 * 1000)
 
 /* `limit` is NULL to release the tenant. */
-static void change_limit(struct call *call, const struct service *service, const struct identity *tenant, const struct limit *limit)
+static void change_limit(struct call *call, const struct service *service,
+			 const struct identity *tenant, const struct limit *limit)
 {
-	struct label_string label = tenant->named ? (struct label_string){""} : label_format(&tenant->label);
-	struct target target = {service->name, SECTION_LIMITS, tenant->named ? tenant->named->name : label.text};
+	struct label_string label =
+		tenant->named ? (struct label_string){""} : label_format(&tenant->label);
+	struct target target = {service->name, SECTION_LIMITS,
+				tenant->named ? tenant->named->name : label.text};
 
 	if (limit || limits_find(&call->now->limits, call->model, service, target.name))
 		call_note(call, "%s: this concerns the tenant %s", service->name, target.name);
@@ -39,7 +42,8 @@ static int change_limits(struct call *call, const struct limit *limit)
 		if (only && service != only)
 			continue;
 		if (stale)
-			draft_remove(&call->proposal->draft, (struct target){service->name, SECTION_LIMITS, text});
+			draft_remove(&call->proposal->draft,
+				     (struct target){service->name, SECTION_LIMITS, text});
 		else if (identify(model, service, text, &tenant, &misses))
 			continue;
 		else
@@ -68,7 +72,8 @@ static int impose(struct call *call, json_t *settings)
 			      duration_text(LONGEST_LIMIT));
 	if (patch_from_json(&arena, SECTION_LIMITS, settings, &patch, call->report))
 		return -EINVAL;
-	patch.value.limit.until = span ? howmany(nanoseconds_on(CLOCK_REALTIME) / 1000000 + milliseconds, 1000) : 0;
+	patch.value.limit.until =
+		span ? howmany(nanoseconds_on(CLOCK_REALTIME) / 1000000 + milliseconds, 1000) : 0;
 	return change_limits(call, &patch.value.limit);
 }
 
@@ -78,8 +83,7 @@ int serve_tenant_limit(struct call *call)
 					      "bits-per-second", "burst", NULL};
 	json_auto_t *settings = json_pack("{so}", "budget", call_settings(call, options));
 
-	if (json_object_size(json_object_get(settings, "budget")) <=
-	    !!call_has(call, "burst"))
+	if (json_object_size(json_object_get(settings, "budget")) <= !!call_has(call, "burst"))
 		return refuse(
 			call->report,
 			"tenant limit needs --connections-per-second, --packets-per-second or --bits-per-second");

@@ -15,7 +15,8 @@ int serve_reload(struct call *call)
 
 int serve_config(struct call *call)
 {
-	CLEANUP(model_release) struct model *model = model_with_limits(call->snapshot->model, &call->now->limits);
+	CLEANUP(model_release)
+	struct model *model = model_with_limits(call->snapshot->model, &call->now->limits);
 
 	return json_object_update_new(call->result, config_json(model, call_has(call, "with-key")));
 }
@@ -27,13 +28,17 @@ int serve_changes(struct call *call)
 
 static int need_fleet(struct call *call)
 {
-	return call->parts->fleet ? 0 : refuse(call->report, "this daemon is in no fleet: its file has no \"etcd\"");
+	return call->parts->fleet ? 0
+				  : refuse(call->report,
+					   "this daemon is in no fleet: its file has no \"etcd\"");
 }
 
 int serve_push(struct call *call)
 {
 	call->report->file = NULL;
-	return need_fleet(call) ?: fleet_read_model(request_text(call->request, "model") ?: "", call->now->file, &call->proposal->file, call->report);
+	return need_fleet(call)
+		       ?: fleet_read_model(request_text(call->request, "model") ?: "",
+					   call->now->file, &call->proposal->file, call->report);
 }
 
 int serve_fleet(struct call *call)
@@ -48,10 +53,13 @@ int serve_detach(struct call *call)
 
 	for_each(interface, call->model->interfaces)
 		json_array_append_new(names, json_string(interface->name));
-	json_object_update_new(call->result, json_pack("{sb sb so}", "changed", true, "dry_run", call_has(call, "dry-run"), "interfaces", names));
+	json_object_update_new(call->result,
+			       json_pack("{sb sb so}", "changed", true, "dry_run",
+					 call_has(call, "dry-run"), "interfaces", names));
 	if (call_has(call, "dry-run"))
 		return 0;
-	if (balancer_withdraw(parts->balancer, call->report) || reconciler_detach(parts->reconciler, call->report)) {
+	if (balancer_withdraw(parts->balancer, call->report) ||
+	    reconciler_detach(parts->reconciler, call->report)) {
 		balancer_resume(parts->balancer);
 		return -EIO;
 	}
@@ -65,7 +73,9 @@ static int set_drained(struct call *call, bool drained)
 
 	if (balancer_drain(call->parts->balancer, drained, dry_run, &changed, call->report))
 		return -EIO;
-	return json_object_update_new(call->result, json_pack("{sb sb sb}", "changed", changed, "dry_run", dry_run, "drained", drained));
+	return json_object_update_new(call->result,
+				      json_pack("{sb sb sb}", "changed", changed, "dry_run",
+						dry_run, "drained", drained));
 }
 
 int serve_node_drain(struct call *call)
@@ -82,9 +92,12 @@ int serve_ready(struct call *call)
 {
 	struct reason reason;
 
-	if (balancer_ask(call->parts->balancer, call->name, call_has(call, "healthy"), &reason, call->report))
+	if (balancer_ask(call->parts->balancer, call->name, call_has(call, "healthy"), &reason,
+			 call->report))
 		return -EINVAL;
-	return json_object_update_new(call->result, json_pack("{sb ss?}", "ready", !reason.text[0], "reason", reason.text[0] ? reason.text : NULL));
+	return json_object_update_new(call->result,
+				      json_pack("{sb ss?}", "ready", !reason.text[0], "reason",
+						reason.text[0] ? reason.text : NULL));
 }
 
 int serve_doctor_marks(struct call *call)
@@ -95,5 +108,6 @@ int serve_doctor_marks(struct call *call)
 
 int serve_doctor(struct call *call)
 {
-	return doctor_examine(call->parts, call->snapshot, request_text(call->request, "socket"), request_option(call->request, "marks"), call->result, call->report);
+	return doctor_examine(call->parts, call->snapshot, request_text(call->request, "socket"),
+			      request_option(call->request, "marks"), call->result, call->report);
 }

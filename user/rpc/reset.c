@@ -2,9 +2,11 @@
 #include "rpc/call.h"
 
 /* False if there was nothing to drop. */
-static bool forget(struct call *call, const struct service *service, enum section section, const char *name)
+static bool forget(struct call *call, const struct service *service, enum section section,
+		   const char *name)
 {
-	return draft_forget(&call->proposal->draft, (struct target){service ? service->name : NULL, section, name});
+	return draft_forget(&call->proposal->draft,
+			    (struct target){service ? service->name : NULL, section, name});
 }
 
 /* It may be one that only the file has, since a command removed it, or a vacant seat. */
@@ -13,9 +15,8 @@ static bool forget_backend(struct call *call, const struct service *service, con
 	REPORT(absence);
 	const struct backend *backend =
 		service_need_backend(service, name, &absence)
-			?: service_need_backend(
-				   list_find(call->now->file->services, service->name), name,
-				   &absence);
+			?: service_need_backend(list_find(call->now->file->services, service->name),
+						name, &absence);
 
 	if (!backend)
 		return forget(call, service, SECTION_VACANT, name);
@@ -87,8 +88,8 @@ static void forget_each(struct call *call, const struct service *only, json_t *n
 				known |= tenants ? forget_tenant(call, service, name, !only)
 						 : forget_backend(call, service, name);
 		if (!known)
-			call_note(call, "there is no %s \"%s\"",
-						     tenants ? "tenant" : "backend", name);
+			call_note(call, "there is no %s \"%s\"", tenants ? "tenant" : "backend",
+				  name);
 	}
 }
 
@@ -108,7 +109,8 @@ int serve_reset(struct call *call)
 	forget_each(call, only, backends, false);
 	forget_each(call, only, tenants, true);
 	for_each(change, *call->now->changes)
-		if (!backends && !tenants && (!only || !text_compare((*change)->target.service, only->name)))
+		if (!backends && !tenants &&
+		    (!only || !text_compare((*change)->target.service, only->name)))
 			draft_forget(&call->proposal->draft, (*change)->target);
 	return 0;
 }

@@ -21,7 +21,9 @@ static json_t *describe_limits(const struct configuration *now)
 		if (limit_has_ended(imposed->limit))
 			continue;
 
-		json_t *entry = json_pack("{ss ss sb sn sn}", "service", now->file->services.at[imposed->service].name, "tenant", imposed->limit->name, "block", false, "budget", "until");
+		json_t *entry = json_pack("{ss ss sb sn sn}", "service",
+					  now->file->services.at[imposed->service].name, "tenant",
+					  imposed->limit->name, "block", false, "budget", "until");
 
 		json_object_update_new(entry, limit_type.write(&limit_type, imposed->limit));
 		json_array_append_new(list, entry);
@@ -34,7 +36,10 @@ static json_t *describe_interfaces(const struct attachments *attachments)
 	json_t *list = json_array();
 
 	for_each(attachment, *attachments)
-		json_array_append_new(list, json_pack("{ss ss}", "name", attachment->name, "mode", attachment->ifindex ? xdp_mode_names[attachment->mode] : "detached"));
+		json_array_append_new(list, json_pack("{ss ss}", "name", attachment->name, "mode",
+						      attachment->ifindex
+							      ? xdp_mode_names[attachment->mode]
+							      : "detached"));
 	return list;
 }
 
@@ -43,11 +48,17 @@ static json_t *describe_routes(const struct balancer_status *balancer)
 	json_t *routes = balancer->table ? json_array() : NULL;
 
 	for_each(vip, balancer->vips)
-		json_array_append_new(routes, json_pack("{ss sb so ss?}", "vip", label_text(&vip->address), "announced", vip->metric, "metric", vip->metric ? json_integer(vip->metric) : json_null(), "reason", vip->reason.text[0] ? vip->reason.text : NULL));
-	return routes ? json_pack("{sI so}", "table", (json_int_t)balancer->table, "routes", routes) : json_null();
+		json_array_append_new(
+			routes, json_pack("{ss sb so ss?}", "vip", label_text(&vip->address),
+					  "announced", vip->metric, "metric",
+					  vip->metric ? json_integer(vip->metric) : json_null(),
+					  "reason", vip->reason.text[0] ? vip->reason.text : NULL));
+	return routes ? json_pack("{sI so}", "table", (json_int_t)balancer->table, "routes", routes)
+		      : json_null();
 }
 
-static json_t *describe_service(const struct service *service, const struct survey *survey, const struct flow_scan *scan)
+static json_t *describe_service(const struct service *service, const struct survey *survey,
+				const struct flow_scan *scan)
 {
 	uint32_t health[HEALTH_DOWN + 1] = {0}, draining = 0, active = 0;
 	json_t *listen = json_array(), *vacant = json_array();
@@ -65,7 +76,11 @@ static json_t *describe_service(const struct service *service, const struct surv
 		draining += backend->drain || status->agent.drain;
 		active += scan->flows[status->id];
 	}
-	return json_pack("{ss so ss si si si si si so si}", "name", service->name, "listen", listen, "forward", forward_names[service->forward], "backends", service->by_name.count, "up", health[HEALTH_UP], "down", health[HEALTH_DOWN], "unknown", health[HEALTH_UNKNOWN], "draining", draining, "vacant", vacant, "active", active);
+	return json_pack("{ss so ss si si si si si so si}", "name", service->name, "listen", listen,
+			 "forward", forward_names[service->forward], "backends",
+			 service->by_name.count, "up", health[HEALTH_UP], "down",
+			 health[HEALTH_DOWN], "unknown", health[HEALTH_UNKNOWN], "draining",
+			 draining, "vacant", vacant, "active", active);
 }
 
 static json_t *describe_counters(const struct dataplane *dataplane)
@@ -73,9 +88,11 @@ static json_t *describe_counters(const struct dataplane *dataplane)
 	json_t *drops = json_object(), *events = json_object();
 
 	for (enum drop reason = DROP_NONE + 1; reason < DROP_COUNT; reason++)
-		json_object_set_new(drops, drop_names[reason].name, json_integer((json_int_t)dataplane_drops(dataplane, reason)));
+		json_object_set_new(drops, drop_names[reason].name,
+				    json_integer((json_int_t)dataplane_drops(dataplane, reason)));
 	for (enum event_counter event = 0; event < EVENT_COUNT; event++)
-		json_object_set_new(events, event_names[event].name, json_integer((json_int_t)dataplane_events(dataplane, event)));
+		json_object_set_new(events, event_names[event].name,
+				    json_integer((json_int_t)dataplane_events(dataplane, event)));
 	return json_pack("{so so}", "drops", drops, "events", events);
 }
 
@@ -94,8 +111,22 @@ int serve_status(struct call *call)
 	find_problems(parts, call->model, &attachments, &balancer, &survey, &problems, &warnings);
 	for_each(service, call->model->services)
 		json_array_append_new(services, describe_service(service, &survey, scan));
-	json_object_update_new(call->result, json_pack("{s{sb ss? sb} so}", "node", "ready", !balancer.unready.text[0], "reason", balancer.unready.text[0] ? balancer.unready.text : NULL, "drained", balancer.drained, "announce", describe_routes(&balancer)));
-	json_object_update_new(call->result, json_pack("{so sb so sI so so so si s{sI si si} so so}", "warnings", texts_json(&warnings), "healthy", !problems.count, "problems", texts_json(&problems), "generation", call->now->generation, "fingerprint", json_sprintf("%016llx", (unsigned long long)call->snapshot->fingerprint), "interfaces", describe_interfaces(&attachments), "services", services, "tenants", call->model->tenants.count, "flows", "tracked", scan->total, "max", call->model->max_flows, "tables", scan->tables, "overrides", changes_describe(call->now->changes), "limits", describe_limits(call->now)));
+	json_object_update_new(
+		call->result,
+		json_pack("{s{sb ss? sb} so}", "node", "ready", !balancer.unready.text[0], "reason",
+			  balancer.unready.text[0] ? balancer.unready.text : NULL, "drained",
+			  balancer.drained, "announce", describe_routes(&balancer)));
+	json_object_update_new(
+		call->result,
+		json_pack("{so sb so sI so so so si s{sI si si} so so}", "warnings",
+			  texts_json(&warnings), "healthy", !problems.count, "problems",
+			  texts_json(&problems), "generation", call->now->generation, "fingerprint",
+			  json_sprintf("%016llx", (unsigned long long)call->snapshot->fingerprint),
+			  "interfaces", describe_interfaces(&attachments), "services", services,
+			  "tenants", call->model->tenants.count, "flows", "tracked", scan->total,
+			  "max", call->model->max_flows, "tables", scan->tables, "overrides",
+			  changes_describe(call->now->changes), "limits",
+			  describe_limits(call->now)));
 	return json_object_update_new(call->result, describe_counters(parts->dataplane));
 }
 
@@ -109,13 +140,15 @@ int serve_counters(struct call *call)
 		struct counts counts = {0};
 		struct identity identity;
 
-		error = identify(call->model, call->service, text, &identity, call->report) ?: error;
+		error = identify(call->model, call->service, text, &identity, call->report)
+				?: error;
 		if (error)
 			continue;
 
 		json_t *entry = identity_describe(&identity, text);
 
-		dataplane_tenant_counts(call->parts->dataplane, call->snapshot->ids, call->service, &identity, &counts);
+		dataplane_tenant_counts(call->parts->dataplane, call->snapshot->ids, call->service,
+					&identity, &counts);
 		counts_describe(entry, counts);
 		call_list(call, entry);
 	}

@@ -20,8 +20,8 @@ static json_t *describe_tenant(const struct call *call, const struct tenant *ten
 	struct counts sum = {0};
 
 	for_each(service, call->model->services) {
-		dataplane_tenant_counts(call->parts->dataplane, call->snapshot->ids, service, &(struct identity){.named = tenant},
-				      &sum);
+		dataplane_tenant_counts(call->parts->dataplane, call->snapshot->ids, service,
+					&(struct identity){.named = tenant}, &sum);
 		if (service_salt(service, tenant))
 			json_object_set_new(salts, service->name,
 					    json_integer(service_salt(service, tenant)));
@@ -50,12 +50,15 @@ int serve_tenant_list(struct call *call)
 	return 0;
 }
 
-static int set_salt(struct call *call, const struct service *service, const struct tenant *tenant, uint32_t salt)
+static int set_salt(struct call *call, const struct service *service, const struct tenant *tenant,
+		    uint32_t salt)
 {
 	if (salt == service_salt(service, tenant))
 		return 0;
 	call_note(call, "%s: %s gets the salt %u", service->name, tenant->name, salt);
-	draft_add(&call->proposal->draft, (struct target){service->name, SECTION_SALTS, tenant->name}, &(struct salt){.value = salt});
+	draft_add(&call->proposal->draft,
+		  (struct target){service->name, SECTION_SALTS, tenant->name},
+		  &(struct salt){.value = salt});
 	return 0;
 }
 
@@ -91,8 +94,8 @@ static int keep_within_bounds(struct call *call)
 		if (!service_is_bounded(service))
 			continue;
 		if (!placement &&
-		    placement_build(model, NULL, FOR_ANALYSIS, call->snapshot->placement, &placement,
-				    call->report))
+		    placement_build(model, NULL, FOR_ANALYSIS, call->snapshot->placement,
+				    &placement, call->report))
 			return -EINVAL;
 
 		struct population named = population_of(placement, service, true);
@@ -113,10 +116,14 @@ static struct target tenant_target(const struct call *call)
 
 static int add_again(struct call *call, const struct tenant *old, const struct patch *patch)
 {
-	field_set differences = patch->fields & record_differences(&tenant_type, old, &patch->value);
+	field_set differences =
+		patch->fields & record_differences(&tenant_type, old, &patch->value);
 
 	if (differences)
-		return refuse(call->report, "there is already a tenant %s, which differs in its %s; `tenant set` changes it", old->name, tenant_type.fields[__builtin_ctz(differences)].name);
+		return refuse(
+			call->report,
+			"there is already a tenant %s, which differs in its %s; `tenant set` changes it",
+			old->name, tenant_type.fields[__builtin_ctz(differences)].name);
 	return 0;
 }
 
@@ -170,8 +177,7 @@ static int edit_labels(struct call *call, const struct tenant *tenant, json_t *s
 
 int serve_tenant_set(struct call *call)
 {
-	const struct tenant *tenant =
-		model_need_tenant(call->model, call->name, call->report);
+	const struct tenant *tenant = model_need_tenant(call->model, call->name, call->report);
 	json_auto_t *settings = call_settings(call, tenant_options);
 	struct patch patch;
 	json_t *text;
@@ -191,7 +197,10 @@ int serve_tenant_set(struct call *call)
 	if (patch_from_json(&arena, SECTION_TENANTS, settings, &patch, call->report))
 		return -EINVAL;
 	draft_set(&call->proposal->draft, tenant_target(call), &patch.value, patch.fields);
-	return json_object_get(settings, "class") && text_compare(patch.value.tenant.class, tenant->class) ? keep_within_bounds(call) : 0;
+	return json_object_get(settings, "class") &&
+			       text_compare(patch.value.tenant.class, tenant->class)
+		       ? keep_within_bounds(call)
+		       : 0;
 }
 
 int serve_tenant_remove(struct call *call)
@@ -231,8 +240,7 @@ static int reshuffle_in(struct call *call, const struct service *service,
 	struct salt_choice choice;
 	uint64_t salt = 0;
 
-	if (given && (count_parse(given, &salt) || salt >= UNSET ||
-		      call_has(call, "away-from")))
+	if (given && (count_parse(given, &salt) || salt >= UNSET || call_has(call, "away-from")))
 		return refuse(
 			call->report,
 			"--salt takes a whole number below %u, and does not go with --away-from",
@@ -251,7 +259,7 @@ static int reshuffle_in(struct call *call, const struct service *service,
 			      service_is_bounded(service) ? " within max_overlap" : "");
 	if (choice.shared)
 		call_note(call, "%s: no salt does better than %u backend%s in common",
-					     service->name, choice.shared, plural(choice.shared));
+			  service->name, choice.shared, plural(choice.shared));
 	return set_salt(call, service, tenant, choice.salt);
 }
 

@@ -54,9 +54,10 @@ static bool make_wish(const struct call *call, const struct service *service,
 	if ((name && !backend) ||
 	    (tenant && identify(call->model, service, tenant, &identity, misses)))
 		return false;
-	*wish = (struct trace_wish){tenant ? dataplane_tenant_id(call->parts->dataplane, ids, service, &identity) + 1 : 0,
-				    backend ? backend_id(ids, service, backend) + 1
-					    : 0};
+	*wish = (struct trace_wish){
+		tenant ? dataplane_tenant_id(call->parts->dataplane, ids, service, &identity) + 1
+		       : 0,
+		backend ? backend_id(ids, service, backend) + 1 : 0};
 	return true;
 }
 
@@ -65,8 +66,7 @@ static int read_filter(struct call *call, struct trace_filter *filter)
 	const struct model *model = call->model;
 	const char *name = request_text(call->request, "service") ?: call->name;
 	const struct service *only = name ? model_need_service(model, name, call->report) : NULL;
-	bool narrow = name || call_has(call, "tenant") ||
-		      call_has(call, "backend");
+	bool narrow = name || call_has(call, "tenant") || call_has(call, "backend");
 	uint32_t found = 0;
 	REPORT(misses);
 
@@ -75,15 +75,14 @@ static int read_filter(struct call *call, struct trace_filter *filter)
 	if (narrow && filter->fates == 1U << FATE_PASSED)
 		return refuse(call->report,
 			      "a packet that passes has no service, tenant or backend");
-	filter->sample = json_integer_value(call_has(call, "one-in"));
+	filter->sample = json_integer_value(request_option(call->request, "one-in"));
 	for (uint32_t id = 0; narrow && id < SERVICE_IDS; id++)
 		filter->wishes[id].tenant = WISH_NOTHING;
 	for_each(service, model->services)
 		if (!only || service == only)
 			found += make_wish(
 				call, service,
-				&filter->wishes[service_id(call->snapshot->ids, service)],
-				&misses);
+				&filter->wishes[service_id(call->snapshot->ids, service)], &misses);
 	if (found || !narrow)
 		return 0;
 	return refuse(call->report, "%s",
@@ -126,9 +125,11 @@ static json_t *describe_record(const struct call *call, const link_list *links,
 		record->tcp_flags ? describe_flags(record->tcp_flags) : NULL, "form",
 		form_names[record->form % ARRAY_SIZE(form_names)], "length", record->length,
 		"verdict", fate_names[record->fate % FATES], "reason",
-		drop_names[record->reason % DROP_COUNT].name, "service", service ? service->name : NULL,
-		"tenant",
-		name_tenant(call->parts->dataplane, ids, record->owner, &record->sender, &tenant) ? tenant.name : NULL,
+		drop_names[record->reason % DROP_COUNT].name, "service",
+		service ? service->name : NULL, "tenant",
+		name_tenant(call->parts->dataplane, ids, record->owner, &record->sender, &tenant)
+			? tenant.name
+			: NULL,
 		"backend", name_backend(ids, record->backend, &backend) ? backend.name : NULL,
 		"frame_length", record->frame.length, "frame", frame);
 }
@@ -151,21 +152,19 @@ static int read_records(struct call *call, uint32_t index, uint64_t position)
 	return json_object_update_new(call->result,
 				      json_pack("{so sI s{si sI sI}}", "packets", packets, "missed",
 						missed, "ticket", "tracer", index, "position",
-						position, "number",
-						(json_int_t)tickets[index]));
+						position, "number", (json_int_t)tickets[index]));
 }
 
 int serve_trace(struct call *call)
 {
 	LOCKED(&tracers_lock);
 
-	const json_t *ticket = call_has(call, "ticket");
+	const json_t *ticket = request_option(call->request, "ticket");
 	CLEANUP(free) struct trace_filter *filter = NEW(struct trace_filter, 1);
 	int index = (int)((uint64_t)integer_at(ticket, "tracer") % TRACERS);
 	/* A client that slept, or whose daemon has restarted, may have lost its tracer to another.
 	 */
-	bool holds =
-		tickets[index] && integer_at(ticket, "number") == tickets[index];
+	bool holds = tickets[index] && integer_at(ticket, "number") == tickets[index];
 
 	if (read_filter(call, filter))
 		return -EINVAL;

@@ -33,9 +33,8 @@ static void ranking_clear(ranking *list)
 	free(list->at);
 }
 
-#define RANKING(name, size)                     \
-	__attribute__((cleanup(ranking_clear))) \
-	ranking name = {NEW(struct ranked, size), 0}
+#define RANKING(name, size) \
+	__attribute__((cleanup(ranking_clear))) ranking name = {NEW(struct ranked, size), 0}
 
 static int read_query(struct call *call, struct query *query)
 {
@@ -105,8 +104,8 @@ static json_t *describe_tenants(const ranking *list, uint64_t rows)
 }
 
 /* A backend that has gone since has no health. */
-static json_t *describe_backend(const struct call *call, const struct survey *survey, const char *service_name,
-				const char *name, struct totals totals)
+static json_t *describe_backend(const struct call *call, const struct survey *survey,
+				const char *service_name, const char *name, struct totals totals)
 {
 	const struct service *service = list_find(call->model->services, service_name);
 	const struct backend *backend = service ? service_backend(service, name) : NULL;
@@ -119,7 +118,7 @@ static json_t *describe_backend(const struct call *call, const struct survey *su
 }
 
 static void list_usages(const usage_list *usages, const struct service *only, enum order order,
-		       ranking *list)
+			ranking *list)
 {
 	for_each(usage, *usages)
 		if (!only || !strcmp(usage->service, only->name))
@@ -154,11 +153,10 @@ int serve_top(struct call *call)
 		json_object_set_new(row, "load", json_real(entry->load));
 		json_array_append_new(hottest, row);
 	}
-	return json_object_update_new(call->result,
-				      json_pack("{sf so so}", "seconds",
-						(double)activity.milliseconds / 1000, "tenants",
-						describe_tenants(&tenants, query.rows), "backends",
-						hottest));
+	return json_object_update_new(
+		call->result,
+		json_pack("{sf so so}", "seconds", (double)activity.milliseconds / 1000, "tenants",
+			  describe_tenants(&tenants, query.rows), "backends", hottest));
 }
 
 /* The seats that a row's new flows go to now. */
@@ -175,11 +173,11 @@ static void find_serving(const struct survey *survey, const struct service *serv
 		struct members members = members_of(service, row, round % TIERS);
 
 		for (uint32_t i = 0; i < members.count; i++) {
-			const struct backend_status *member = status_of(survey, service, &service->backends.at[members_at(members, i)]);
+			const struct backend_status *member = status_of(
+				survey, service, &service->backends.at[members_at(members, i)]);
 
 			if (member &&
-			    member->state &
-				    (round < TIERS ? BACKEND_USABLE : BACKEND_LAST_RESORT))
+			    member->state & (round < TIERS ? BACKEND_USABLE : BACKEND_LAST_RESORT))
 				serving->seats[serving->count++] = members_at(members, i);
 		}
 	}
@@ -198,7 +196,8 @@ struct home {
 };
 
 /* False if none of the tenant's traffic goes to those machines. Names them if it has `shared`. */
-static bool apportion(const struct call *call, const struct survey *survey, const struct home *home, struct ranked *entry)
+static bool apportion(const struct call *call, const struct survey *survey, const struct home *home,
+		      struct ranked *entry)
 {
 	const struct model *model = call->model;
 	const struct usage *usage = entry->usage;
@@ -243,8 +242,9 @@ static struct totals backend_totals(const struct activity *activity, const struc
 }
 
 /* Its shard, and whatever stands in for it now. */
-static json_t *describe_home(const struct call *call, const struct survey *survey, const uint16_t *row,
-			     const struct activity *activity, struct home *home)
+static json_t *describe_home(const struct call *call, const struct survey *survey,
+			     const uint16_t *row, const struct activity *activity,
+			     struct home *home)
 {
 	const struct service *service = call->service;
 	CLEANUP(free) struct flow_scan *scan = sampler_flows(call->parts->sampler, call->arrived);
@@ -273,8 +273,7 @@ static json_t *describe_home(const struct call *call, const struct survey *surve
 			json_object_update_new(
 				entry,
 				json_pack("{ss si}", "tier", tier_names[tier], "active",
-					  scan->flows[status_of(survey, service, backend)
-								->id]));
+					  scan->flows[status_of(survey, service, backend)->id]));
 			json_array_append_new(list, entry);
 			shard.has[seat] = true;
 			home->at[home->count++] =
@@ -299,7 +298,8 @@ int serve_neighbours(struct call *call)
 	ACTIVITY(activity, sampler_activity(call->parts->sampler, query.milliseconds));
 	SURVEY(survey, call->parts->pool, call->snapshot, NULL);
 	json_t *backends = describe_home(
-		call, &survey, placement_row(call->snapshot->placement, call->service, &tenant), &activity, home);
+		call, &survey, placement_row(call->snapshot->placement, call->service, &tenant),
+		&activity, home);
 	struct totals own = {0};
 
 	for_each(usage, activity.usages.tenants) {
@@ -320,10 +320,9 @@ int serve_neighbours(struct call *call)
 	}
 	json_object_update_new(call->result, identity_describe(&tenant, call->name));
 	json_object_update_new(call->result, describe_totals(own));
-	return json_object_update_new(call->result,
-				      json_pack("{sI ss sf so so}", "dropped", own.dropped,
-						"service", call->service->name, "seconds",
-						(double)activity.milliseconds / 1000, "backends",
-						backends, "neighbours",
-						describe_tenants(&neighbours, query.rows)));
+	return json_object_update_new(
+		call->result, json_pack("{sI ss sf so so}", "dropped", own.dropped, "service",
+					call->service->name, "seconds",
+					(double)activity.milliseconds / 1000, "backends", backends,
+					"neighbours", describe_tenants(&neighbours, query.rows)));
 }

@@ -66,10 +66,12 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
 }
 
 /* All that takes more than the capabilities that the daemon keeps, such as a port under 1024. */
-static int open_as_root(struct daemon *daemon, const struct settings *settings, const struct model *file, struct report *report)
+static int open_as_root(struct daemon *daemon, const struct settings *settings,
+			const struct model *file, struct report *report)
 {
 	daemon->metrics = metrics_new(daemon->loop, &daemon->readers, &daemon->parts);
-	if (control_open(daemon->loop, settings->socket, settings->group, &daemon->control, report) ||
+	if (control_open(daemon->loop, settings->socket, settings->group, &daemon->control,
+			 report) ||
 	    network_open(daemon->loop, on_network, &daemon->parts, &daemon->network, report) ||
 	    metrics_bind(daemon->metrics, file, report) ||
 	    dataplane_open(settings->pin_dir, &daemon->parts.dataplane, report))
@@ -81,12 +83,17 @@ static int open_consumers(struct daemon *daemon, struct report *report)
 {
 	struct parts *parts = &daemon->parts;
 
-	parts->interfaces = interfaces_new(daemon->loop, daemon->changes, parts->dataplane, daemon->network, on_network, parts);
+	parts->interfaces = interfaces_new(daemon->loop, daemon->changes, parts->dataplane,
+					   daemon->network, on_network, parts);
 	parts->pool = pool_new(daemon->loop, parts->dataplane, daemon->network, parts->interfaces);
 
-	int error = balancer_open(&(struct balancer_parts){daemon->loop, parts->dataplane, daemon->directory, parts->fleet, parts->interfaces, parts->pool}, &parts->balancer, report);
+	int error = balancer_open(&(struct balancer_parts){daemon->loop, parts->dataplane,
+							   daemon->directory, parts->fleet,
+							   parts->interfaces, parts->pool},
+				  &parts->balancer, report);
 
-	/* Those that may refuse come before a program is attached, and the pool needs the interfaces. */
+	/* Those that may refuse come before a program is attached, and the pool needs the
+	 * interfaces. */
 	daemon->consumers[0] = balancer_consumer(parts->balancer);
 	daemon->consumers[1] = metrics_consumer(daemon->metrics);
 	daemon->consumers[2] = interfaces_consumer(parts->interfaces);
@@ -96,8 +103,10 @@ static int open_consumers(struct daemon *daemon, struct report *report)
 
 static int watch_fleet(struct daemon *daemon, struct report *report)
 {
-	const struct link *link = network_link(daemon->network, interfaces_attached(daemon->parts.interfaces)->at[0].ifindex);
-	int error = reconciler_watch(daemon->parts.reconciler, link ? ether_ntoa((const void *)link->mac) : "", report);
+	const struct link *link = network_link(
+		daemon->network, interfaces_attached(daemon->parts.interfaces)->at[0].ifindex);
+	int error = reconciler_watch(daemon->parts.reconciler,
+				     link ? ether_ntoa((const void *)link->mac) : "", report);
 
 	balancer_update(daemon->parts.balancer);
 	return error;
@@ -117,19 +126,30 @@ static int start(struct daemon *daemon, const struct settings *settings, struct 
 	log_start();
 	if (queue_open(daemon->loop, 1, 0, &daemon->changes, report) ||
 	    queue_open(daemon->loop, READERS, READER_NICENESS, &daemon->readers, report) ||
-	    directory_supply_key(daemon->directory, file, dataplane_generation(parts->dataplane), report) ||
-	    fleet_open(settings->state_dir, dataplane_has_services(parts->dataplane), &file, &changes, &parts->fleet, report) ||
+	    directory_supply_key(daemon->directory, file, dataplane_generation(parts->dataplane),
+				 report) ||
+	    fleet_open(settings->state_dir, dataplane_has_services(parts->dataplane), &file,
+		       &changes, &parts->fleet, report) ||
 	    open_consumers(daemon, report))
 		return -EINVAL;
 
-	struct reconciler_parts own = {settings->config, daemon->loop, daemon->changes, daemon->directory, parts->dataplane, parts->fleet, {daemon->consumers, ARRAY_SIZE(daemon->consumers)}, on_change, parts};
+	struct reconciler_parts own = {settings->config,
+				       daemon->loop,
+				       daemon->changes,
+				       daemon->directory,
+				       parts->dataplane,
+				       parts->fleet,
+				       {daemon->consumers, ARRAY_SIZE(daemon->consumers)},
+				       on_change,
+				       parts};
 
 	if (reconciler_start(&own, file, changes, &parts->reconciler, report) ||
 	    sampler_open(parts->reconciler, parts->dataplane, &parts->sampler, report))
 		return -EINVAL;
 	control_serve(daemon->control, parts, daemon->readers, daemon->changes);
 
-	CLEANUP(configuration_release) const struct configuration *now = reconciler_current(parts->reconciler);
+	CLEANUP(configuration_release)
+	const struct configuration *now = reconciler_current(parts->reconciler);
 
 	if (watch_fleet(daemon, report))
 		return -EINVAL;
@@ -164,12 +184,15 @@ static void stop(struct daemon *daemon, bool detached)
 
 int daemon_run(const struct settings *settings, struct report *report)
 {
-	struct daemon daemon = {loop_new(), .parts.path = settings->config, .hangup = {.run = reload, .context = &daemon.parts, .urgent = true}};
+	struct daemon daemon = {
+		loop_new(), .parts.path = settings->config,
+		.hangup = {.run = reload, .context = &daemon.parts, .urgent = true}};
 
 	if (!daemon.loop)
 		return fail(report, -errno, "cannot start the event loop");
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
-		daemon.signals[i] = must(evsignal_new(loop_base(daemon.loop), signal_numbers[i], on_signal, &daemon));
+		daemon.signals[i] = must(evsignal_new(loop_base(daemon.loop), signal_numbers[i],
+						      on_signal, &daemon));
 		event_add(daemon.signals[i], NULL);
 	}
 

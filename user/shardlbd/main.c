@@ -71,7 +71,8 @@ int main(int argc, char **argv)
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
-	status = sodium_init() < 0 ? refuse(&report, "cannot start libsodium") : daemon_run(&settings, &report);
+	status = sodium_init() < 0 ? refuse(&report, "cannot start libsodium")
+				   : daemon_run(&settings, &report);
 	log_report(&report, "shardlbd: ");
 	log_flush();
 	return status ? EXIT_FAILURE : EXIT_SUCCESS;

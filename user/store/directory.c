@@ -33,7 +33,9 @@ int directory_open(const char *path, struct directory **out, struct report *repo
 	if (lock < 0)
 		return lock;
 	*out = NEW(struct directory, 1);
-	**out = (struct directory){path, lock, path_join(path, "changes.json"), path_join(path, "changes.journal"), NULL, 0};
+	**out = (struct directory){
+		path, lock, path_join(path, "changes.json"), path_join(path, "changes.journal"),
+		NULL, 0};
 	return 0;
 }
 
@@ -51,17 +53,23 @@ const char *directory_path(const struct directory *directory)
 	return directory->path;
 }
 
-int directory_supply_key(const struct directory *directory, struct model *file, bool serving, struct report *report)
+int directory_supply_key(const struct directory *directory, struct model *file, bool serving,
+			 struct report *report)
 {
 	struct path_string path = path_join(directory->path, "key");
 
 	if (file->has_key)
 		return 0;
 	if (file->etcd.endpoints.count)
-		return refuse_at(report, node_place(file->node, "etcd"), "a fleet needs \"key\" or \"key_file\", the same on every node; `shardlb keygen` makes one");
+		return refuse_at(
+			report, node_place(file->node, "etcd"),
+			"a fleet needs \"key\" or \"key_file\", the same on every node; `shardlb keygen` makes one");
 	if (file_is_absent(path.text)) {
 		if (serving)
-			return refuse(report, "the file sets no key and %s is missing, and a new key would deal every tenant another shard; restore it, set a key in the file, or run `shardlb detach` first", path.text);
+			return refuse(
+				report,
+				"the file sets no key and %s is missing, and a new key would deal every tenant another shard; restore it, set a key in the file, or run `shardlb detach` first",
+				path.text);
 		if (file_replace(path.text, key_generate().text, report))
 			return -EIO;
 		log_line("the file sets no key, so a random one is kept in %s", path.text);
@@ -70,7 +78,8 @@ int directory_supply_key(const struct directory *directory, struct model *file, 
 	return key_read(path.text, file->key, report);
 }
 
-int stored_read(const char *path, json_int_t version, const char *remedy, json_t **value, struct report *report)
+int stored_read(const char *path, json_int_t version, const char *remedy, json_t **value,
+		struct report *report)
 {
 	CLEANUP(free) char *text = NULL;
 	json_error_t problem;
@@ -84,7 +93,10 @@ int stored_read(const char *path, json_int_t version, const char *remedy, json_t
 	*value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
 	if (!*value || json_unpack_ex(*value, &problem, 0, "{sI}", "version", &found))
 		return refuse(report, "%s is damaged (%s)%s", path, problem.text, remedy);
-	return found == version ? 0 : refuse(report, "%s has format %lld, which this release cannot read", path, found);
+	return found == version
+		       ? 0
+		       : refuse(report, "%s has format %lld, which this release cannot read", path,
+				found);
 }
 
 int directory_load_drain(const struct directory *directory, bool *drained, struct report *report)
@@ -92,7 +104,8 @@ int directory_load_drain(const struct directory *directory, bool *drained, struc
 	struct path_string path = path_join(directory->path, "node.json");
 	json_auto_t *stored = NULL;
 	json_error_t problem;
-	int error = stored_read(path.text, NODE_VERSION, DRAIN_REMEDY, &stored, report), flag = false;
+	int error = stored_read(path.text, NODE_VERSION, DRAIN_REMEDY, &stored, report),
+	    flag = false;
 
 	if (!error && stored && json_unpack_ex(stored, &problem, 0, "{sb}", "drained", &flag))
 		return refuse(report, "%s is damaged (%s)" DRAIN_REMEDY, path.text, problem.text);
@@ -104,17 +117,20 @@ int directory_save_drain(const struct directory *directory, bool drained, struct
 {
 	char text[64];
 
-	snprintf(text, sizeof(text), "{\"version\": %d, \"drained\": %s}", NODE_VERSION, drained ? "true" : "false");
+	snprintf(text, sizeof(text), "{\"version\": %d, \"drained\": %s}", NODE_VERSION,
+		 drained ? "true" : "false");
 	return file_replace(path_join(directory->path, "node.json").text, text, report);
 }
 
-static int add_stored(struct directory *directory, const char *path, json_t *value, struct report *report)
+static int add_stored(struct directory *directory, const char *path, json_t *value,
+		      struct report *report)
 {
 	CLEANUP(changes_release) struct changes *edits = NULL;
 	REPORT(flaw);
 
 	if (changes_from_json(value, &edits, &flaw))
-		return refuse(report, "%s is damaged (%s)" CHANGES_REMEDY, path, report_first(&flaw));
+		return refuse(report, "%s is damaged (%s)" CHANGES_REMEDY, path,
+			      report_first(&flaw));
 
 	CLEANUP(changes_release) struct changes *before = directory->stored;
 
@@ -130,7 +146,8 @@ static int replay_journal(struct directory *directory, struct report *report)
 	size_t size;
 	int error = file_read_regular(path, MAX_CONFIG_BYTES, &text, &size, report);
 
-	for (char *line = text, *end; !error && (end = memchr(line, '\n', text + size - line)); line = end + 1) {
+	for (char *line = text, *end; !error && (end = memchr(line, '\n', text + size - line));
+	     line = end + 1) {
 		json_auto_t *edits = json_loadb(line, end - line, JSON_REJECT_DUPLICATES, NULL);
 
 		error = add_stored(directory, path, edits, report);
@@ -139,14 +156,17 @@ static int replay_journal(struct directory *directory, struct report *report)
 	return error;
 }
 
-int directory_load_changes(struct directory *directory, struct changes **changes, struct report *report)
+int directory_load_changes(struct directory *directory, struct changes **changes,
+			   struct report *report)
 {
 	json_auto_t *stored = NULL;
-	int error = stored_read(directory->list.text, CHANGES_VERSION, CHANGES_REMEDY, &stored, report);
+	int error =
+		stored_read(directory->list.text, CHANGES_VERSION, CHANGES_REMEDY, &stored, report);
 
 	directory->stored = changes_new();
 	if (!error && stored)
-		error = add_stored(directory, directory->list.text, json_object_get(stored, "changes"), report);
+		error = add_stored(directory, directory->list.text,
+				   json_object_get(stored, "changes"), report);
 	/* Whoever has removed the list means to drop all changes. */
 	if (!error && !stored)
 		unlink(directory->journal.text);
@@ -156,19 +176,25 @@ int directory_load_changes(struct directory *directory, struct changes **changes
 	return error;
 }
 
-static int write_list(struct directory *directory, const struct changes *changes, struct report *report)
+static int write_changes(struct directory *directory, const struct changes *changes,
+			 struct report *report)
 {
-	json_auto_t *stored = json_pack("{si so}", "version", CHANGES_VERSION, "changes", changes_to_json(changes));
+	json_auto_t *stored = json_pack("{si so}", "version", CHANGES_VERSION, "changes",
+					changes_to_json(changes));
 	CLEANUP(free) char *text = must(json_dumps(stored, JSON_INDENT(1) | JSON_SORT_KEYS));
 
 	return file_replace(directory->list.text, text, report);
 }
 
-static int append_journal(struct directory *directory, const struct changes *edits, struct report *report)
+static int append_journal(struct directory *directory, const struct changes *edits,
+			  struct report *report)
 {
-	CLEANUP(close) int fd = open(directory->journal.text, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
+	CLEANUP(close)
+	int fd = open(directory->journal.text,
+		      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
 	CLEANUP(free) char *text = changes_to_text(edits);
-	int size = fd < 0 || ftruncate(fd, directory->journal_bytes) ? -1 : dprintf(fd, "%s\n", text);
+	int size =
+		fd < 0 || ftruncate(fd, directory->journal_bytes) ? -1 : dprintf(fd, "%s\n", text);
 
 	if (size >= 0 && !fdatasync(fd) && (directory->journal_bytes || !fsync(directory->lock))) {
 		directory->journal_bytes += size;
@@ -181,14 +207,16 @@ static int append_journal(struct directory *directory, const struct changes *edi
 	return fail(report, error, "cannot write %s", directory->journal.text);
 }
 
-int directory_save_changes(struct directory *directory, struct changes *changes, struct report *report)
+int directory_save_changes(struct directory *directory, struct changes *changes,
+			   struct report *report)
 {
-	CLEANUP(changes_release) struct changes *edits = changes_between(directory->stored, changes);
+	CLEANUP(changes_release)
+	struct changes *edits = changes_between(directory->stored, changes);
 	bool journals = directory->journal_bytes || changes->count > FEW_CHANGES;
 	int error = 0;
 
 	if (edits->count && (!journals || file_is_absent(directory->list.text)))
-		error = write_list(directory, journals ? directory->stored : changes, report);
+		error = write_changes(directory, journals ? directory->stored : changes, report);
 	if (edits->count && journals && !error)
 		error = append_journal(directory, edits, report);
 	if (error)
@@ -203,6 +231,7 @@ void directory_tidy(struct directory *directory)
 {
 	REPORT(ignored);
 
-	if (directory->journal_bytes && !write_list(directory, directory->stored, &ignored) && (!unlink(directory->journal.text) || errno == ENOENT) && !fsync(directory->lock))
+	if (directory->journal_bytes && !write_changes(directory, directory->stored, &ignored) &&
+	    (!unlink(directory->journal.text) || errno == ENOENT) && !fsync(directory->lock))
 		directory->journal_bytes = 0;
 }

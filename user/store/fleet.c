@@ -10,11 +10,11 @@
 enum { RETRY_MILLISECONDS = 10000 };
 
 /* Logs the text if it is news. The caller holds the lock. */
-#define NOTE(place, text) \
-	do { \
-		const char *news = text; \
-		if (*news && !(place)[0]) \
-			log_warning("%s", news); \
+#define NOTE(place, text)                                   \
+	do {                                                \
+		const char *news = text;                    \
+		if (*news && !(place)[0])                   \
+			log_warning("%s", news);            \
 		snprintf(place, sizeof(place), "%s", news); \
 	} while (0)
 
@@ -25,7 +25,8 @@ struct key_check key_check_of(const struct model *model)
 
 	digest_begin(&digest, "key check");
 	digest_bytes(&digest, model->key, KEY_BYTES);
-	snprintf(check.text, sizeof(check.text), "%016llx", (unsigned long long)digest_end(&digest));
+	snprintf(check.text, sizeof(check.text), "%016llx",
+		 (unsigned long long)digest_end(&digest));
 	return check;
 }
 
@@ -75,7 +76,8 @@ static int find_next(struct fleet *fleet, struct revision *next, struct report *
 	return error;
 }
 
-static int follow_manifest(struct fleet *fleet, struct model *running, fleet_applier *apply, void *context, struct report *report)
+static int follow_manifest(struct fleet *fleet, struct model *running, fleet_applier *apply,
+			   void *context, struct report *report)
 {
 	REVISION(next);
 	int error = find_next(fleet, &next, report);
@@ -87,7 +89,8 @@ static int follow_manifest(struct fleet *fleet, struct model *running, fleet_app
 	CLEANUP(model_release) struct model *file = same ? model_hold(running) : NULL;
 	CLEANUP(changes_release) struct changes *changes = NULL;
 
-	error = revision_fill(fleet->etcd, &next, &fleet->revision, report) ?: revision_parse(&next, running, same ? NULL : &file, &changes, report);
+	error = revision_fill(fleet->etcd, &next, &fleet->revision, report)
+			?: revision_parse(&next, running, same ? NULL : &file, &changes, report);
 	if (error || (error = apply(context, file, changes, next.generation, report)))
 		return error;
 	if (next.generation != fleet->revision.generation)
@@ -96,7 +99,8 @@ static int follow_manifest(struct fleet *fleet, struct model *running, fleet_app
 	return 0;
 }
 
-int fleet_catch_up(struct fleet *fleet, struct model *running, fleet_applier *apply, void *context, struct report *report)
+int fleet_catch_up(struct fleet *fleet, struct model *running, fleet_applier *apply, void *context,
+		   struct report *report)
 {
 	char refusal[sizeof(fleet->status.refusal)];
 	int64_t tried;
@@ -115,35 +119,50 @@ int fleet_catch_up(struct fleet *fleet, struct model *running, fleet_applier *ap
 	if (error == ETCD_UNREACHABLE)
 		return refuse(report, "%s; nothing changed", report_first(&cause));
 	if (error) {
-		snprintf(refusal, sizeof(refusal), "the configuration in etcd is refused: %s", report_first(&cause));
+		snprintf(refusal, sizeof(refusal), "the configuration in etcd is refused: %s",
+			 report_first(&cause));
 		NOTE(fleet->status.refusal, refusal);
 		fleet->status.uses_file = false;
 	}
 	return 0;
 }
 
-static int check_right_to_write(struct fleet *fleet, const struct publication *publication, struct report *report)
+static int check_right_to_write(struct fleet *fleet, const struct publication *publication,
+				struct report *report)
 {
 	struct fleet_status status = fleet_status(fleet);
 
-	if (status.generation && strcmp(status.key_check, key_check_of(publication->file).text) != 0 && !(publication->pushed && publication->force))
-		return refuse(report, WRONG_KEY "; give it the right one, or make its own the fleet's with `shardlb push --force`");
+	if (status.generation &&
+	    strcmp(status.key_check, key_check_of(publication->file).text) != 0 &&
+	    !(publication->pushed && publication->force))
+		return refuse(
+			report, WRONG_KEY
+			"; give it the right one, or make its own the fleet's with `shardlb push --force`");
 	if (!publication->pushed && !fleet->latest)
-		return refuse(report, "etcd has no configuration under %s; `shardlb push FILE` publishes one", etcd_prefix(fleet->etcd));
+		return refuse(
+			report,
+			"etcd has no configuration under %s; `shardlb push FILE` publishes one",
+			etcd_prefix(fleet->etcd));
 	if (!publication->pushed && fleet->latest != fleet->revision.mod_revision)
-		return refuse(report, "%s; `shardlb push FILE` replaces it", status.refusal[0] ? status.refusal : "the configuration in etcd is not in force here");
+		return refuse(report, "%s; `shardlb push FILE` replaces it",
+			      status.refusal[0] ? status.refusal
+						: "the configuration in etcd is not in force here");
 	return 0;
 }
 
 int fleet_publish(struct fleet *fleet, const struct publication *publication, struct report *report)
 {
 	static const struct revision nothing;
-	const struct revision *stored = fleet->latest && fleet->latest == fleet->revision.mod_revision ? &fleet->revision : &nothing;
+	const struct revision *stored =
+		fleet->latest && fleet->latest == fleet->revision.mod_revision ? &fleet->revision
+									       : &nothing;
 	REVISION(next);
 
 	if (check_right_to_write(fleet, publication, report))
 		return -EINVAL;
-	blob_set(&next.parts[PART_MODEL], must(publication->pushed ? config_shared_text(publication->file) : strdup(fleet->revision.parts[PART_MODEL].text)));
+	blob_set(&next.parts[PART_MODEL],
+		 must(publication->pushed ? config_shared_text(publication->file)
+					  : strdup(fleet->revision.parts[PART_MODEL].text)));
 	blob_set(&next.parts[PART_CHANGES], changes_to_text(publication->changes));
 	memcpy(next.key_check, key_check_of(publication->file).text, sizeof(next.key_check));
 	next.generation = stored->generation;
@@ -170,7 +189,8 @@ static void on_watched(void *context, int64_t mod_revision, const char *trouble)
 	/* It may come back restored, and use the same number for another manifest. */
 	if (trouble)
 		fleet->handled = -1;
-	else if (mod_revision != fleet->handled || (fleet->retry_after && now_milliseconds() >= fleet->retry_after))
+	else if (mod_revision != fleet->handled ||
+		 (fleet->retry_after && now_milliseconds() >= fleet->retry_after))
 		queue_submit(fleet->queue, fleet->sync);
 }
 
@@ -180,7 +200,8 @@ static bool is_pressed(void *queue)
 }
 
 /* The MAC address tells apart machines of one name, and outlasts a new installation. */
-int fleet_watch(struct fleet *fleet, const struct model *file, const char *mac, struct queue *queue, struct job *sync, struct report *report)
+int fleet_watch(struct fleet *fleet, const struct model *file, const char *mac, struct queue *queue,
+		struct job *sync, struct report *report)
 {
 	gethostname(fleet->name, sizeof(fleet->name) - 1);
 	if (file->etcd.name)

@@ -4,8 +4,10 @@
 #include "model/config.h"
 #include "store/internal.h"
 
-/* Positions in a text that no one has typed would help no one, so the report has no file meanwhile. */
-int fleet_read_model(const char *text, struct model *running, struct model **file, struct report *report)
+/* Positions in a text that no one has typed would help no one, so the report has no file meanwhile.
+ */
+int fleet_read_model(const char *text, struct model *running, struct model **file,
+		     struct report *report)
 {
 	const char *shown = TAKE(report->file);
 	int error = config_parse_shared(text, strlen(text), running->base ?: running, file, report);
@@ -14,10 +16,14 @@ int fleet_read_model(const char *text, struct model *running, struct model **fil
 	return error;
 }
 
-int revision_parse(const struct revision *revision, struct model *running, struct model **file, struct changes **changes, struct report *report)
+int revision_parse(const struct revision *revision, struct model *running, struct model **file,
+		   struct changes **changes, struct report *report)
 {
-	int error = file ? fleet_read_model(revision->parts[PART_MODEL].text, running, file, report) : 0;
-	json_auto_t *value = changes ? json_loads(revision->parts[PART_CHANGES].text, JSON_REJECT_DUPLICATES, NULL) : NULL;
+	int error = file ? fleet_read_model(revision->parts[PART_MODEL].text, running, file, report)
+			 : 0;
+	json_auto_t *value = changes ? json_loads(revision->parts[PART_CHANGES].text,
+						  JSON_REJECT_DUPLICATES, NULL)
+				     : NULL;
 	REPORT(flaw);
 
 	if (error || !changes || !changes_from_json(value, changes, &flaw))
@@ -25,7 +31,8 @@ int revision_parse(const struct revision *revision, struct model *running, struc
 	return refuse(report, "its changes are damaged (%s)", report_first(&flaw));
 }
 
-int fleet_merge(const struct fleet *fleet, struct model **file, text_list *notes, struct report *report)
+int fleet_merge(const struct fleet *fleet, struct model **file, text_list *notes,
+		struct report *report)
 {
 	if (!fleet->revision.generation)
 		return 0;
@@ -34,7 +41,9 @@ int fleet_merge(const struct fleet *fleet, struct model **file, text_list *notes
 	CLEANUP(free) char *own = config_shared_text(node);
 
 	if (node->services.count && text_compare(own, fleet->revision.parts[PART_MODEL].text))
-		texts_add(notes, "the file's tenants and services differ from the fleet's, and are not in force; `shardlb push` publishes them");
+		texts_add(
+			notes,
+			"the file's tenants and services differ from the fleet's, and are not in force; `shardlb push` publishes them");
 	return revision_parse(&fleet->revision, node, file, NULL, report);
 }
 
@@ -56,14 +65,16 @@ static int fetch_first(struct fleet *fleet, struct revision *revision, struct re
 }
 
 /* Changes nothing unless the source has a revision, and that is valid here. */
-static int start_from(typeof(read_copy) *source, struct fleet *fleet, struct model **file, struct changes **changes, struct report *report)
+static int start_from(typeof(read_copy) *source, struct fleet *fleet, struct model **file,
+		      struct changes **changes, struct report *report)
 {
 	CLEANUP(model_release) struct model *merged = NULL;
 	struct changes *shared = NULL;
 	REVISION(revision);
 	int error = source(fleet, &revision, report);
 
-	if (error || !revision.generation || (error = revision_parse(&revision, *file, &merged, &shared, report)))
+	if (error || !revision.generation ||
+	    (error = revision_parse(&revision, *file, &merged, &shared, report)))
 		return error;
 	model_release(*file);
 	*file = TAKE(merged);
@@ -73,7 +84,8 @@ static int start_from(typeof(read_copy) *source, struct fleet *fleet, struct mod
 	return 0;
 }
 
-int fleet_open(const char *state_dir, bool serving, struct model **file, struct changes **changes, struct fleet **out, struct report *report)
+int fleet_open(const char *state_dir, bool serving, struct model **file, struct changes **changes,
+	       struct fleet **out, struct report *report)
 {
 	REPORT(trouble);
 
@@ -82,7 +94,8 @@ int fleet_open(const char *state_dir, bool serving, struct model **file, struct 
 
 	struct fleet *fleet = *out = NEW(struct fleet, 1);
 
-	*fleet = (struct fleet){.state_dir = state_dir, .lock = PTHREAD_MUTEX_INITIALIZER, .handled = -1};
+	*fleet = (struct fleet){
+		.state_dir = state_dir, .lock = PTHREAD_MUTEX_INITIALIZER, .handled = -1};
 	if (etcd_new(&(*file)->etcd, &fleet->etcd, report))
 		return -EINVAL;
 
@@ -98,6 +111,10 @@ int fleet_open(const char *state_dir, bool serving, struct model **file, struct 
 	for_each(problem, trouble.listed)
 		report_add(report, NOWHERE, "%s", problem->reason);
 	if (fleet->status.empty)
-		report_add(report, NOWHERE, "etcd has no configuration under %s; correct the prefix, `push` on another node, or run `shardlb detach` to start afresh", etcd_prefix(fleet->etcd));
-	return refuse(report, "the fleet's configuration is unknown, so the data path goes on as it is");
+		report_add(
+			report, NOWHERE,
+			"etcd has no configuration under %s; correct the prefix, `push` on another node, or run `shardlb detach` to start afresh",
+			etcd_prefix(fleet->etcd));
+	return refuse(report,
+		      "the fleet's configuration is unknown, so the data path goes on as it is");
 }

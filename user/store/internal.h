@@ -31,7 +31,8 @@ struct key_check {
 struct key_check key_check_of(const struct model *model);
 
 /* Parses the texts on top of the running file's own settings. `file` or `changes` may be NULL. */
-int revision_parse(const struct revision *revision, struct model *running, struct model **file, struct changes **changes, struct report *report);
+int revision_parse(const struct revision *revision, struct model *running, struct model **file,
+		   struct changes **changes, struct report *report);
 /* Takes over `next`, which is in force by now. */
 void fleet_adopt(struct fleet *fleet, struct revision *next);
 

@@ -1,13 +1,20 @@
 /* The fleet's list of its nodes: what this one tells the others, and who disagrees. */
 #include "store/internal.h"
 
-void fleet_tell(struct fleet *fleet, const struct model *model, uint64_t fingerprint, const char *withdrawn)
+void fleet_tell(struct fleet *fleet, const struct model *model, uint64_t fingerprint,
+		const char *withdrawn)
 {
 	if (!fleet || !fleet->watcher)
 		return;
 
 	struct fleet_status status = fleet_status(fleet);
-	json_auto_t *entry = json_pack("{so sb sI so ss? ss?}", "name", text_json(fleet->name), "wrong_key", status.generation && fleet_exclusion(fleet, model), "generation", (json_int_t)status.generation, "fingerprint", json_sprintf("%016llx", (unsigned long long)fingerprint), "refusal", status.refusal[0] ? status.refusal : NULL, "withdrawn", withdrawn[0] ? withdrawn : NULL);
+	json_auto_t *entry =
+		json_pack("{so sb sI so ss? ss?}", "name", text_json(fleet->name), "wrong_key",
+			  status.generation && fleet_exclusion(fleet, model), "generation",
+			  (json_int_t)status.generation, "fingerprint",
+			  json_sprintf("%016llx", (unsigned long long)fingerprint), "refusal",
+			  status.refusal[0] ? status.refusal : NULL, "withdrawn",
+			  withdrawn[0] ? withdrawn : NULL);
 
 	watcher_set_entry(fleet->watcher, entry);
 }
@@ -139,8 +146,9 @@ int fleet_describe(struct fleet *fleet, const char *forget, json_t *result, stru
 	    (forget && forget_silent(fleet->etcd, nodes, forget, report)))
 		return -EINVAL;
 
-	uint64_t generation = fleet->latest == fleet->revision.mod_revision ? fleet->revision.generation
-								       : fleet->highest;
+	uint64_t generation = fleet->latest == fleet->revision.mod_revision
+				      ? fleet->revision.generation
+				      : fleet->highest;
 	const char *usual = usual_fingerprint(nodes, generation);
 
 	json_object_foreach(nodes, id, node) {

@@ -85,8 +85,8 @@ int revision_find(struct etcd *etcd, struct revision *revision, struct report *r
 {
 	CLEANUP(free) char *text = NULL;
 	size_t size;
-	int error =
-		get(etcd, etcd_key(etcd, MANIFEST_KEY), &text, &size, &revision->mod_revision, report);
+	int error = get(etcd, etcd_key(etcd, MANIFEST_KEY), &text, &size, &revision->mod_revision,
+			report);
 
 	return error || !text ? error : read_manifest(text, size, revision, report);
 }
@@ -120,7 +120,7 @@ static int fetch_blob(struct etcd *etcd, struct blob *blob, const char *name, st
 }
 
 int revision_fill(struct etcd *etcd, struct revision *revision, const struct revision *known,
-		 struct report *report)
+		  struct report *report)
 {
 	int error = 0;
 
@@ -157,7 +157,8 @@ static json_t *deletion(json_t *first, json_t *end)
  * With the manifest, all other chunks go. A writer that loses some that way has lost its race too,
  * and stores them again. "0" is the character after "/".
  */
-static json_t *replacement(const struct etcd *etcd, const struct revision *revision, json_t *manifest)
+static json_t *replacement(const struct etcd *etcd, const struct revision *revision,
+			   json_t *manifest)
 {
 	bool swapped = strcmp(revision->parts[0].digest, revision->parts[1].digest) > 0;
 	const char *low = revision->parts[swapped].digest, *high = revision->parts[!swapped].digest;
@@ -179,16 +180,16 @@ static json_t *write_manifest(const struct revision *revision)
 			  *changes = &revision->parts[PART_CHANGES];
 	json_auto_t *manifest =
 		json_pack("{si sI ss s{ss sI} s{ss sI}}", "format", REVISION_FORMAT, "generation",
-			  (json_int_t)revision->generation, "key_check", revision->key_check, "model",
-			  "sha256", model->digest, "bytes", (json_int_t)model->size, "changes",
-			  "sha256", changes->digest, "bytes", (json_int_t)changes->size);
+			  (json_int_t)revision->generation, "key_check", revision->key_check,
+			  "model", "sha256", model->digest, "bytes", (json_int_t)model->size,
+			  "changes", "sha256", changes->digest, "bytes", (json_int_t)changes->size);
 	CLEANUP(free) char *text = json_dumps(manifest, JSON_COMPACT);
 
 	return etcd_bytes(text, text ? strlen(text) : 0);
 }
 
 int revision_publish(struct etcd *etcd, struct revision *revision, const struct revision *stored,
-		    struct report *report)
+		     struct report *report)
 {
 	json_auto_t *manifest = write_manifest(revision), *reply = NULL;
 	int error = 0;

@@ -1,6 +1,7 @@
 /*
- * One version of the fleet's configuration. Under the prefix, `manifest` names two texts by their digests, and
- * `chunks/DIGEST/N` hold them in parts that fit a request. docs/etcd.md has the format.
+ * One version of the fleet's configuration. Under the prefix, `manifest` names two texts by their
+ * digests, and `chunks/DIGEST/N` hold them in parts that fit a request. docs/etcd.md has the
+ * format.
  */
 #pragma once
 #include "store/etcd.h"
@@ -45,15 +46,17 @@ int revision_find(struct etcd *etcd, struct revision *revision, struct report *r
 
 /* Fetches the texts, or copies them where `known` has the same. */
 int revision_fill(struct etcd *etcd, struct revision *revision, const struct revision *known,
-		 struct report *report);
+		  struct report *report);
 
 /*
  * Replaces the manifest of `revision->mod_revision` and sets the new one, or fails with -EAGAIN if
  * another has done so first. The texts of `stored` are in etcd already.
  */
 int revision_publish(struct etcd *etcd, struct revision *revision, const struct revision *stored,
-		    struct report *report);
+		     struct report *report);
 
 /* The last one, in the state directory, for a start without etcd. Generation 0: there is none. */
-int copy_load(const char *directory, const char *prefix, struct revision *revision, struct report *report);
-int copy_save(const char *directory, const char *prefix, const struct revision *revision, struct report *report);
+int copy_load(const char *directory, const char *prefix, struct revision *revision,
+	      struct report *report);
+int copy_save(const char *directory, const char *prefix, const struct revision *revision,
+	      struct report *report);

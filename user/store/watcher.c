@@ -87,7 +87,9 @@ static void *watch(void *data)
 				  &reply, &report);
 
 		if (!watcher->closing)
-			watcher->listener(watcher->context, etcd_number(etcd_first(reply), "mod_revision"), error ? report_first(&report) : NULL);
+			watcher->listener(watcher->context,
+					  etcd_number(etcd_first(reply), "mod_revision"),
+					  error ? report_first(&report) : NULL);
 		if (!error)
 			keep_entry(watcher, &report);
 		etcd_wait(watcher->etcd, MANIFEST_KEY,
@@ -97,11 +99,15 @@ static void *watch(void *data)
 	return NULL;
 }
 
-int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener, void *context, struct watcher **out, struct report *report)
+int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener,
+		 void *context, struct watcher **out, struct report *report)
 {
 	struct watcher *watcher = *out = NEW(struct watcher, 1);
 
-	*watcher = (struct watcher){.id = id, .listener = listener, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+	*watcher = (struct watcher){.id = id,
+				    .listener = listener,
+				    .context = context,
+				    .lock = PTHREAD_MUTEX_INITIALIZER};
 	if (etcd_new(settings, &watcher->etcd, report))
 		return -EINVAL;
 
