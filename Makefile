@@ -183,10 +183,10 @@ C_FILES := $(shell find bpf include user tests scripts $(wildcard docs) -name '*
 TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 
 lint: $(TIDY)
-	clang-format --dry-run --Werror $(C_FILES)
+	@clang-format --dry-run --Werror $(C_FILES)
 	scripts/lint
 
 $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/source.skel.h
