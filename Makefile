@@ -101,8 +101,9 @@ $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),s
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $^ $(LIBRARIES) -lcmocka -o $@
 
+$(BUILD)/fuzz/control: $(call objects,$(filter-out %/main.c,$(wildcard user/shardlbd/*.c)),fuzz/)
 $(FUZZ_TARGETS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/shared.a
-	$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+	$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -o $@
 
 $(BUILD)/man/%: docs/man/%.scd scripts/man-page $(BUILD)/shardlb
 	@mkdir -p $(@D)
@@ -200,4 +201,4 @@ clean:
 .PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:
--include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -path '$(BUILD)/guest*' -prune -o -type f -name '*.d' -print 2>/dev/null)

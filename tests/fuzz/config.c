@@ -9,13 +9,14 @@ enum { MAX_PLACED_SLOTS = 256 };
 static void place_if_quick(struct model *model)
 {
 	CLEANUP(placement_free) struct placement *placement = NULL;
+	TEXTS(warnings);
 	REPORT(report);
 
 	for_each(service, model->services)
 		if (service->identify.slots > MAX_PLACED_SLOTS)
 			return;
 	if (!placement_build(model, NULL, FOR_DATA_PATH, NULL, &placement, &report))
-		json_decref(warnings_list(placement));
+		warnings_of_model(placement, &warnings);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -25,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REPORT(report);
 
 	if (config_parse((const char *)data, size, &model, &report)) {
-		require_reasons(report.problems);
+		require_reasons(&report);
 		return 0;
 	}
 

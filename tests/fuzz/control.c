@@ -1,71 +1,66 @@
 /*
- * Every request gets a result or reasons. The daemon has blank memory for maps and no network, so
- * each change is a dry run: it is parsed, placed and guarded, but not published.
+ * Every request gets a result or reasons. The whole daemon runs on a thread of this process, in
+ * the namespaces that `run` makes. Each change is a dry run, so that inputs do not add up.
  */
 #include "fuzz.h"
 
-#include "daemon/commands.h"
-#include "dataplane/internal.h"
+#include "api/protocol.h"
+#include "base/file.h"
+#include "shardlbd/daemon.h"
 
-static struct daemon *make_daemon(void)
+static const struct settings settings = {POOL_FILE, "control", "state", "pins/shardlb", NULL};
+static pthread_t server;
+
+static void *serve(void *nothing UNUSED)
 {
-	static struct state state;
-	static struct rosters rosters;
-	static struct cpu_counters cpu;
-	static struct dataplane dataplane;
-	static struct release release = {.dataplane = &dataplane};
-	static struct daemon daemon = {.settings = {.config = POOL_FILE, .state_dir = "."},
-				       .dataplane = &dataplane,
-				       .release = &release};
-	static struct probe probe;
-	static struct agent agent;
 	REPORT(report);
 
-	dataplane.state = &state;
-	dataplane.rosters = &rosters;
-	dataplane.cpus = &cpu;
-	dataplane.cpu_count = 1;
-	daemon.file = read_pool();
-	daemon.changes = json_object();
-	daemon.warnings = json_array();
-	require(!placement_build(daemon.file, NULL, FOR_DATA_PATH, NULL, &daemon.placement,
-				 &report));
-	release.placement = daemon.placement;
-	require(!rosters_enrol(&release, &report));
-	for_each(service, daemon.file->services) {
-		for_each(backend, service->by_name) {
-			uint16_t id = release_backend_id(&release, service, *backend);
-
-			daemon.members[id] = zeroed(1, sizeof(struct member));
-			*daemon.members[id] =
-				(struct member){.service = service,
-						.backend = *backend,
-						.id = id,
-						.probe = &probe,
-						.agent = &agent,
-						.health = id % 4 ? HEALTH_UP : HEALTH_DOWN};
-		}
+	if (daemon_run(&settings, &report)) {
+		report_print(&report, "", stderr);
+		abort();
 	}
-	return &daemon;
+	return NULL;
+}
+
+static int connect_to_daemon(void)
+{
+	struct sockaddr_un address;
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	REPORT(report);
+
+	if (!server)
+		require(sodium_init() >= 0 && !pthread_create(&server, NULL, serve, NULL));
+	require(!control_address(settings.socket, &address, &report));
+	while (connect(fd, (struct sockaddr *)&address, sizeof(address)))
+		usleep(1000);
+	return fd;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static struct daemon *daemon;
 	json_auto_t *request = json_loadb((const char *)data, size, 0, NULL);
 
-	daemon = daemon ?: make_daemon();
 	if (!request)
 		return 0;
 	if (!json_is_object(json_object_get(request, "options")))
 		json_object_set_new(request, "options", json_object());
 	json_object_set_new(json_object_get(request, "options"), "dry-run", json_true());
 
-	json_auto_t *reply = command_run(daemon, request);
-	CLEANUP(free) char *text = json_dumps(reply, 0);
+	FILE *stream = fdopen(connect_to_daemon(), "r");
+	CLEANUP(free) char *line = json_dumps(request, JSON_COMPACT);
 
-	require(text && !json_object_size(daemon->changes));
-	if (!json_object_get(reply, "result"))
-		require_reasons(json_object_get(reply, "errors"));
+	require(dprintf(fileno(stream), "%s\n", line) > 0);
+
+	json_auto_t *reply = json_loadf(stream, 0, NULL);
+	const json_t *problem;
+	size_t i;
+
+	fclose(stream);
+	require(file_is_absent("state/changes.json"));
+	require(json_object_get(reply, "result") ||
+		json_array_size(json_object_get(reply, "errors")));
+	json_array_foreach(json_object_get(reply, "errors"), i, problem)
+		require(text_at(problem, "reason") &&
+			!text_has_control(text_at(problem, "reason")));
 	return 0;
 }

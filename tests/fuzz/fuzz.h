@@ -34,13 +34,9 @@ static inline bool same_settings(const struct model *a, const struct model *b)
 }
 
 /* There is a reason, and none can move the cursor of a terminal or forge a line of a log. */
-static inline void require_reasons(const json_t *problems)
+static inline void require_reasons(const struct report *report)
 {
-	const json_t *problem;
-	size_t i;
-
-	require(json_array_size(problems));
-	json_array_foreach(problems, i, problem)
-		require(text_at(problem, "reason") &&
-			!text_has_control(text_at(problem, "reason")));
+	require(report->listed.count);
+	for_each(problem, report->listed)
+		require(!text_has_control(problem->reason));
 }

@@ -1,35 +1,53 @@
-/* A state file is refused with reasons, or gives changes whose canonical form means the same. */
+/*
+ * A state directory is refused with reasons, or gives changes whose stored form means the same.
+ * The input's first line is the list of changes, and the rest is its journal.
+ */
 #include "fuzz.h"
 
-#include "daemon/daemon.h"
-#include "model/changes.h"
+#include "changes/json.h"
+#include "changes/overlay.h"
+#include "store/directory.h"
+
+DEFINE_CLEANUP(struct directory, directory_close)
+
+static void write_file(const char *path, const uint8_t *data, size_t size)
+{
+	unlink(path);
+
+	FILE *file = fopen(path, "w");
+
+	require(file && fwrite(data, 1, size, file) == size && !fclose(file));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static struct daemon daemon = {.settings.state_dir = "."};
-	CLEANUP(model_release) struct model *model = NULL;
-	CLEANUP(model_release) struct model *again = NULL;
-	json_auto_t *changes = NULL, *kept = NULL, *kept_again = NULL;
+	static struct model *file;
+	const uint8_t *end = memchr(data, '\n', size);
+	size_t first = end ? (size_t)(end + 1 - data) : size;
+	CLEANUP(directory_close) struct directory *directory = NULL;
+	CLEANUP(model_release) struct model *model = NULL, *again = NULL;
+	CLEANUP(changes_release) struct changes *changes = NULL, *kept = NULL, *stored = NULL;
 	REPORT(report);
 
-	daemon.file = daemon.file ?: read_pool();
-	unlink("changes.json");
-
-	FILE *file = fopen("changes.json", "w");
-
-	require(file && fwrite(data, 1, size, file) == size && !fclose(file));
-
-	int error = store_load(&daemon, &changes, &report);
-
-	if (!error)
-		changes_follow(changes, NULL, daemon.file);
-	if (error || changes_apply(daemon.file, changes, &model, &kept, &report)) {
-		require_reasons(report.problems);
+	file = file ?: read_pool();
+	write_file("changes.json", data, first);
+	write_file("changes.journal", data + first, size - first);
+	require(!directory_open(".", &directory, &report));
+	if (directory_load_changes(directory, &changes, &report) ||
+	    changes_apply(changes, NULL, file, &model, &report)) {
+		require_reasons(&report);
 		return 0;
 	}
-	json_decref(changes_list(kept));
-	require(!changes_flaw(kept));
-	require(!changes_apply(daemon.file, kept, &again, &kept_again, &report));
-	require(same_settings(model, again) && json_equal(kept, kept_again));
+
+	CLEANUP(changes_release) struct changes *followed = changes_follow(changes, NULL, file);
+
+	require(!changes_reduce(file, followed, NULL, &kept, &report));
+	json_decref(changes_describe(kept));
+
+	json_auto_t *value = changes_to_json(kept);
+
+	require(!changes_from_json(value, &stored, &report));
+	require(!changes_apply(stored, file, file, &again, &report));
+	require(same_settings(model, again));
 	return 0;
 }

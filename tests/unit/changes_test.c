@@ -1,5 +1,7 @@
 /* Changes on top of a file, and who takes which seat. JSON is written with single quotes here. */
-#include "model/seating.h"
+#include "changes/json.h"
+#include "changes/overlay.h"
+#include "changes/seating.h"
 #include "support.h"
 
 #define IN_API(section, patches) "{'services': {'api': {'" section "': {" patches "}}}}"
@@ -12,18 +14,18 @@
 /* What the daemon holds. */
 struct running {
 	struct model *file, *model;
-	json_t *changes;
+	struct changes *changes;
 };
 
 static void running_clear(struct running *running)
 {
 	model_release(running->model);
 	model_release(running->file);
-	json_decref(running->changes);
+	changes_release(running->changes);
 }
 
-#define RUNNING(name, text)                                                \
-	__attribute__((cleanup(running_clear))) struct running name = {0}; \
+#define RUNNING(name, text)                                                                       \
+	__attribute__((cleanup(running_clear))) struct running name = {.changes = changes_new()}; \
 	reload(&(name), text)
 
 static json_t *parse(const char *text)
@@ -39,22 +41,39 @@ static json_t *parse(const char *text)
 	return value;
 }
 
-/* Takes over `changes`. What is kept must come through a second time as it is. */
-static void apply(struct running *running, json_t *changes)
+static struct changes *changes_of(const char *text)
 {
-	json_auto_t *given = changes, *again = NULL;
+	json_auto_t *value = parse(text);
+	struct changes *changes = NULL;
+	REPORT(report);
+
+	assert_int_equal(changes_from_json(value, &changes, &report), 0);
+	return changes;
+}
+
+/* Takes over `changes`. What is kept must come through its stored form as it is. */
+static void apply(struct running *running, struct changes *changes)
+{
+	CLEANUP(changes_release) struct changes *given = changes, *again = NULL;
 	MODEL *same = NULL;
 	REPORT(report);
 
 	model_release(TAKE(running->model));
-	json_decref(running->changes);
-	if (changes_apply(running->file, given, &running->model, &running->changes, &report))
+	changes_release(TAKE(running->changes));
+	if (changes_reduce(running->file, given, NULL, &running->changes, &report) ||
+	    changes_model(running->file, running->changes, NULL, &running->model, &report))
 		fail_msg("refused: %s", report_first(&report));
-	assert_int_equal(changes_apply(running->file, running->changes, &same, &again, &report), 0);
 
+	CLEANUP(free) char *text = changes_to_text(running->changes);
+	CLEANUP(changes_release) struct changes *stored = changes_of(text);
+
+	assert_int_equal(changes_reduce(running->file, stored, NULL, &again, &report), 0);
+	assert_int_equal(changes_model(running->file, again, NULL, &same, &report), 0);
+
+	CLEANUP(free) char *text_again = changes_to_text(again);
 	json_auto_t *first = config_json(running->model, true), *second = config_json(same, true);
 
-	assert_true(json_equal(again, running->changes));
+	assert_string_equal(text_again, text);
 	assert_true(json_equal(first, second));
 }
 
@@ -62,15 +81,15 @@ static void reload(struct running *running, const char *text)
 {
 	model_release(running->file);
 	running->file = load(text);
-	apply(running, json_incref(running->changes));
+	apply(running, changes_hold(running->changes));
 }
 
 static void assert_changes(const struct running *running, const char *expected)
 {
-	json_auto_t *wanted = parse(expected);
+	json_auto_t *wanted = parse(expected), *found = changes_to_json(running->changes);
 
-	if (!json_equal(running->changes, wanted))
-		fail_msg("the changes are %s, not %s", json_dumps(running->changes, 0), expected);
+	if (!json_equal(found, wanted))
+		fail_msg("the changes are %s, not %s", json_dumps(found, 0), expected);
 }
 
 TEST(changes_are_kept_in_one_form)
@@ -93,7 +112,7 @@ TEST(changes_are_kept_in_one_form)
 	RUNNING(running, POOL(THREE));
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		apply(&running, parse(cases[i][0]));
+		apply(&running, changes_of(cases[i][0]));
 		assert_changes(&running, cases[i][1]);
 	}
 }
@@ -103,7 +122,7 @@ TEST(a_change_lasts_until_the_file_agrees)
 	RUNNING(running, POOL(THREE));
 
 	apply(&running,
-	      parse(IN_API("backends", "'w1': null, 'w2': {'weight': 5}, 'w4': " NEW(4, ""))));
+	      changes_of(IN_API("backends", "'w1': null, 'w2': {'weight': 5}, 'w4': " NEW(4, ""))));
 	assert_non_null(service_backend(running.file->services.at, "w1"));
 	assert_int_equal(service_backend(running.file->services.at, "w2")->weight, 1);
 
@@ -123,10 +142,10 @@ TEST(a_salt_of_zero_overrides_the_file_and_a_salt_goes_with_its_tenant)
 {
 	RUNNING(running, POOL(THREE) "  salts: {north: 3}\n");
 
-	apply(&running, parse(IN_API("salts", "'north': {'name': 'north', 'salt': 0}")));
+	apply(&running, changes_of(IN_API("salts", "'north': {'name': 'north', 'salt': 0}")));
 	assert_changes(&running, IN_API("salts", "'north': {'salt': 0}"));
 	assert_int_equal(service_salt(running.model->services.at, running.model->tenants.at), 0);
-	apply(&running, parse("{'tenants': {'north': null}}"));
+	apply(&running, changes_of("{'tenants': {'north': null}}"));
 	assert_int_equal(running.model->services.at->salts.count, 0);
 }
 
@@ -135,19 +154,23 @@ TEST(a_change_is_held_to_the_rules_of_the_file)
 	static const char *const cases[][2] = {
 		{IN_API("backends", "'w1': {'address': '10.1.0.2'}"), "10.1.0.2"},
 		{IN_API("backends", "'w1': {'seat': 'w2'}"), "seat"},
-		{IN_API("backends", "'w1': {'weight': 0}"), "weight"},
 		{IN_API("backends", "'w1': {'zone': 'a'}"), "no zone"},
 		{"{'tenants': {'south': {'prefixes': ['198.51.100.0/24']}}}", "198.51.100.0/24"},
 		{"{'tenants': {'south': {'class': 'gold'}}}", "gold"},
 	};
+	json_auto_t *weightless = parse(IN_API("backends", "'w1': {'weight': 0}"));
+	CLEANUP(changes_release) struct changes *unread = NULL;
 	MODEL *file = load(POOL(THREE));
+	REPORT(flaw);
 
+	assert_int_equal(changes_from_json(weightless, &unread, &flaw), -EINVAL);
+	assert_contains(report_first(&flaw), "weight");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		json_auto_t *changes = parse(cases[i][0]), *kept = NULL;
+		CLEANUP(changes_release) struct changes *changes = changes_of(cases[i][0]);
 		MODEL *model = NULL;
 		REPORT(report);
 
-		assert_int_equal(changes_apply(file, changes, &model, &kept, &report), -EINVAL);
+		assert_int_equal(changes_apply(changes, NULL, file, &model, &report), -EINVAL);
 		assert_contains(report_first(&report), cases[i][1]);
 	}
 }
@@ -157,12 +180,18 @@ static void reseat(struct running *running, const char *leaving, const char *com
 {
 	const struct service *service = running->model->services.at;
 	json_auto_t *newcomers = parse(coming);
-	json_t *changes = json_deep_copy(running->changes);
+	DRAFT(draft, running->changes);
 	CLEANUP(free) char *words = strdup(leaving);
 	struct leaver leavers[8];
-	struct seating seating = {service, {leavers, 0}, newcomers};
+	struct backend backends[8];
+	struct seating seating = {service, {leavers, 0}, {backends, json_array_size(newcomers)}};
 	REPORT(report);
+	ARENA(arena);
 
+	for (size_t i = 0; i < seating.newcomers.count; i++)
+		assert_int_equal(backend_from_json(&arena, json_array_get(newcomers, i),
+						   &backends[i], &report),
+				 0);
 	for (char *rest, *word = strtok_r(words, " ", &rest); word;
 	     word = strtok_r(NULL, " ", &rest)) {
 		const char *seat = strsep(&word, "!");
@@ -170,8 +199,8 @@ static void reseat(struct running *running, const char *leaving, const char *com
 		leavers[seating.leavers.count++] =
 			(struct leaver){service_seat(service, seat), !word};
 	}
-	assert_int_equal(seating_apply(&seating, changes, &report), 0);
-	apply(running, changes);
+	seating_apply(&seating, &draft);
+	apply(running, draft_finish(&draft));
 }
 
 /* As "seat=holder ...", with "-" for a vacancy. */

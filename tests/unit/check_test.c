@@ -24,7 +24,7 @@ static void check_is_refused(const char *opening, const char *entry, const char 
 	assert_int_equal(config_parse(text.bytes, text.size, &model, &report), -EINVAL);
 	assert_contains(report_first(&report), part);
 	assert_int_equal(report.count, 1);
-	assert_int_equal(integer_at(json_array_get(report.problems, 0), "line"), LAST_LINE);
+	assert_int_equal(report.listed.at->place.line, LAST_LINE);
 }
 
 static struct model *load_check(const char *settings)

@@ -251,7 +251,7 @@ TEST(tables_over_the_limit_are_refused_unbuilt)
 
 	assert_int_equal(placement_build(model, NULL, FOR_ANALYSIS, NULL, &placement, &report),
 			 -EINVAL);
-	assert_contains(text_at(json_array_get(report.problems, 0), "reason"), "limit of 8 GiB");
+	assert_contains(report_first(&report), "limit of 8 GiB");
 }
 
 TEST(bombs_are_refused)
@@ -429,8 +429,7 @@ TEST(a_damaged_file_loads_or_is_refused_with_a_place)
 			memcpy(text, every_setting, sizeof(text));
 			text[at] = *c;
 			if (config_parse(text, sizeof(text) - 1, &model, &report))
-				assert_true(integer_at(json_array_get(report.problems, 0), "line") >
-					    0);
+				assert_true(report.listed.at->place.line > 0);
 			else
 				assert_int_equal(report.count, 0);
 		}

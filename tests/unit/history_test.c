@@ -1,56 +1,39 @@
 /* The history of traffic over days, on a clock and samples that the test supplies. */
-#include <sys/sysinfo.h>
-
-#include "base/clock.h"
-#include "daemon/activity.h"
-
-static uint64_t clock_now, unread;
-
-/* One packet for each millisecond, so that a sum shows what span it really covers. */
-static int read_steady(const struct release *release UNUSED, bool advance, struct usages *usages)
-{
-	struct usage usage = {"api", "north", UNSET, {.packets = unread}};
-
-	usages->tenants = (usage_list){arena_copy(&usages->arena, &usage, 1, sizeof(usage)), 1};
-	unread = advance ? 0 : unread;
-	return 0;
-}
-
-#define now_milliseconds() clock_now
-#define release_read_recent read_steady
-#define get_nprocs_conf() 2
-#include "daemon/activity.c" /* NOLINT(bugprone-suspicious-include) */
-
+#include "observe/history.h"
 #include "support.h"
 
 #define HOUR 3600000ULL
+enum { PERIOD = 1000 };
 
-static void check_look_back(const struct daemon *daemon, uint64_t asked, uint64_t age)
+/* One packet for each millisecond, so that a sum shows what span it really covers. */
+static struct usages steady(uint64_t milliseconds)
 {
-	ACTIVITY(activity);
+	struct usage usage = {"api", "north", UNSET, {.packets = milliseconds}};
+	struct usages usages = {0};
 
-	assert_int_equal(activity_since(daemon, asked, &activity), 0);
-	assert_in_range(activity.milliseconds, MIN(asked, age),
-			asked + MAX(asked / 3, PERIOD_MILLISECONDS));
+	usages.tenants = (usage_list){arena_copy(&usages.arena, &usage, 1, sizeof(usage)), 1};
+	return usages;
+}
+
+static void check_look_back(const struct history *history, uint64_t asked, uint64_t now)
+{
+	ACTIVITY(activity, history_since(history, &(struct usages){0}, now, asked));
+
+	assert_in_range(activity.milliseconds, MIN(asked, now), asked + MAX(asked / 3, PERIOD));
 	assert_int_equal(activity.usages.tenants.count, 1);
 	assert_int_equal(activity.usages.tenants.at->totals.packets, activity.milliseconds);
 }
 
 TEST(a_look_back_of_up_to_a_day_counts_each_packet_once_and_is_at_most_a_third_too_long)
 {
-	static struct daemon daemon;
+	struct history *history = history_new(0);
 
-	clock_now = 1;
-	history_record(&daemon);
-	for (uint64_t seconds = 1; seconds <= 60 * HOUR / 1000; seconds++) {
-		clock_now += 1000;
-		unread += 1000;
-		history_record(&daemon);
-		assert_true(daemon.history->count < ARRAY_SIZE(daemon.history->samples));
-		for (uint64_t asked = 24 * HOUR; seconds % 997 == 0 && asked > 500; asked /= 2)
-			check_look_back(&daemon, asked, seconds * 1000);
+	for (uint64_t now = PERIOD; now <= 60 * HOUR; now += PERIOD) {
+		history_add(history, steady(PERIOD), now);
+		for (uint64_t asked = 24 * HOUR; now / PERIOD % 997 == 0 && asked > 500; asked /= 2)
+			check_look_back(history, asked, now);
 	}
-	history_free(daemon.history);
+	history_free(history);
 }
 
 int main(void)

@@ -150,7 +150,7 @@ TEST(text_that_names_no_single_tenant_is_refused)
 		assert_int_equal(
 			identify(model, &model->services.at[1], cases[i][0], &identity, &report),
 			-EINVAL);
-		assert_contains(text_at(json_array_get(report.problems, 0), "reason"), cases[i][1]);
+		assert_contains(report_first(&report), cases[i][1]);
 	}
 }
 

@@ -323,7 +323,7 @@ static struct placement *build(const struct pool *pool, enum disguise disguise,
 static void assert_tables_equal(const struct table *a, const struct table *b)
 {
 	assert_int_equal(table_bytes(a), table_bytes(b));
-	assert_memory_equal(a->cells, b->cells, table_bytes(a));
+	assert_memory_equal(a->words, b->words, table_bytes(a));
 }
 
 static void change_one_input(struct pool *pool, uint32_t step)

@@ -163,7 +163,7 @@ void check_refused(const char *marked, const char *const *parts)
 		text_add(&found, "%lld:%lld ", integer_at(problem, "line"),
 			 integer_at(problem, "column"));
 	if (text_compare(found.bytes, expected.bytes) != 0) {
-		problems_print(problems, "", stderr);
+		json_dumpf(problems, stderr, JSON_INDENT(1));
 		fail_msg("expected problems at %sin:\n%s", expected.bytes, marked);
 	}
 	json_array_foreach(problems, i, problem)
