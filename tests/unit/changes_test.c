@@ -9,7 +9,7 @@
 #define POOL(backends) HEAD TENANTS SERVICE "  shard: {size: 2}\n  backends: [" backends "]\n"
 #define BACKEND(number, more) "{name: w" #number ", address: 10.1.0." #number more "},"
 #define THREE BACKEND(1, "") BACKEND(2, "") BACKEND(3, "")
-#define NEW(number, more) "{'name': 'w" #number "', 'address': '10.1.0." #number "'" more "}"
+#define NEWCOMER(number, more) "{'name': 'w" #number "', 'address': '10.1.0." #number "'" more "}"
 
 /* What the daemon holds. */
 struct running {
@@ -99,8 +99,8 @@ TEST(changes_are_kept_in_one_form)
 		{IN_API("backends", "'w1': {'cell': 'default', 'zone': null}"), "{}"},
 		{IN_API("backends", "'w1': {'weight': '2', 'address': '10.1.0.1'}"),
 		 IN_API("backends", "'w1': {'weight': 2}")},
-		{IN_API("backends", "'w4': " NEW(4, ", 'weight': 1, 'seat': 'w4'")),
-		 IN_API("backends", "'w4': " NEW(4, ""))},
+		{IN_API("backends", "'w4': " NEWCOMER(4, ", 'weight': 1, 'seat': 'w4'")),
+		 IN_API("backends", "'w4': " NEWCOMER(4, ""))},
 		{IN_API("backends", "'w8': null, 'w9': {'drain': true}"), "{}"},
 		{"{'services': {'gone': {'backends': {'w1': null}}}}", "{}"},
 		{"{'tenants': {'south': {'prefixes': ['2001:DB8:0::/48']}}}",
@@ -122,12 +122,13 @@ TEST(a_change_lasts_until_the_file_agrees)
 	RUNNING(running, POOL(THREE));
 
 	apply(&running,
-	      changes_of(IN_API("backends", "'w1': null, 'w2': {'weight': 5}, 'w4': " NEW(4, ""))));
+	      changes_of(IN_API("backends",
+				"'w1': null, 'w2': {'weight': 5}, 'w4': " NEWCOMER(4, ""))));
 	assert_non_null(service_backend(running.file->services.at, "w1"));
 	assert_int_equal(service_backend(running.file->services.at, "w2")->weight, 1);
 
 	reload(&running, POOL(BACKEND(2, ", weight: 3, drain: true") BACKEND(3, "")));
-	assert_changes(&running, IN_API("backends", "'w2': {'weight': 5}, 'w4': " NEW(4, "")));
+	assert_changes(&running, IN_API("backends", "'w2': {'weight': 5}, 'w4': " NEWCOMER(4, "")));
 	assert_true(service_backend(running.model->services.at, "w2")->drain);
 	assert_int_equal(service_backend(running.model->services.at, "w2")->weight, 5);
 
@@ -219,7 +220,8 @@ TEST(a_replacement_inherits_the_seat_and_moves_nobody)
 	RUNNING(running, POOL(BACKEND(1, ", zone: a, weight: 4") BACKEND(2, ", zone: a") BACKEND(
 				 3, ", zone: b") BACKEND(4, ", zone: b") BACKEND(5, ", zone: c")));
 
-	reseat(&running, "w1 w3", "[" NEW(8, ", 'seat': 'w1'") "," NEW(7, ", 'zone': 'b'") "]");
+	reseat(&running, "w1 w3",
+	       "[" NEWCOMER(8, ", 'seat': 'w1'") "," NEWCOMER(7, ", 'zone': 'b'") "]");
 	assert_seats(&running, "w1=w8 w2=w2 w3=w7 w4=w4 w5=w5");
 	for (int i = 0; i < 200; i++) {
 		TEXT_BUFFER(tenant);
@@ -238,10 +240,10 @@ TEST(a_vacancy_waits_for_a_backend_of_its_zone_cell_and_kind)
 
 	reseat(&running, "w1", "[]");
 	reseat(&running, "",
-	       "[" NEW(4, ", 'zone': 'b'") "," NEW(5, ", 'zone': 'a', 'cell': 'east'") "," NEW(
+	       "[" NEWCOMER(4, ", 'zone': 'b'") "," NEWCOMER(5, ", 'zone': 'a', 'cell': 'east'") "," NEWCOMER(
 		       6, ", 'zone': 'a', 'backup': true") "]");
 	assert_seats(&running, "w1=- w2=w2 w4=w4 w6=w6 w3=w3 w5=w5");
-	reseat(&running, "", "[" NEW(7, ", 'zone': 'a'") "]");
+	reseat(&running, "", "[" NEWCOMER(7, ", 'zone': 'a'") "]");
 	assert_seats(&running, "w1=w7 w2=w2 w4=w4 w6=w6 w3=w3 w5=w5");
 }
 
@@ -261,13 +263,13 @@ TEST(a_name_that_comes_back_gets_its_seat_or_else_a_new_one)
 	RUNNING(running, POOL(THREE));
 
 	reseat(&running, "w1 w2", "[]");
-	reseat(&running, "", "[" NEW(2, "") "]");
+	reseat(&running, "", "[" NEWCOMER(2, "") "]");
 	assert_seats(&running, "w1=- w2=w2 w3=w3");
-	reseat(&running, "", "[" NEW(1, "") "]");
+	reseat(&running, "", "[" NEWCOMER(1, "") "]");
 	assert_changes(&running, "{}");
 
-	reseat(&running, "w1", "[" NEW(4, "") "]");
-	reseat(&running, "", "[" NEW(1, "") "]");
+	reseat(&running, "w1", "[" NEWCOMER(4, "") "]");
+	reseat(&running, "", "[" NEWCOMER(1, "") "]");
 	assert_seats(&running, "10.1.0.1~2=w1 w1=w4 w2=w2 w3=w3");
 }
 
@@ -275,13 +277,14 @@ TEST(a_seat_that_would_stay_vacant_is_filled_first)
 {
 	RUNNING(running, POOL(THREE));
 
-	reseat(&running, "w1! w2", "[" NEW(4, "") "]");
+	reseat(&running, "w1! w2", "[" NEWCOMER(4, "") "]");
 	assert_seats(&running, "w2=w4 w3=w3");
 }
 
 TEST(close_matches_are_seated_first_in_any_order)
 {
-	static const char *const newcomers[] = {NEW(5, ", 'weight': 7"), NEW(6, ", 'weight': 2"),
+	static const char *const newcomers[] = {NEWCOMER(5, ", 'weight': 7"),
+						NEWCOMER(6, ", 'weight': 2"),
 						"{'name': 'w7', 'address': '10.1.0.1'}"};
 
 	for (int order = 0; order < 6; order++) {

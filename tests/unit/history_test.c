@@ -3,7 +3,7 @@
 #include "support.h"
 
 #define HOUR 3600000ULL
-enum { PERIOD = 1000 };
+enum { PERIOD = 2000 }; /* as the sampler has it */
 
 /* One packet for each millisecond, so that a sum shows what span it really covers. */
 static struct usages steady(uint64_t milliseconds)
@@ -26,14 +26,14 @@ static void check_look_back(const struct history *history, uint64_t asked, uint6
 
 TEST(a_look_back_of_up_to_a_day_counts_each_packet_once_and_is_at_most_a_third_too_long)
 {
-	struct history *history = history_new(0);
+	static struct history *history; /* It lasts as long as its process. */
 
+	history = history_new(0);
 	for (uint64_t now = PERIOD; now <= 60 * HOUR; now += PERIOD) {
 		history_add(history, steady(PERIOD), now);
 		for (uint64_t asked = 24 * HOUR; now / PERIOD % 997 == 0 && asked > 500; asked /= 2)
 			check_look_back(history, asked, now);
 	}
-	history_free(history);
 }
 
 int main(void)

@@ -103,7 +103,7 @@ void balancer_update(struct balancer *balancer)
 		   balancer->snapshot->fingerprint, out_reason(balancer).text);
 }
 
-static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_timer(void *data)
 {
 	struct balancer *balancer = data;
 
@@ -129,22 +129,14 @@ int balancer_open(const struct balancer_parts *parts, struct balancer **out, str
 {
 	struct balancer *balancer = *out = NEW(struct balancer, 1);
 
-	*balancer = (struct balancer){
-		*parts, .timer = loop_repeat(parts->loop, FOLLOW_MILLISECONDS, on_timer, balancer),
-		.draining = PTHREAD_MUTEX_INITIALIZER};
+	*balancer = (struct balancer){*parts, .draining = PTHREAD_MUTEX_INITIALIZER};
+	loop_repeat(parts->loop, FOLLOW_MILLISECONDS, on_timer, balancer);
 
 	int error = directory_load_drain(parts->directory, &balancer->drained, report);
 
 	if (balancer->drained)
 		log_line("this balancer is drained, until `shardlb node enable`");
 	return error;
-}
-
-void balancer_free(struct balancer *balancer)
-{
-	if (balancer)
-		event_free(balancer->timer);
-	free(balancer);
 }
 
 struct switching {

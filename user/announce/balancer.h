@@ -19,10 +19,8 @@ struct balancer_parts {
 	struct pool *pool;
 };
 
-/* The caller frees it, also after an error. */
 int balancer_open(const struct balancer_parts *parts, struct balancer **balancer,
 		  struct report *report);
-void balancer_free(struct balancer *balancer);
 struct consumer balancer_consumer(struct balancer *balancer);
 
 /* On the event loop. It makes the routes, and this node's entry in etcd, say what is true now. */

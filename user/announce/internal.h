@@ -5,7 +5,6 @@
 struct balancer {
 	struct balancer_parts parts;
 	const struct snapshot *snapshot;
-	struct event *timer;
 	pthread_mutex_t draining; /* held by whoever saves a drain, and by nobody on the loop */
 	bool drained, withdrawn;
 	bool known; /* every service's health has been known once */

@@ -30,7 +30,6 @@ struct pool {
 	struct network *network;
 	const struct interfaces *interfaces;
 	struct checker *checker;
-	struct event *ramp_timer, *ports_timer;
 	struct port_range ports;
 	bool ramping;
 	uint64_t serial;
@@ -58,10 +57,9 @@ static inline const char *monitor_reason(const struct monitor *monitor)
 /* states.c */
 void monitor_update(void *monitor);
 void service_update(struct pool *pool, const struct service *service);
-void pool_ramp(struct pool *pool);
+void pool_ramp(void *pool);
 
-/* next_hop.c. It leaves a reason unless it is ready. A silent hop still has its last MAC address.
- */
+/* next_hop.c. It gives a reason unless it is ready. A silent hop keeps its last MAC address. */
 enum reachability next_hop_find(const struct monitor *monitor, struct next_hop *next, char *reason,
 				size_t size);
 /* From the route's link down through any VLAN devices, to the one that has the program. */

@@ -2,7 +2,7 @@
 #include <netinet/in.h>
 
 #include "backend/internal.h"
-#include "io/ports.h"
+#include "base/file.h"
 
 /* First checks start in quick succession, so that a large pool sends no burst. */
 enum { CHECKS_PER_MILLISECOND = 4, RAMP_MILLISECONDS = 100, PORTS_MILLISECONDS = 1000 };
@@ -196,18 +196,31 @@ struct consumer pool_consumer(struct pool *pool)
 	return (struct consumer){pool, check, prepare, commit, finish};
 }
 
-static void on_ramp(evutil_socket_t fd UNUSED, short what UNUSED, void *pool)
+/* The longer unprivileged run of ports that the host's own connections never take. */
+static struct port_range spare_ports(struct port_range last)
 {
-	pool_ramp(pool);
+	/* It governs IPv6 too. */
+	CLEANUP(fclose) FILE *file = fopen("/proc/sys/net/ipv4/ip_local_port_range", "re");
+	char text[32], *rest;
+
+	if (!file || !fgets(text, sizeof(text), file))
+		return last;
+
+	long below = strtol(text, &rest, 10) - IPPORT_RESERVED, end = strtol(rest, NULL, 10);
+	long above = UINT16_MAX - MAX(end, IPPORT_RESERVED - 1);
+
+	return (struct port_range){.first = below >= above ? IPPORT_RESERVED
+							   : UINT16_MAX + 1 - above,
+				   .count = MAX(below, above)};
 }
 
 /* No event tells of a change to the sysctl. */
-static void on_ports_due(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_ports_due(void *data)
 {
 	struct pool *pool = data;
 	struct port_range old = pool->ports;
 
-	ports_spare(&pool->ports.first, &pool->ports.count);
+	pool->ports = spare_ports(old);
 	dataplane_set_ports(pool->dataplane, pool->ports);
 	if (pool->snapshot && memcmp(&old, &pool->ports, sizeof(old)) != 0)
 		pool_update(pool);
@@ -218,26 +231,10 @@ struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct net
 {
 	struct pool *pool = NEW(struct pool, 1);
 
-	pool->loop = loop;
-	pool->dataplane = dataplane;
-	pool->network = network;
-	pool->interfaces = interfaces;
-	pool->checker = checker_new(loop_base(loop));
-	pool->ramp_timer = loop_repeat(loop, RAMP_MILLISECONDS, on_ramp, pool);
-	pool->ports_timer = loop_repeat(loop, PORTS_MILLISECONDS, on_ports_due, pool);
-	on_ports_due(-1, 0, pool);
+	*pool = (struct pool){loop, dataplane, network, interfaces,
+			      .checker = checker_new(loop_base(loop))};
+	loop_repeat(loop, RAMP_MILLISECONDS, pool_ramp, pool);
+	loop_repeat(loop, PORTS_MILLISECONDS, on_ports_due, pool);
+	on_ports_due(pool);
 	return pool;
-}
-
-void pool_free(struct pool *pool)
-{
-	if (!pool)
-		return;
-	pool->snapshot = NULL;
-	prune(pool);
-	checker_free(pool->checker);
-	trusts_free(pool->trusts);
-	event_free(pool->ramp_timer);
-	event_free(pool->ports_timer);
-	free(pool);
 }

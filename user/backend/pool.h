@@ -1,5 +1,4 @@
-/* Watches every backend: its check, its agent and the path to it. It tells the data path the
- * result. */
+/* Watches each backend's check, agent and path, and tells the data path the result. */
 #pragma once
 #include "check/agent.h"
 #include "check/probe.h"
@@ -10,7 +9,6 @@ struct pool;
 
 struct pool *pool_new(struct loop *loop, struct dataplane *dataplane, struct network *network,
 		      const struct interfaces *interfaces);
-void pool_free(struct pool *pool);
 struct consumer pool_consumer(struct pool *pool);
 
 /* On the event loop, when paths may have changed. */
@@ -62,8 +60,7 @@ struct survey {
 #define SURVEY(name, ...) \
 	__attribute__((cleanup(survey_clear))) struct survey name = pool_survey(__VA_ARGS__)
 
-/* From any thread. It covers one service, or all for NULL, and asks the loop for a few at a time.
- */
+/* From any thread, for one service or with NULL for all. It asks the loop for a few at a time. */
 struct survey pool_survey(struct pool *pool, const struct snapshot *snapshot,
 			  const struct service *only);
 void survey_clear(struct survey *survey);

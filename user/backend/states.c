@@ -156,8 +156,10 @@ void pool_update(struct pool *pool)
 		service_update(pool, service);
 }
 
-void pool_ramp(struct pool *pool)
+void pool_ramp(void *data)
 {
+	struct pool *pool = data;
+
 	if (!pool->ramping)
 		return;
 	pool->ramping = false;

@@ -83,8 +83,7 @@ static inline void draft_clear(struct draft *draft)
 	changes_release(draft->edits);
 }
 
-/* Replaces the target's change. It copies these fields of the record, which may be NULL for none.
- */
+/* Replaces the target's change. It copies these fields of the record; NULL has none. */
 struct change *draft_put(struct draft *draft, struct target target, enum change_kind kind,
 			 const void *record, field_set fields);
 /* Adds these fields to the target's change. */

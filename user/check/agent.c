@@ -1,6 +1,5 @@
 #include "check/agent.h"
 
-#include "check/exchange.h"
 #include "check/schedule.h"
 
 /* A try may take the interval, or this many milliseconds if that is more. */
@@ -77,8 +76,6 @@ struct agent *agent_new(struct checker *checker, const struct label *address,
 
 void agent_free(struct agent *agent)
 {
-	if (!agent)
-		return;
 	exchange_clear(&agent->exchange);
 	event_free(agent->schedule.timer);
 	free(agent);

@@ -1,7 +1,6 @@
 /* Asks a backend for its load and state, by HAProxy's agent-check protocol. */
 #pragma once
-#include "check/checker.h"
-#include "model/model.h"
+#include "check/exchange.h"
 
 enum { AGENT_MAX_PERCENT = 6000, AGENT_MAX_LINE = 1024 };
 

@@ -367,15 +367,6 @@ struct checker *checker_new(struct event_base *base)
 	return checker;
 }
 
-void checker_free(struct checker *checker)
-{
-	if (!checker)
-		return;
-	http_client_free(checker->http);
-	event_free(checker->wake);
-	free(checker);
-}
-
 struct event_base *checker_base(const struct checker *checker)
 {
 	return event_get_base(checker->wake);

@@ -4,7 +4,6 @@
 #include <openssl/types.h>
 #include <sys/queue.h>
 
-#include "check/checker.h"
 #include "model/model.h"
 
 enum { MAX_ANSWER = 64 << 10, DETAIL_BYTES = 128 };
@@ -17,6 +16,7 @@ enum result {
 	RESULT_LOCAL,	  /* this machine's trouble, which says nothing about the backend */
 };
 
+struct checker;
 struct exchange;
 
 /* Speaks one protocol. It ends the try with exchange_finish(), or else the deadline does. */
@@ -67,6 +67,8 @@ struct exchange {
 	bool connected, slow;
 };
 
+/* What all tries share: an HTTP client, and the descriptors. It belongs to the loop's thread. */
+struct checker *checker_new(struct event_base *base);
 struct event_base *checker_base(const struct checker *checker);
 struct http_client *checker_http(const struct checker *checker);
 
@@ -94,8 +96,7 @@ void exchange_send_payload(struct exchange *exchange);
 /* Whether the check's `expect` is in the answer after `start`, and ends in the `fresh` bytes. */
 bool exchange_matches(const struct exchange *exchange, size_t start, size_t fresh);
 
-/* For a driver that reads the socket itself. Returns how many of the bytes were within the limit.
- */
+/* For a driver that reads the socket itself. Returns how many bytes were within the limit. */
 size_t exchange_append(struct exchange *exchange, const char *bytes, size_t size);
 void exchange_overflow(struct exchange *exchange);
 void exchange_hung_up(struct exchange *exchange);

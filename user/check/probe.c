@@ -3,7 +3,6 @@
 #include <openssl/x509.h>
 
 #include "base/digest.h"
-#include "check/exchange.h"
 #include "check/schedule.h"
 #include "model/host.h"
 
@@ -173,8 +172,6 @@ struct probe *probe_new(struct checker *checker, const struct label *address, en
 
 void probe_free(struct probe *probe)
 {
-	if (!probe)
-		return;
 	exchange_clear(&probe->try);
 	exchange_clear(&probe->direct);
 	event_free(probe->schedule.timer);

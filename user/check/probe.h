@@ -1,6 +1,6 @@
 /* Checks one backend again and again, and turns the results into a verdict. */
 #pragma once
-#include "check/checker.h"
+#include "check/exchange.h"
 #include "check/trust.h"
 
 enum health { HEALTH_UNKNOWN, HEALTH_UP, HEALTH_DOWN };

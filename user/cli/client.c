@@ -130,16 +130,15 @@ int run_detach(struct invocation *invocation)
 		return error;
 	report_clear(invocation->report);
 
-	interface_names names = {0};
+	TEXTS(names);
 	json_auto_t *detached = json_array();
 
 	error = dataplane_remove(pin_dir, dry_run, &names, invocation->report);
 	for_each(name, names)
-		json_array_append_new(detached, text_json(name->text));
+		json_array_append_new(detached, text_json(*name));
 	/* Pins whose interface has gone lead back from no program. */
 	if (!error && !pin_dir && !socket)
 		error = dataplane_remove(DEFAULT_PIN_DIR, dry_run, &names, invocation->report);
-	free(names.at);
 	if (!error && !dry_run && (socket || !pin_dir))
 		remove_dead_socket(socket ?: DEFAULT_SOCKET);
 	if (!error)

@@ -34,6 +34,7 @@ bool dataplane_lacks_ports(const struct dataplane *dataplane, uint16_t id);
 void dataplane_steer_port(struct dataplane *dataplane, uint16_t id, const struct label *vip,
 			  uint16_t port);
 void dataplane_release_port(struct dataplane *dataplane, uint8_t protocol, uint16_t port);
+void dataplane_release_ports(struct dataplane *dataplane);
 
 /* Whether the host holds the address of this listener too. */
 void dataplane_set_held(struct dataplane *dataplane, const struct label *listen, bool held);

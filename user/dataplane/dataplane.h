@@ -4,8 +4,7 @@
  * what.
  */
 #pragma once
-#include <net/if.h>
-
+#include "base/texts.h"
 #include "inquiry.h"
 #include "model/model.h"
 
@@ -13,7 +12,6 @@ struct dataplane;
 
 /* Adopts the maps that are pinned in the directory, or creates them, and locks it. */
 int dataplane_open(const char *pin_dir, struct dataplane **dataplane, struct report *report);
-void dataplane_close(struct dataplane *dataplane);
 
 /* 0 until a model has been published in these maps. */
 uint64_t dataplane_generation(const struct dataplane *dataplane);
@@ -51,16 +49,8 @@ int dataplane_detach(struct dataplane *dataplane, const uint32_t *kept_ifindexes
 		     struct report *report);
 void dataplane_unpin(struct dataplane *dataplane);
 
-struct interface_name {
-	char text[IF_NAMESIZE];
-};
-
-typedef LIST(struct interface_name) interface_names;
-
 /*
  * Without a daemon: removes the shardlb programs of this network namespace, their routes and their
- * pins, or only those of `pin_dir` if given. Adds the interfaces to `detached`, which the caller
- * frees, also after an error.
+ * pins, or only those of `pin_dir` if given. Adds the interfaces to `detached`.
  */
-int dataplane_remove(const char *pin_dir, bool dry_run, interface_names *detached,
-		     struct report *report);
+int dataplane_remove(const char *pin_dir, bool dry_run, text_list *detached, struct report *report);

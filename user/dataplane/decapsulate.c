@@ -55,11 +55,9 @@ static int adopt(struct decapsulator *decapsulator, uint32_t id, struct report *
 
 int decapsulator_open(const char *interface, struct decapsulator **out, struct report *report)
 {
-	CLEANUP(decapsulator_close) struct decapsulator *found = calloc(1, sizeof(*found));
+	CLEANUP(decapsulator_close) struct decapsulator *found = NEW(struct decapsulator, 1);
 	LIBBPF_OPTS(bpf_xdp_query_opts, attached);
 
-	if (!found)
-		return out_of_memory(report);
 	found->interface = interface;
 	found->ifindex = if_nametoindex(interface);
 	found->program = -1;

@@ -126,7 +126,7 @@ static int remove_unused_pins(const char *pin_dir, uint32_t owner, bool dry_run,
 struct removal {
 	const char *pin_dir;
 	bool dry_run;
-	interface_names *detached;
+	text_list *detached;
 };
 
 /* The state map records where it is pinned. */
@@ -150,17 +150,12 @@ static int select_abandoned(const void *context, const struct if_nameindex *link
 	if (!error && chosen && !removal->dry_run)
 		error = announcements_retire(layout_announced(mapping.memory), report);
 	unmap_memory(&mapping);
-	if (!error && chosen) {
-		interface_names *names = removal->detached;
-
-		names->at = must(reallocarray(names->at, names->count + 1, sizeof(*names->at)));
-		snprintf(names->at[names->count++].text, IF_NAMESIZE, "%s", interface);
-	}
+	if (!error && chosen)
+		texts_add(removal->detached, "%s", interface);
 	return error ?: chosen && !removal->dry_run;
 }
 
-int dataplane_remove(const char *pin_dir, bool dry_run, interface_names *detached,
-		     struct report *report)
+int dataplane_remove(const char *pin_dir, bool dry_run, text_list *detached, struct report *report)
 {
 	char resolved[PATH_MAX];
 	struct removal removal = {pin_dir && realpath(pin_dir, resolved) ? resolved : pin_dir,

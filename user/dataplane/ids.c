@@ -155,8 +155,7 @@ static bool assign(struct dataplane *dataplane, enum id_kind kind, struct id_tab
 			next++;
 		if (!id && next == size)
 			return false;
-		/* A daemon that died before it took its ids may have left another backend's entry.
-		 */
+		/* A daemon that died before it took its ids may have left an entry. */
 		if (!id && kind == BACKENDS)
 			backend_entries(dataplane)[next] = (struct backend_entry){0};
 		table->ids[i] = id ?: next++;

@@ -22,7 +22,7 @@ struct mapping {
 enum { COUNT_COLUMNS = 2 };
 
 struct dataplane {
-	int lock, fds[MAPS];
+	int fds[MAPS];
 	struct mapping mappings[MAPS], segments[SEGMENT_IDS];
 	struct state *state;
 	struct id_holders *holders;
@@ -225,8 +225,7 @@ void program_close(struct shardlb_bpf *skeleton);
 DEFINE_CLEANUP(struct shardlb_bpf, program_close)
 bool kernel_is_at_least(const char *version);
 
-/* What the libraries have logged on this thread since program_listen(). They say it no other way.
- */
+/* What the libraries logged on this thread since program_listen(). They say it no other way. */
 extern __thread struct diagnosis {
 	char reason[256]; /* the kernel's or libxdp's */
 	bool load_failed;

@@ -150,7 +150,7 @@ static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct r
 	if (!dataplane->pinned)
 		return migrate(dataplane, report);
 	segments_gather(dataplane);
-	memset(dataplane->state->probe_ports, 0, sizeof(dataplane->state->probe_ports));
+	dataplane_release_ports(dataplane);
 	return 0;
 }
 
@@ -198,8 +198,6 @@ static int make_pin_dir(const char *pin_dir, char *resolved, struct report *repo
 	return 0;
 }
 
-DEFINE_CLEANUP(struct dataplane, dataplane_close)
-
 int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *report)
 {
 	char resolved[PATH_MAX];
@@ -210,36 +208,15 @@ int dataplane_open(const char *pin_dir, struct dataplane **out, struct report *r
 	if (error)
 		return error;
 
-	CLEANUP(dataplane_close) struct dataplane *dataplane = NEW(struct dataplane, 1);
+	struct dataplane *dataplane = *out = NEW(struct dataplane, 1);
 
 	dataplane->tables_lock =
 		(pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	memset(dataplane->fds, -1, sizeof(dataplane->fds));
 	dataplane->cpu_count = cpus;
-	dataplane->lock = directory_lock(resolved, report);
-	if (dataplane->lock < 0)
-		return dataplane->lock;
-	error = open_maps(dataplane, resolved, report);
-	if (!error)
-		*out = TAKE(dataplane);
-	return error;
-}
-
-void dataplane_close(struct dataplane *dataplane)
-{
-	if (!dataplane)
-		return;
-	for (uint32_t id = 0; id < SEGMENT_IDS; id++)
-		unmap_memory(&dataplane->segments[id]);
-	for (enum map map = 0; map < MAPS; map++) {
-		unmap_memory(&dataplane->mappings[map]);
-		close_at(&dataplane->fds[map]);
-	}
-	unmap_memory(&dataplane->former);
-	if (dataplane->explainer)
-		close(dataplane->explainer);
-	close_at(&dataplane->lock);
-	free(dataplane);
+	/* The lock lasts as long as the process. */
+	return directory_lock(resolved, report) < 0 ? -EBUSY
+						    : open_maps(dataplane, resolved, report);
 }
 
 uint64_t dataplane_generation(const struct dataplane *dataplane)

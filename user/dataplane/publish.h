@@ -12,8 +12,7 @@ int dataplane_prepare(struct dataplane *dataplane, const struct placement *place
 		      struct report *report);
 void dataplane_abort(struct dataplane *dataplane);
 void dataplane_stage(struct dataplane *dataplane, const struct ids *ids, const limit_list *limits);
-/* On the event loop. What is written about backends between these two takes effect with the tables.
- */
+/* On the event loop. Writes to backends between these two take effect with the tables. */
 void dataplane_begin(struct dataplane *dataplane, const struct ids *ids);
 void dataplane_commit(struct dataplane *dataplane);
 /* Waits until no packet sees the old tables, and frees them. */

@@ -35,13 +35,6 @@ struct look {
 	LIST(struct reading) readings;
 };
 
-void recent_free(struct recent *recent)
-{
-	for (uint32_t group = 0; recent && group < GROUPS; group++)
-		free(recent->groups[group].at);
-	free(recent);
-}
-
 static const struct totals *rows_of(const struct look *look, uint32_t group, uint32_t *count)
 {
 	const struct dataplane *dataplane = look->recent->dataplane;

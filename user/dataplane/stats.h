@@ -45,7 +45,6 @@ struct recent;
 
 /* What was counted until now is no news. */
 struct recent *recent_new(struct dataplane *dataplane);
-void recent_free(struct recent *recent);
 /* Since the last call with `advance`. */
 void recent_read(struct recent *recent, const struct ids *ids, bool advance, struct usages *usages);
 

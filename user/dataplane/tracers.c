@@ -23,7 +23,7 @@ static void publish_tracing(struct state *state)
 
 	for (int index = 0; index < TRACERS; index++)
 		until = MAX(until, state->tracers[index].until);
-	__atomic_store_n(&state->tracing, until, __ATOMIC_RELEASE);
+	STORE(state->tracing, until);
 }
 
 void tracer_feed(struct dataplane *dataplane, uint32_t index, const struct trace_filter *filter)
@@ -31,8 +31,7 @@ void tracer_feed(struct dataplane *dataplane, uint32_t index, const struct trace
 	struct tracer *tracer = &dataplane->state->tracers[index];
 
 	tracer->filter = *filter;
-	__atomic_store_n(&tracer->until, ticks_now() + milliseconds_to_ticks(LEASE_MILLISECONDS),
-			 __ATOMIC_RELEASE);
+	STORE(tracer->until, ticks_now() + milliseconds_to_ticks(LEASE_MILLISECONDS));
 	publish_tracing(dataplane->state);
 }
 
@@ -46,7 +45,7 @@ uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *posi
 		     struct trace_record records[TRACE_RING], uint64_t *missed)
 {
 	struct tracer *tracer = &dataplane->state->tracers[index];
-	uint64_t taken = __atomic_load_n(&tracer->taken, __ATOMIC_ACQUIRE), lost = 0;
+	uint64_t taken = LOAD(tracer->taken), lost = 0;
 	uint32_t count = 0;
 
 	if (taken > *position + TRACE_RING) {
@@ -57,7 +56,7 @@ uint32_t tracer_read(struct dataplane *dataplane, uint32_t index, uint64_t *posi
 		struct trace_record *record = &tracer->ring[*position % TRACE_RING];
 
 		/* One that is still being written comes with the next read. */
-		if (__atomic_load_n(&record->number, __ATOMIC_ACQUIRE) <= *position)
+		if (LOAD(record->number) <= *position)
 			break;
 		records[count] = *record;
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);

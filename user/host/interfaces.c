@@ -16,7 +16,6 @@ struct interfaces {
 	void *context;
 	int socket; /* kept, so that a shortage of descriptors cannot hide an interface */
 	struct job mending;
-	struct event *retry;
 	_Atomic bool unsure; /* the last look left something to mend */
 
 	/* Written on the event loop while the queue's thread waits, so both may read these. */
@@ -282,7 +281,7 @@ static void mend_all(void *self)
 		loop_call(interfaces->loop, show_mended, interfaces);
 }
 
-static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_retry(void *data)
 {
 	struct interfaces *interfaces = data;
 
@@ -314,19 +313,10 @@ struct interfaces *interfaces_new(struct loop *loop, struct queue *queue,
 		network,
 		changed,
 		context,
-		socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-		{.run = mend_all, .context = interfaces, .urgent = true},
-		.retry = loop_repeat(loop, RETRY_MILLISECONDS, on_retry, interfaces)};
+		.socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
+		.mending = {.run = mend_all, .context = interfaces, .urgent = true}};
+	loop_repeat(loop, RETRY_MILLISECONDS, on_retry, interfaces);
 	return interfaces;
-}
-
-void interfaces_free(struct interfaces *interfaces)
-{
-	if (!interfaces)
-		return;
-	event_free(interfaces->retry);
-	close_at(&interfaces->socket);
-	free(interfaces);
 }
 
 struct consumer interfaces_consumer(struct interfaces *interfaces)

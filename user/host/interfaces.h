@@ -18,12 +18,10 @@ struct attachments {
 
 struct interfaces;
 
-/* Loading a program takes long, so that is a job of the reconciler's queue. `changed` follows it.
- */
+/* Loading a program takes long, so a job of the queue does it, and then calls `changed`. */
 struct interfaces *interfaces_new(struct loop *loop, struct queue *queue,
 				  struct dataplane *dataplane, struct network *network,
 				  network_listener *changed, void *context);
-void interfaces_free(struct interfaces *interfaces);
 struct consumer interfaces_consumer(struct interfaces *interfaces);
 
 /* On the event loop. */

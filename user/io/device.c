@@ -5,13 +5,10 @@
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 
 #include "base/file.h"
-
-enum { MESSAGE_BYTES = 32768, NO_NAMESPACE = NETNSA_NSID_NOT_ASSIGNED };
 
 static bool ethtool(int fd, const char *name, void *command)
 {
@@ -46,62 +43,22 @@ struct offloads device_offloads(const char *name)
 	};
 }
 
-struct message {
-	_Alignas(struct nlmsghdr) char bytes[MESSAGE_BYTES];
-	size_t header; /* between netlink's own and the attributes */
-};
-
-static struct nlmsghdr *message_open(struct message *message, uint16_t type, size_t header)
+static int on_namespace(const struct nlmsghdr *message, void *id)
 {
-	struct nlmsghdr *request = mnl_nlmsg_put_header(message->bytes);
+	const struct nlattr *found = netlink_find(message, sizeof(struct rtgenmsg), NETNSA_NSID);
 
-	request->nlmsg_type = type;
-	request->nlmsg_flags = NLM_F_REQUEST;
-	mnl_nlmsg_put_extra_header(request, header);
-	message->header = header;
-	return request;
-}
-
-/* The one answer takes the request's place. */
-static bool message_ask(struct mnl_socket *socket, struct message *message)
-{
-	const struct nlmsghdr *header = (const void *)message->bytes;
-
-	return mnl_socket_sendto(socket, header, header->nlmsg_len) > 0 &&
-	       mnl_socket_recvfrom(socket, message->bytes, sizeof(message->bytes)) > 0 &&
-	       header->nlmsg_type != NLMSG_ERROR;
-}
-
-static const struct nlattr *message_find(const struct message *message, uint16_t type)
-{
-	return netlink_find((const void *)message->bytes, message->header, type);
-}
-
-static int message_number(const struct message *message, uint16_t type, int otherwise)
-{
-	const struct nlattr *attribute = message_find(message, type);
-
-	return attribute ? (int)mnl_attr_get_u32(attribute) : otherwise;
-}
-
-static bool ask_link(struct mnl_socket *socket, int namespace, int ifindex, struct message *link)
-{
-	struct nlmsghdr *request = message_open(link, RTM_GETLINK, sizeof(struct ifinfomsg));
-
-	((struct ifinfomsg *)mnl_nlmsg_get_payload(request))->ifi_index = ifindex;
-	if (namespace != NO_NAMESPACE)
-		mnl_attr_put_u32(request, IFLA_TARGET_NETNSID, namespace);
-	return message_ask(socket, link);
+	*(int *)id = found ? (int)mnl_attr_get_u32(found) : THIS_NAMESPACE;
+	return MNL_CB_OK;
 }
 
 static int namespace_id(struct mnl_socket *socket, int fd)
 {
-	struct message message;
+	struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETNSID, NLM_F_ACK, rtgenmsg, 0);
+	int id = THIS_NAMESPACE;
 
-	mnl_attr_put_u32(message_open(&message, RTM_GETNSID, sizeof(struct rtgenmsg)), NETNSA_FD,
-			 fd);
-	return message_ask(socket, &message) ? message_number(&message, NETNSA_NSID, NO_NAMESPACE)
-					     : NO_NAMESPACE;
+	mnl_attr_put_u32(request, NETNSA_FD, fd);
+	netlink_ask(socket, request, on_namespace, &id);
+	return id;
 }
 
 struct visit {
@@ -139,27 +96,16 @@ static void look_elsewhere(struct mnl_socket *socket, int namespace, struct peer
 
 bool device_peer(struct mnl_socket *socket, uint32_t ifindex, struct peer *peer)
 {
-	struct message link;
+	struct link own, other;
 
-	if (!ask_link(socket, NO_NAMESPACE, (int)ifindex, &link))
+	if (netlink_link(socket, THIS_NAMESPACE, ifindex, &own) ||
+	    netlink_link(socket, own.peer_namespace, own.peer, &other))
 		return false;
-
-	int namespace = message_number(&link, IFLA_LINK_NETNSID, NO_NAMESPACE);
-
-	if (!ask_link(socket, namespace, message_number(&link, IFLA_LINK, 0), &link))
-		return false;
-
-	const struct nlattr *name = message_find(&link, IFLA_IFNAME),
-			    *xdp = message_find(&link, IFLA_XDP), *attribute;
-
-	if (!name || !xdp)
-		return false;
-	*peer = (struct peer){.elsewhere = namespace != NO_NAMESPACE};
-	snprintf(peer->name, sizeof(peer->name), "%s", mnl_attr_get_str(name));
-	mnl_attr_for_each_nested(attribute, xdp)
-		peer->has_program |= mnl_attr_get_type(attribute) == IFLA_XDP_DRV_PROG_ID;
+	*peer = (struct peer){.elsewhere = own.peer_namespace != THIS_NAMESPACE,
+			      .has_program = other.has_native_xdp};
+	memcpy(peer->name, other.name, sizeof(peer->name));
 	if (peer->elsewhere)
-		look_elsewhere(socket, namespace, peer);
+		look_elsewhere(socket, own.peer_namespace, peer);
 	else
 		peer->offloads = device_offloads(peer->name);
 	return true;

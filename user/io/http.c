@@ -1,7 +1,5 @@
 #include "io/http.h"
 
-#include <pthread.h>
-
 #include "base/base.h"
 
 struct http_client {
@@ -9,23 +7,8 @@ struct http_client {
 	struct event *timer;
 };
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-static void init_library(void)
-{
-	curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-CURLM *http_multi_new(void)
-{
-	pthread_once(&once, init_library);
-	return must(curl_multi_init());
-}
-
 CURL *http_request_new(char *error, curl_write_callback on_body, void *context)
 {
-	pthread_once(&once, init_library);
-
 	CURL *handle = must(curl_easy_init());
 
 	curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
@@ -87,20 +70,13 @@ struct http_client *http_client_new(struct event_base *base)
 {
 	struct http_client *client = NEW(struct http_client, 1);
 
-	client->multi = http_multi_new();
+	client->multi = must(curl_multi_init());
 	client->timer = must(evtimer_new(base, on_event, client));
 	curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
 	curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
 	curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
 	curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
 	return client;
-}
-
-void http_client_free(struct http_client *client)
-{
-	curl_multi_cleanup(client->multi);
-	event_free(client->timer);
-	free(client);
 }
 
 void http_start(struct http_client *client, struct http_request *request)

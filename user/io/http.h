@@ -6,15 +6,10 @@
 /* A handle for HTTP/1.1 that uses no proxy and no signals. `error` has CURL_ERROR_SIZE bytes. */
 CURL *http_request_new(char *error, curl_write_callback on_body, void *context);
 
-/* For a thread that waits for its own requests. */
-CURLM *http_multi_new(void);
-
 /* Runs requests on an event loop, and belongs to that loop's thread. */
 struct http_client;
 
 struct http_client *http_client_new(struct event_base *base);
-/* Its requests must have been cancelled. */
-void http_client_free(struct http_client *client);
 
 struct http_request {
 	CURL *handle;

@@ -5,12 +5,13 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "base/log.h"
+
 struct queue {
 	pthread_mutex_t lock;
 	pthread_cond_t news;
 	TAILQ_HEAD(, job) jobs;
 	struct loop *loop;
-	LIST(pthread_t) threads;
 	_Atomic uint32_t running;
 	int niceness;
 	bool stopping;
@@ -19,7 +20,6 @@ struct queue {
 struct loop {
 	struct queue mail;
 	struct event_base *base;
-	struct event *rung;
 	pthread_t thread;
 	int bell;
 };
@@ -63,8 +63,7 @@ bool queue_is_pressed(struct queue *queue)
 	return queue->stopping || (!TAILQ_EMPTY(&queue->jobs) && TAILQ_FIRST(&queue->jobs)->urgent);
 }
 
-/* A copy, since the job may be submitted again while it runs. It has no function if there is none.
- */
+/* A copy, since the job may be submitted again while it runs. Its `run` is NULL for none. */
 static struct job take(struct queue *queue, bool waits)
 {
 	LOCKED(&queue->lock);
@@ -92,29 +91,35 @@ static void *work(void *data)
 	return NULL;
 }
 
-int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **out,
-	       struct report *report)
+pthread_t thread_start(void *(*run)(void *context), void *context)
 {
-	struct queue *queue = *out = NEW(struct queue, 1);
+	pthread_t thread;
+	int error = pthread_create(&thread, NULL, run, context);
+
+	if (!error)
+		return thread;
+	log_line("shardlbd: cannot start a thread: %s", strerror(error));
+	log_flush();
+	_exit(EXIT_FAILURE);
+}
+
+struct queue *queue_new(struct loop *loop, uint32_t threads, int niceness)
+{
+	struct queue *queue = NEW(struct queue, 1);
 
 	queue_init(queue, loop);
 	queue->niceness = niceness;
-	for (pthread_t thread; queue->threads.count < threads; queue->running++) {
-		int error = -pthread_create(&thread, NULL, work, queue);
-
-		if (error)
-			return fail(report, error, "cannot start a thread");
-		list_push(queue->threads, thread);
-	}
-	return 0;
+	for (queue->running = threads; threads; threads--)
+		pthread_detach(thread_start(work, queue));
+	return queue;
 }
 
 /* One job for each turn, so that a thread that keeps calling holds up no check. */
-static void on_rung(evutil_socket_t fd, short what UNUSED, void *data)
+static void on_rung(void *data)
 {
 	struct loop *loop = data;
-	struct job job =
-		eventfd_read(fd, &(eventfd_t){0}) ? (struct job){0} : take(&loop->mail, false);
+	struct job job = eventfd_read(loop->bell, &(eventfd_t){0}) ? (struct job){0}
+								   : take(&loop->mail, false);
 
 	if (job.run)
 		job.run(job.context);
@@ -122,8 +127,6 @@ static void on_rung(evutil_socket_t fd, short what UNUSED, void *data)
 
 void queue_stop(struct queue *queue)
 {
-	if (!queue)
-		return;
 	pthread_mutex_lock(&queue->lock);
 	queue->stopping = true;
 	pthread_cond_broadcast(&queue->news);
@@ -131,46 +134,55 @@ void queue_stop(struct queue *queue)
 	/* The running jobs may still need the loop, and leave it their results. */
 	for (struct pollfd bell = {queue->loop->bell, POLLIN, 0};
 	     poll(&bell, 1, queue->running ? -1 : 0);)
-		on_rung(bell.fd, EV_READ, queue->loop);
-	while (queue->threads.count)
-		pthread_join(queue->threads.at[--queue->threads.count], NULL);
+		on_rung(queue->loop);
 }
 
-void queue_free(struct queue *queue)
+static void on_event(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
 {
-	if (queue)
-		free(queue->threads.at);
-	free(queue);
+	const struct job *job = data;
+
+	job->run(job->context);
+}
+
+static void add_event(struct loop *loop, int fd, const struct timeval *interval, struct job job)
+{
+	struct event *event = event_new(loop->base, fd, EV_PERSIST | (interval ? 0 : EV_READ),
+					on_event, memcpy(NEW(struct job, 1), &job, sizeof(job)));
+
+	must(event_add(event, interval) ? NULL : event);
+}
+
+void loop_repeat(struct loop *loop, uint32_t milliseconds, job_function *run, void *context)
+{
+	add_event(loop, -1, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L},
+		  (struct job){.run = run, .context = context});
+}
+
+void loop_watch(struct loop *loop, int fd, job_function *run, void *context)
+{
+	add_event(loop, fd, NULL, (struct job){.run = run, .context = context});
 }
 
 struct loop *loop_new(void)
 {
 	struct event_config *config = must(event_config_new());
+	int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+
+	/* With the coarse clock, checks start in batches, and each answer waits behind one. */
+	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+
+	struct event_base *base = bell < 0 ? NULL : event_base_new_with_config(config);
+
+	event_config_free(config);
+	if (!base)
+		return NULL;
+
 	struct loop *loop = NEW(struct loop, 1);
 
-	/* With the coarse clock, checks start in batches, and an answer waits behind a whole batch.
-	 */
-	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+	*loop = (struct loop){.base = base, .thread = pthread_self(), .bell = bell};
 	queue_init(&loop->mail, loop);
-	loop->thread = pthread_self();
-	loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
-	loop->base = event_base_new_with_config(config);
-	event_config_free(config);
-	loop->rung =
-		loop->base ? event_new(loop->base, loop->bell, EV_READ | EV_PERSIST, on_rung, loop)
-			   : NULL;
-	if (loop->bell >= 0 && loop->rung && !event_add(loop->rung, NULL))
-		return loop;
-	free(loop);
-	return NULL;
-}
-
-void loop_free(struct loop *loop)
-{
-	event_free(loop->rung);
-	event_base_free(loop->base);
-	close(loop->bell);
-	free(loop);
+	loop_watch(loop, bell, on_rung, loop);
+	return loop;
 }
 
 struct event_base *loop_base(const struct loop *loop)
@@ -211,13 +223,4 @@ void loop_call(struct loop *loop, job_function *run, void *context)
 	loop_post(loop, &job);
 	while (sem_wait(&errand.done))
 		;
-}
-
-struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run,
-			  void *context)
-{
-	struct event *timer = must(event_new(loop->base, -1, EV_PERSIST, run, context));
-
-	event_add(timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L});
-	return timer;
 }

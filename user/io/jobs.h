@@ -16,32 +16,29 @@ struct job {
 	TAILQ_ENTRY(job) line;
 };
 
-DEFINE_CLEANUP(struct event, event_free)
+/* For threads that last as long as the daemon. It exits if there is none to be had. */
+pthread_t thread_start(void *(*run)(void *context), void *context);
 
 struct loop;
 
 /* The calling thread is the loop's. NULL with errno set. */
 struct loop *loop_new(void);
-void loop_free(struct loop *loop);
 struct event_base *loop_base(const struct loop *loop);
 
-/* From any thread. The first does nothing if the job is waiting already; the second waits for it.
- */
+/* From any thread. The first skips a job that is waiting already; the second waits for `run`. */
 void loop_post(struct loop *loop, struct job *job);
 void loop_call(struct loop *loop, job_function *run, void *context);
 
-/* Calls `run` at this interval until the caller frees the event. */
-struct event *loop_repeat(struct loop *loop, uint32_t milliseconds, event_callback_fn run,
-			  void *context);
+/* These call `run` for as long as the loop runs: at an interval, or while `fd` is readable. */
+void loop_repeat(struct loop *loop, uint32_t milliseconds, job_function *run, void *context);
+void loop_watch(struct loop *loop, int fd, job_function *run, void *context);
 
 struct queue;
 
 /* With a `niceness`, its threads give way to the loop when CPUs are short. */
-int queue_open(struct loop *loop, uint32_t threads, int niceness, struct queue **queue,
-	       struct report *report);
+struct queue *queue_new(struct loop *loop, uint32_t threads, int niceness);
 /* On the loop's thread. It lets the running jobs end, and starts no other. */
 void queue_stop(struct queue *queue);
-void queue_free(struct queue *queue);
 
 /* From any thread. It does nothing if the job is waiting already. */
 void queue_submit(struct queue *queue, struct job *job);

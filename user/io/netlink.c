@@ -25,13 +25,14 @@ struct mnl_socket *netlink_open(bool subscribe)
 	return error ? NULL : socket;
 }
 
-struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, size_t header)
+struct nlmsghdr *netlink_request(void *room, uint16_t type, uint16_t flags, const void *header,
+				 size_t size)
 {
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	struct nlmsghdr *request = mnl_nlmsg_put_header(room);
 
 	request->nlmsg_type = type;
 	request->nlmsg_flags = NLM_F_REQUEST | flags;
-	mnl_nlmsg_put_extra_header(request, header);
+	memcpy(mnl_nlmsg_put_extra_header(request, size), header, size);
 	return request;
 }
 
@@ -106,41 +107,58 @@ static void read_vlan(const struct nlattr *info, struct link *link)
 static int on_link(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-	struct link link = {.ifindex = header->ifi_index,
-			    .running = header->ifi_flags & IFF_RUNNING};
 	const struct nlattr *attribute;
-	bool elsewhere = false;
+	struct link *link = data;
 
+	*link = (struct link){.ifindex = header->ifi_index,
+			      .peer_namespace = THIS_NAMESPACE,
+			      .running = header->ifi_flags & IFF_RUNNING};
 	mnl_attr_for_each(attribute, message, sizeof(*header)) {
 		uint16_t type = mnl_attr_get_type(attribute);
 
 		if (type == IFLA_IFNAME)
-			strncpy(link.name, mnl_attr_get_str(attribute), sizeof(link.name) - 1);
+			strncpy(link->name, mnl_attr_get_str(attribute), sizeof(link->name) - 1);
 		else if (type == IFLA_MTU)
-			link.mtu = mnl_attr_get_u32(attribute);
+			link->mtu = mnl_attr_get_u32(attribute);
 		else if (type == IFLA_LINK)
-			link.parent = mnl_attr_get_u32(attribute);
+			link->peer = mnl_attr_get_u32(attribute);
 		else if (type == IFLA_MASTER)
-			link.master = mnl_attr_get_u32(attribute);
+			link->master = mnl_attr_get_u32(attribute);
 		else if (type == IFLA_LINKINFO)
-			read_vlan(attribute, &link);
+			read_vlan(attribute, link);
 		else if (type == IFLA_LINK_NETNSID)
-			elsewhere = true;
+			link->peer_namespace = (int)mnl_attr_get_u32(attribute);
+		else if (type == IFLA_XDP)
+			link->has_native_xdp = nested(attribute, IFLA_XDP_DRV_PROG_ID);
 		else if (type == IFLA_ADDRESS && header->ifi_type == ARPHRD_ETHER)
-			memcpy(link.mac, mnl_attr_get_payload(attribute), ETH_ALEN);
+			memcpy(link->mac, mnl_attr_get_payload(attribute), ETH_ALEN);
 	}
-	link.parent = elsewhere ? 0 : link.parent;
-	list_push(*(link_list *)data, link);
+	link->parent = netlink_find(message, sizeof(*header), IFLA_LINK_NETNSID) ? 0 : link->peer;
 	return MNL_CB_OK;
+}
+
+static int on_listed_link(const struct nlmsghdr *message, void *data)
+{
+	link_list *links = data;
+
+	list_push(*links, (struct link){0});
+	return on_link(message, &links->at[links->count - 1]);
 }
 
 int netlink_links(struct mnl_socket *socket, link_list *links)
 {
-	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
+	return netlink_ask(socket, NETLINK_REQUEST(RTM_GETLINK, NLM_F_DUMP, ifinfomsg, 0),
+			   on_listed_link, links);
+}
 
-	return netlink_ask(
-		socket, netlink_request(buffer, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg)),
-		on_link, links);
+int netlink_link(struct mnl_socket *socket, int namespace, uint32_t ifindex, struct link *link)
+{
+	struct nlmsghdr *request =
+		NETLINK_REQUEST(RTM_GETLINK, NLM_F_ACK, ifinfomsg, .ifi_index = (int)ifindex);
+
+	if (namespace != THIS_NAMESPACE)
+		mnl_attr_put_u32(request, IFLA_TARGET_NETNSID, namespace);
+	return netlink_ask(socket, request, on_link, link);
 }
 
 static int on_route(const struct nlmsghdr *message, void *data)
@@ -171,13 +189,10 @@ static int on_route(const struct nlmsghdr *message, void *data)
 
 int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route)
 {
-	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-	struct nlmsghdr *request =
-		netlink_request(buffer, RTM_GETROUTE, NLM_F_ACK, sizeof(struct rtmsg));
-	struct rtmsg *header = mnl_nlmsg_get_payload(request);
+	struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, NLM_F_ACK, rtmsg,
+						   .rtm_family = label_family(destination),
+						   .rtm_dst_len = label_bits(destination));
 
-	header->rtm_family = label_family(destination);
-	header->rtm_dst_len = label_bits(destination);
 	mnl_attr_put(request, RTA_DST, label_bits(destination) / 8, destination->words);
 	*route = (struct route){0};
 	return netlink_ask(socket, request, on_route, route);
@@ -193,17 +208,13 @@ bool netlink_has_filters(struct mnl_socket *socket, uint32_t ifindex)
 {
 	bool found = false;
 
-	for (uint32_t side = TC_H_MIN_INGRESS; side <= TC_H_MIN_EGRESS; side++) {
-		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-		struct nlmsghdr *request =
-			netlink_request(buffer, RTM_GETTFILTER, NLM_F_DUMP, sizeof(struct tcmsg));
-		struct tcmsg *header = mnl_nlmsg_get_payload(request);
-
-		header->tcm_ifindex = (int)ifindex;
-		header->tcm_parent = TC_H_MAKE(TC_H_CLSACT, side);
-		if (netlink_ask(socket, request, on_filter, &found))
+	for (uint32_t side = TC_H_MIN_INGRESS; side <= TC_H_MIN_EGRESS; side++)
+		if (netlink_ask(socket,
+				NETLINK_REQUEST(RTM_GETTFILTER, NLM_F_DUMP, tcmsg,
+						.tcm_ifindex = (int)ifindex,
+						.tcm_parent = TC_H_MAKE(TC_H_CLSACT, side)),
+				on_filter, &found))
 			return true;
-	}
 	return found;
 }
 
@@ -244,12 +255,11 @@ static int ask_neighbour(struct mnl_socket *socket, const struct neighbour *neig
 			 uint16_t type, uint16_t flags, struct ndmsg header,
 			 struct neighbour *answer)
 {
-	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-	struct nlmsghdr *request = netlink_request(buffer, type, NLM_F_ACK | flags, sizeof(header));
+	struct nlmsghdr *request = NETLINK_REQUEST(
+		type, NLM_F_ACK | flags, ndmsg, .ndm_family = label_family(&neighbour->address),
+		.ndm_ifindex = (int)neighbour->ifindex, .ndm_state = header.ndm_state,
+		.ndm_flags = header.ndm_flags);
 
-	header.ndm_family = label_family(&neighbour->address);
-	header.ndm_ifindex = (int)neighbour->ifindex;
-	memcpy(mnl_nlmsg_get_payload(request), &header, sizeof(header));
 	mnl_attr_put(request, NDA_DST, label_bits(&neighbour->address) / 8,
 		     neighbour->address.words);
 	return netlink_ask(socket, request, answer ? on_neighbour : NULL, answer);

@@ -6,13 +6,17 @@
 
 #include "base/label.h"
 
+enum { THIS_NAMESPACE = -1 };
+
 struct link {
 	uint32_t ifindex, mtu;
 	uint32_t parent, master; /* the link that it is stacked on, and its bond or bridge */
 	char name[IF_NAMESIZE];
 	uint8_t mac[ETH_ALEN];
 	uint16_t vlan_id, vlan_protocol; /* protocol 0: it is no VLAN device */
-	bool running;
+	uint32_t peer;			 /* of a veth, in its namespace */
+	int peer_namespace;
+	bool running, has_native_xdp;
 };
 
 typedef LIST(struct link) link_list;
@@ -45,10 +49,13 @@ DEFINE_CLEANUP(struct mnl_socket, mnl_socket_close)
 /* With `subscribe`, it does not block and hears of every change that can affect forwarding. */
 struct mnl_socket *netlink_open(bool subscribe);
 
-enum { REQUEST_BYTES = 256 };
-
-/* Starts a request in a zeroed buffer of that size, with room for a family's `header`. */
-struct nlmsghdr *netlink_request(void *buffer, uint16_t type, uint16_t flags, size_t header);
+/* A request that starts with a family's header, and has room for attributes until the block ends.
+ */
+#define NETLINK_REQUEST(type, flags, header, ...)                                             \
+	netlink_request((struct nlmsghdr[16]){0}, type, flags, &(struct header){__VA_ARGS__}, \
+			sizeof(struct header))
+struct nlmsghdr *netlink_request(void *room, uint16_t type, uint16_t flags, const void *header,
+				 size_t size);
 /* Reads to the end of the answer, so the next request starts on a quiet socket. */
 int netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *request, mnl_cb_t callback,
 		void *data);
@@ -60,6 +67,7 @@ struct label route_prefix(const struct nlmsghdr *message);
 
 /* The caller frees the list, also after an error. */
 int netlink_links(struct mnl_socket *socket, link_list *links);
+int netlink_link(struct mnl_socket *socket, int namespace, uint32_t ifindex, struct link *link);
 int netlink_route(struct mnl_socket *socket, const struct label *destination, struct route *route);
 
 /* On either side of its clsact qdisc. True if that cannot be told. */

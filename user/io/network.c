@@ -18,8 +18,7 @@ enum { LEAST_BELIEVED = 1280 + 40 + GUE_BYTES, REPORT_SECONDS = 600 };
 
 struct network {
 	struct mnl_socket *requests, *events;
-	struct event *readable, *burst, *second;
-	struct pmtu *pmtu;
+	struct event *burst;
 	network_listener *changed;
 	void *context;
 	link_list links;
@@ -225,7 +224,7 @@ static void on_burst_ended(evutil_socket_t fd UNUSED, short what UNUSED, void *d
 		network->changed(network->context, news);
 }
 
-static void on_second(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_second(void *data)
 {
 	struct network *network = data;
 	struct path *path;
@@ -309,7 +308,7 @@ static int on_message(const struct nlmsghdr *message, void *data)
 	return MNL_CB_OK;
 }
 
-static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_readable(void *data)
 {
 	_Alignas(struct nlmsghdr) char buffer[EVENT_BYTES];
 	struct network *network = data;
@@ -329,50 +328,29 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *data
 
 void network_catch_up(struct network *network)
 {
-	on_readable(-1, EV_READ, network);
+	on_readable(network);
 	if (network->news)
 		on_burst_ended(-1, EV_TIMEOUT, network);
 }
 
-DEFINE_CLEANUP(struct network, network_close)
-
 int network_open(struct loop *loop, network_listener *changed, void *context, struct network **out,
 		 struct report *report)
 {
-	CLEANUP(network_close) struct network *network = NEW(struct network, 1);
-	struct event_base *base = loop_base(loop);
+	struct network *network = *out = NEW(struct network, 1);
 
-	network->changed = changed;
-	network->context = context;
-	network->requests = netlink_open(false);
-	network->events = netlink_open(true);
+	*network = (struct network){netlink_open(false), netlink_open(true), .changed = changed,
+				    .context = context};
 	if (!network->requests || !network->events)
 		return fail(report, -errno, "cannot open a netlink socket");
-	network->pmtu = pmtu_open(base, on_too_big, network);
-	if (!network->pmtu)
-		return fail(report, -errno, "cannot listen for ICMP%s",
-			    errno == EPERM ? ", which takes root" : "");
-	network->readable = event_new(base, mnl_socket_get_fd(network->events),
-				      EV_READ | EV_PERSIST, on_readable, network);
-	network->burst = evtimer_new(base, on_burst_ended, network);
-	network->second = loop_repeat(loop, 1000, on_second, network);
-	if (event_add(network->readable, NULL))
-		return fail(report, -errno, "cannot listen to netlink");
-	read_links(network);
-	*out = TAKE(network);
-	return 0;
-}
 
-void network_close(struct network *network)
-{
-	if (!network)
-		return;
-	pmtu_close(network->pmtu);
-	event_free_at(&network->readable);
-	event_free_at(&network->burst);
-	event_free_at(&network->second);
-	mnl_socket_close_at(&network->requests);
-	mnl_socket_close_at(&network->events);
-	free(network->links.at);
-	free(network);
+	int error = pmtu_listen(loop, on_too_big, network);
+
+	if (error)
+		return fail(report, error, "cannot listen for ICMP%s",
+			    error == -EPERM ? ", which takes root" : "");
+	network->burst = must(evtimer_new(loop_base(loop), on_burst_ended, network));
+	loop_watch(loop, mnl_socket_get_fd(network->events), on_readable, network);
+	loop_repeat(loop, 1000, on_second, network);
+	read_links(network);
+	return 0;
 }

@@ -35,7 +35,6 @@ typedef void network_listener(void *context, unsigned news);
 
 int network_open(struct loop *loop, network_listener *changed, void *context,
 		 struct network **network, struct report *report);
-void network_close(struct network *network);
 
 /* The path stays current until it is released. */
 struct path *network_hold(struct network *network, const struct label *destination);

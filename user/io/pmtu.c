@@ -13,15 +13,15 @@ enum { MESSAGE_BYTES = 128 };
 struct pmtu {
 	pmtu_listener *heard;
 	void *context;
-	struct event *readable[2]; /* IPv4, IPv6 */
+	int fd;
 };
 
-static void on_icmp(evutil_socket_t fd, short what UNUSED, void *data)
+static void on_icmp(void *data)
 {
 	const struct pmtu *pmtu = data;
 	_Alignas(struct ip) char message[MESSAGE_BYTES] = {0};
 
-	if (recv(fd, message, sizeof(message), 0) < 0)
+	if (recv(pmtu->fd, message, sizeof(message), 0) < 0)
 		return;
 
 	const struct icmp *icmp = (void *)(message + ((struct ip *)message)->ip_hl * 4L);
@@ -31,7 +31,7 @@ static void on_icmp(evutil_socket_t fd, short what UNUSED, void *data)
 		pmtu->heard(pmtu->context, &destination, ntohs(icmp->icmp_nextmtu));
 }
 
-static void on_icmp6(evutil_socket_t fd, short what UNUSED, void *data)
+static void on_icmp6(void *data)
 {
 	const struct pmtu *pmtu = data;
 	struct {
@@ -39,7 +39,7 @@ static void on_icmp6(evutil_socket_t fd, short what UNUSED, void *data)
 		struct ip6_hdr quote;
 	} message;
 
-	if (recv(fd, &message, sizeof(message), 0) != sizeof(message) ||
+	if (recv(pmtu->fd, &message, sizeof(message), 0) != sizeof(message) ||
 	    message.icmp.icmp6_type != ICMP6_PACKET_TOO_BIG)
 		return;
 
@@ -64,38 +64,20 @@ static int open_socket(bool ipv6)
 	return fd;
 }
 
-DEFINE_CLEANUP(struct pmtu, pmtu_close)
-
-struct pmtu *pmtu_open(struct event_base *base, pmtu_listener *heard, void *context)
+int pmtu_listen(struct loop *loop, pmtu_listener *heard, void *context)
 {
-	CLEANUP(pmtu_close) struct pmtu *pmtu = NEW(struct pmtu, 1);
-
-	*pmtu = (struct pmtu){heard, context, {0}};
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		int fd = open_socket(ipv6);
 
 		if (fd < 0 && errno == EAFNOSUPPORT) /* booted with ipv6.disable=1 */
 			continue;
 		if (fd < 0)
-			return NULL;
-		pmtu->readable[ipv6] =
-			event_new(base, fd, EV_READ | EV_PERSIST, ipv6 ? on_icmp6 : on_icmp, pmtu);
-		if (event_add(pmtu->readable[ipv6], NULL))
-			return NULL;
+			return -errno;
+
+		struct pmtu *pmtu = NEW(struct pmtu, 1);
+
+		*pmtu = (struct pmtu){heard, context, fd};
+		loop_watch(loop, fd, ipv6 ? on_icmp6 : on_icmp, pmtu);
 	}
-	return TAKE(pmtu);
-}
-
-void pmtu_close(struct pmtu *pmtu)
-{
-	for (int ipv6 = 0; pmtu && ipv6 < 2; ipv6++) {
-		if (!pmtu->readable[ipv6])
-			continue;
-
-		int fd = event_get_fd(pmtu->readable[ipv6]);
-
-		event_free(pmtu->readable[ipv6]);
-		close(fd);
-	}
-	free(pmtu);
+	return 0;
 }

@@ -3,14 +3,9 @@
  * path's tunnels, which belong to no socket and no device.
  */
 #pragma once
-#include <event2/event.h>
-
 #include "base/label.h"
-
-struct pmtu;
+#include "io/jobs.h"
 
 typedef void pmtu_listener(void *context, const struct label *destination, uint32_t mtu);
 
-/* NULL with errno set. */
-struct pmtu *pmtu_open(struct event_base *base, pmtu_listener *heard, void *context);
-void pmtu_close(struct pmtu *pmtu);
+int pmtu_listen(struct loop *loop, pmtu_listener *heard, void *context);

@@ -7,22 +7,13 @@ enum { RETIRE_SECONDS = 2 };
 
 static const int families[] = {AF_INET, AF_INET6};
 
+#define OURS .rtm_protocol = ROUTE_PROTOCOL, .rtm_type = RTN_BLACKHOLE
+
 int announcement_compare(const void *a, const void *b)
 {
 	const struct announcement *x = a, *y = b;
 
 	return label_compare(&x->address, &y->address) ?: COMPARE(x->metric, y->metric);
-}
-
-static struct nlmsghdr *route_request(void *buffer, uint16_t type, uint16_t flags, int family,
-				      uint32_t table)
-{
-	struct nlmsghdr *request = netlink_request(buffer, type, flags, sizeof(struct rtmsg));
-
-	*(struct rtmsg *)mnl_nlmsg_get_payload(request) = (struct rtmsg){
-		.rtm_family = family, .rtm_protocol = ROUTE_PROTOCOL, .rtm_type = RTN_BLACKHOLE};
-	mnl_attr_put_u32(request, RTA_TABLE, table);
-	return request;
 }
 
 static int on_route(const struct nlmsghdr *message, void *data)
@@ -40,11 +31,13 @@ int announcements_read(struct mnl_socket *socket, uint32_t table, announcement_l
 	/* With this the kernel sends only what has the request's table, protocol and type. */
 	if (mnl_socket_setsockopt(socket, NETLINK_GET_STRICT_CHK, &(int){1}, sizeof(int)))
 		return -errno;
-	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-		int error = netlink_ask(
-			socket, route_request(buffer, RTM_GETROUTE, NLM_F_DUMP, families[i], table),
-			on_route, list);
+	for_each_in(family, families) {
+		struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, NLM_F_DUMP, rtmsg,
+							   .rtm_family = *family, OURS);
+
+		mnl_attr_put_u32(request, RTA_TABLE, table);
+
+		int error = netlink_ask(socket, request, on_route, list);
 
 		/* A table exists only once it has had a route. */
 		if (error && error != -ENOENT)
@@ -57,13 +50,13 @@ int announcements_read(struct mnl_socket *socket, uint32_t table, announcement_l
 static int change(struct mnl_socket *socket, uint16_t type, uint16_t flags, uint32_t table,
 		  const struct announcement *route)
 {
-	_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-	struct nlmsghdr *request = route_request(buffer, type, NLM_F_ACK | flags,
-						 label_family(&route->address), table);
-	struct rtmsg *header = mnl_nlmsg_get_payload(request);
+	const struct label *address = &route->address;
+	struct nlmsghdr *request =
+		NETLINK_REQUEST(type, NLM_F_ACK | flags, rtmsg, .rtm_family = label_family(address),
+				.rtm_dst_len = label_bits(address), OURS);
 
-	header->rtm_dst_len = label_bits(&route->address);
-	mnl_attr_put(request, RTA_DST, header->rtm_dst_len / 8, route->address.words);
+	mnl_attr_put_u32(request, RTA_TABLE, table);
+	mnl_attr_put(request, RTA_DST, label_bits(address) / 8, address->words);
 	mnl_attr_put_u32(request, RTA_PRIORITY, route->metric);
 	return netlink_ask(socket, request, NULL, NULL);
 }
@@ -105,34 +98,24 @@ int announcements_retire(uint32_t table, struct report *report)
 	return MIN(count, 0);
 }
 
-struct rule_dump {
-	uint32_t table;
-	bool found;
-};
-
+/* It zeroes the table's number if the rule looks that up. */
 static int on_rule(const struct nlmsghdr *message, void *data)
 {
-	struct rule_dump *dump = data;
-	const struct nlattr *attribute;
+	const struct nlattr *own = netlink_find(message, sizeof(struct fib_rule_hdr), FRA_TABLE);
+	uint32_t *table = data;
 
-	mnl_attr_for_each(attribute, message, sizeof(struct fib_rule_hdr))
-		dump->found |= mnl_attr_get_type(attribute) == FRA_TABLE &&
-			       mnl_attr_get_u32(attribute) == dump->table;
+	*table = own && mnl_attr_get_u32(own) == *table ? 0 : *table;
 	return MNL_CB_OK;
 }
 
 bool table_is_consulted(uint32_t table)
 {
 	CLEANUP(mnl_socket_close) struct mnl_socket *socket = netlink_open(false);
-	struct rule_dump dump = {table, false};
 
-	for (size_t i = 0; socket && i < ARRAY_SIZE(families); i++) {
-		_Alignas(struct nlmsghdr) char buffer[REQUEST_BYTES] = {0};
-		struct nlmsghdr *request = netlink_request(buffer, RTM_GETRULE, NLM_F_DUMP,
-							   sizeof(struct fib_rule_hdr));
-
-		((struct fib_rule_hdr *)mnl_nlmsg_get_payload(request))->family = families[i];
-		netlink_ask(socket, request, on_rule, &dump);
-	}
-	return dump.found;
+	for (size_t i = 0; socket && i < ARRAY_SIZE(families); i++)
+		netlink_ask(socket,
+			    NETLINK_REQUEST(RTM_GETRULE, NLM_F_DUMP, fib_rule_hdr,
+					    .family = families[i]),
+			    on_rule, &table);
+	return !table;
 }

@@ -119,13 +119,6 @@ void history_add(struct history *history, struct usages usages, uint64_t now)
 	}
 }
 
-void history_free(struct history *history)
-{
-	for (uint32_t i = 0; history && i < history->count; i++)
-		arena_free(&history->samples[i].usages.arena);
-	free(history);
-}
-
 struct activity history_since(const struct history *history, const struct usages *latest,
 			      uint64_t now, uint64_t span)
 {

@@ -15,7 +15,6 @@ void activity_clear(struct activity *activity);
 struct history;
 
 struct history *history_new(uint64_t now);
-void history_free(struct history *history);
 /* Takes over what was sent since the last call. */
 void history_add(struct history *history, struct usages usages, uint64_t now);
 /* `latest` is what was sent since then. */

@@ -348,13 +348,3 @@ struct metrics *metrics_new(struct loop *loop, struct queue *const *queue,
 	metrics->written = (struct job){.run = on_written, .context = metrics};
 	return metrics;
 }
-
-void metrics_free(struct metrics *metrics)
-{
-	if (!metrics)
-		return;
-	server_free(metrics->server);
-	server_free(metrics->next);
-	evbuffer_free(metrics->page);
-	free(metrics);
-}

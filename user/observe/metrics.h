@@ -7,9 +7,7 @@ struct metrics;
 /* Pages are written by jobs of the queue, from the parts. It needs neither before the loop runs. */
 struct metrics *metrics_new(struct loop *loop, struct queue *const *queue,
 			    const struct parts *parts);
-void metrics_free(struct metrics *metrics);
 struct consumer metrics_consumer(struct metrics *metrics);
 
-/* On the event loop. It binds the model's address if that is new, while the old one still serves.
- */
+/* On the event loop. It binds the model's address if that is new, while the old one serves on. */
 int metrics_bind(struct metrics *metrics, const struct model *model, struct report *report);

@@ -20,8 +20,6 @@ enum { SCAN_REUSE = 100, LONG_SCAN_MILLISECONDS = 50 };
 struct sampler {
 	struct reconciler *reconciler;
 	struct dataplane *dataplane;
-	pthread_t thread;
-	bool started;
 
 	pthread_mutex_t history_lock; /* of these two */
 	struct recent *recent;
@@ -31,7 +29,6 @@ struct sampler {
 	pthread_cond_t news;
 	struct flow_scan *scan;
 	uint64_t scan_began, scan_cost, wanted_after;
-	bool closing;
 };
 
 static void take_sample(struct sampler *sampler, const struct snapshot *snapshot)
@@ -101,24 +98,24 @@ static void recount_flows(struct sampler *sampler, const struct snapshot *snapsh
 	}
 }
 
-enum wake { WAKE_DUE, WAKE_WANTED, WAKE_CLOSING };
-
-static enum wake await(struct sampler *sampler, uint64_t due)
+/* Returns when a sample is due, or with true when a scan is wanted before that. */
+static bool await(struct sampler *sampler, uint64_t due)
 {
 	LOCKED(&sampler->lock);
-	for (uint64_t cost = sampler->scan_cost; !sampler->closing;) {
-		uint64_t rested = cost < LONG_SCAN_MILLISECONDS * MILLISECOND
-					  ? 0
-					  : sampler->scan_began + 2 * cost;
+
+	uint64_t cost = sampler->scan_cost;
+	uint64_t rested =
+		cost < LONG_SCAN_MILLISECONDS * MILLISECOND ? 0 : sampler->scan_began + 2 * cost;
+
+	for (;;) {
 		uint64_t until =
 			sampler->wanted_after > sampler->scan_began ? MIN(rested, due) : due;
 		struct timespec deadline = timespec_of(until);
 
 		if (now_nanoseconds() >= until)
-			return until == due ? WAKE_DUE : WAKE_WANTED;
+			return until != due;
 		pthread_cond_clockwait(&sampler->news, &sampler->lock, CLOCK_MONOTONIC, &deadline);
 	}
-	return WAKE_CLOSING;
 }
 
 static void *sample(void *data)
@@ -129,13 +126,13 @@ static void *sample(void *data)
 	uint64_t sample_due = now_nanoseconds() + period,
 		 recount_due = now_nanoseconds() + MILLISECOND * RECOUNT_MILLISECONDS;
 
-	for (enum wake wake;
-	     (wake = await(sampler, MIN(sample_due, recount_due))) != WAKE_CLOSING;) {
+	for (;;) {
+		if (await(sampler, MIN(sample_due, recount_due)))
+			take_scan(sampler);
+
 		CLEANUP(configuration_release)
 		const struct configuration *now = reconciler_current(sampler->reconciler);
 
-		if (wake == WAKE_WANTED)
-			take_scan(sampler);
 		if (now_nanoseconds() >= sample_due) {
 			take_sample(sampler, now->snapshot);
 			sample_due = now_nanoseconds() + period;
@@ -151,37 +148,12 @@ static void *sample(void *data)
 	return NULL;
 }
 
-int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane, struct sampler **out,
-		 struct report *report)
+struct sampler *sampler_new(struct reconciler *reconciler, struct dataplane *dataplane)
 {
-	struct sampler *sampler = *out = NEW(struct sampler, 1);
+	struct sampler *sampler = NEW(struct sampler, 1);
 
-	*sampler = (struct sampler){reconciler,
-				    dataplane,
-				    .history_lock = PTHREAD_MUTEX_INITIALIZER,
-				    recent_new(dataplane),
-				    history_new(now_milliseconds()),
-				    PTHREAD_MUTEX_INITIALIZER,
-				    PTHREAD_COND_INITIALIZER};
-
-	int error = -pthread_create(&sampler->thread, NULL, sample, sampler);
-
-	sampler->started = !error;
-	return error ? fail(report, error, "cannot start a thread") : 0;
-}
-
-void sampler_close(struct sampler *sampler)
-{
-	if (!sampler)
-		return;
-	pthread_mutex_lock(&sampler->lock);
-	sampler->closing = true;
-	pthread_cond_broadcast(&sampler->news);
-	pthread_mutex_unlock(&sampler->lock);
-	if (sampler->started)
-		pthread_join(sampler->thread, NULL);
-	history_free(sampler->history);
-	recent_free(sampler->recent);
-	free(sampler->scan);
-	free(sampler);
+	*sampler = (struct sampler){reconciler, dataplane, .recent = recent_new(dataplane),
+				    .history = history_new(now_milliseconds())};
+	pthread_detach(thread_start(sample, sampler));
+	return sampler;
 }

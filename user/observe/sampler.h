@@ -5,10 +5,7 @@
 
 struct sampler;
 
-/* The caller closes it, also after an error. */
-int sampler_open(struct reconciler *reconciler, struct dataplane *dataplane,
-		 struct sampler **sampler, struct report *report);
-void sampler_close(struct sampler *sampler);
+struct sampler *sampler_new(struct reconciler *reconciler, struct dataplane *dataplane);
 
 /*
  * These may wait, so they are not for the event loop. The first gives a copy, for the caller to

@@ -1,5 +1,4 @@
-/* The steps of every change: build, guard, prepare, store, commit. Only the last cannot be undone.
- */
+/* The steps of every change: build, guard, prepare, store, commit. The last cannot fail. */
 #include "base/log.h"
 #include "changes/overlay.h"
 #include "dataplane/publish.h"

@@ -5,7 +5,6 @@
 struct reconciler {
 	struct reconciler_parts parts;
 	struct job sync, tidying;
-	struct event *timer;
 	uint64_t tidy_after, expire_after; /* in milliseconds */
 
 	pthread_mutex_t lock; /* taken to write these two, and by other threads to read them */
@@ -20,8 +19,7 @@ enum origin { FROM_COMMAND, FROM_FILE, FROM_ETCD };
 int apply(struct reconciler *reconciler, enum origin origin, struct proposal *proposal,
 	  struct report *report);
 
-/* configuration.c. It builds a snapshot only if the model differs, and looks at nothing but `now`.
- */
+/* configuration.c. It builds a snapshot only if the model differs. */
 int configuration_build(const struct configuration *now, struct model *file,
 			const struct changes *changes, struct configuration **next,
 			struct report *report);

@@ -189,7 +189,7 @@ static void tidy(void *context)
 	}
 }
 
-static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+static void on_timer(void *data)
 {
 	struct reconciler *reconciler = data;
 
@@ -202,12 +202,11 @@ int reconciler_start(const struct reconciler_parts *parts, struct model *file,
 	struct reconciler *reconciler = *out = NEW(struct reconciler, 1);
 	PROPOSAL(proposal, .draft = {changes, changes_new()}, .file = model_hold(file));
 
-	*reconciler = (struct reconciler){
-		*parts,
-		{.run = sync_with_etcd, .context = reconciler},
-		{.run = tidy, .context = reconciler},
-		loop_repeat(parts->loop, TIDY_MILLISECONDS, on_timer, reconciler),
-		.lock = PTHREAD_MUTEX_INITIALIZER};
+	*reconciler = (struct reconciler){*parts,
+					  {.run = sync_with_etcd, .context = reconciler},
+					  {.run = tidy, .context = reconciler},
+					  .lock = PTHREAD_MUTEX_INITIALIZER};
+	loop_repeat(parts->loop, TIDY_MILLISECONDS, on_timer, reconciler);
 
 	int error = apply(reconciler, FROM_FILE, &proposal, report);
 
@@ -237,16 +236,6 @@ int reconciler_detach(struct reconciler *reconciler, struct report *report)
 	LOCKED(&reconciler->lock);
 	reconciler->status.detached = true;
 	return 0;
-}
-
-void reconciler_close(struct reconciler *reconciler)
-{
-	if (!reconciler)
-		return;
-	directory_tidy(reconciler->parts.directory);
-	event_free(reconciler->timer);
-	configuration_release(reconciler->now);
-	free(reconciler);
 }
 
 const struct configuration *reconciler_current(struct reconciler *reconciler)

@@ -25,15 +25,12 @@ struct reconciler_parts {
 	void *context;
 };
 
-/* Applies the first configuration, on the calling thread. The caller closes it, also after an
- * error. */
+/* Applies the first configuration, on the calling thread. */
 int reconciler_start(const struct reconciler_parts *parts, struct model *file,
 		     struct changes *changes, struct reconciler **reconciler,
 		     struct report *report);
 /* Follows etcd from here on, as the node with this MAC address. */
 int reconciler_watch(struct reconciler *reconciler, const char *mac, struct report *report);
-/* After the queue has stopped. */
-void reconciler_close(struct reconciler *reconciler);
 
 /* From any thread. The caller releases the configuration. */
 const struct configuration *reconciler_current(struct reconciler *reconciler);

@@ -74,22 +74,33 @@ void call_conclude(struct call *call, const struct proposal *proposal)
 			 second && !text_has_control(second) ? second : "");
 }
 
+/* An optional service is there if no other argument is missing, and --service may give it too. */
 static int serve(struct call *call, const struct configuration *now)
 {
 	const struct command *command = command_find(text_at(call->request, "command"));
-	bool takes_service = !strncmp(command->arguments, "SERVICE", strlen("SERVICE"));
+	struct arity arity = command_arity(command);
+	bool required = !strncmp(command->arguments, "SERVICE", strlen("SERVICE"));
+	bool first = required ||
+		     (now && !strncmp(command->arguments, "[SERVICE]", strlen("[SERVICE]")) &&
+		      request_argument(call->request, arity.most - 1));
+	const char *option =
+		command_takes(command, "service") ? request_text(call->request, "service") : NULL;
+	const char *service = first ? request_argument(call->request, 0) ?: "" : option;
 
 	call->now = now;
 	call->snapshot = now ? now->snapshot : NULL;
 	call->model = now ? now->snapshot->model : NULL;
-	call->name = request_argument(call->request, takes_service);
-	if (takes_service &&
-	    !(call->service = model_need_service(
-		      call->model, request_argument(call->request, 0) ?: "", call->report)))
+	call->name = request_argument(call->request, first);
+	call->service = service ? model_need_service(call->model, service, call->report) : NULL;
+	if (service && !call->service)
 		return -EINVAL;
-	if (!call->name && command_arity(command).fewest > takes_service &&
-	    command_arity(command).most < SIZE_MAX)
+	if (option && strcmp(option, service) != 0)
+		return refuse(call->report, "%s takes one service, not %s and %s", command->name,
+			      service, option);
+	if (!call->name && arity.fewest > required && arity.most < SIZE_MAX)
 		return refuse(call->report, "%s needs a name", command->name);
+	if (call->proposal && required)
+		call->proposal->pool = call->service;
 	return handlers[command - commands](call);
 }
 
@@ -100,11 +111,7 @@ static int edit(void *context, const struct configuration *now, struct proposal 
 
 	json_object_clear(call->result);
 	call->proposal = proposal;
-
-	int error = serve(call, now);
-
-	proposal->pool = call->service;
-	return error;
+	return serve(call, now);
 }
 
 static int dispatch(struct call *call)

@@ -16,7 +16,7 @@ struct call {
 	const struct snapshot *snapshot;
 	const struct model *model;
 
-	const struct service *service; /* the first argument, for commands that take one */
+	const struct service *service; /* the one that it names, if any */
 	const char *name;	       /* the argument after it */
 	struct proposal *proposal;     /* of one that CHANGES: applied if the handler succeeds */
 	json_t *result;		       /* an object for the handler to fill */
@@ -33,8 +33,7 @@ typedef int handler(struct call *call);
 void call_run(const struct parts *parts, json_t *request, uint64_t arrived, struct evbuffer *reply);
 void reply_errors(const struct report *report, struct evbuffer *reply);
 
-/* Makes the result a list, whose items are written out one by one. It takes over `item`, or NULL.
- */
+/* Makes the result a list, and writes out and releases the item, unless that is NULL. */
 void call_list(struct call *call, json_t *item);
 
 static inline bool call_has(const struct call *call, const char *option)

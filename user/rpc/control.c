@@ -250,18 +250,8 @@ void control_serve(struct control *control, const struct parts *parts, struct qu
 	control->changes = changes;
 }
 
-void control_close(struct control *control)
+void control_close(const struct control *control)
 {
-	if (!control)
-		return;
-	if (control->listener) {
+	if (control && control->listener)
 		unlink(control->path);
-		listener_forget(control->listener);
-		evconnlistener_free(control->listener);
-	}
-	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
-		next = LIST_NEXT(client, all);
-		client_free(client);
-	}
-	free(control);
 }

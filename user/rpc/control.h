@@ -10,5 +10,5 @@ int control_open(struct loop *loop, const char *path, const char *group, struct 
 /* Before the loop runs. It ends the loop once a client has been told of its `detach`. */
 void control_serve(struct control *control, const struct parts *parts, struct queue *readers,
 		   struct queue *changes);
-/* After the queues have stopped. */
-void control_close(struct control *control);
+/* Removes the socket's file. Its clients see it close only as the process ends. */
+void control_close(const struct control *control);

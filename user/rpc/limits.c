@@ -26,14 +26,11 @@ static void change_limit(struct call *call, const struct service *service,
 static int change_limits(struct call *call, const struct limit *limit)
 {
 	const struct model *model = call->model;
-	const char *second = request_argument(call->request, 1), *text = second ?: call->name;
-	const struct service *only =
-		second ? model_need_service(model, call->name, call->report) : NULL;
+	const struct service *only = call->service;
+	const char *text = call->name;
 	uint32_t found = 0;
 	REPORT(misses);
 
-	if (second && !only)
-		return -ENOENT;
 	for_each(service, model->services) {
 		/* A limit can outlast the prefix length under which it was made. */
 		bool stale = !limit && limits_find(&call->now->limits, model, service, text);

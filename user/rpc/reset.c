@@ -97,15 +97,8 @@ int serve_reset(struct call *call)
 {
 	json_t *backends = request_option(call->request, "backend_list"),
 	       *tenants = request_option(call->request, "tenant_list");
-	const char *name = request_text(call->request, "service") ?: call->name;
-	const struct service *only =
-		name ? model_need_service(call->model, name, call->report) : NULL;
+	const struct service *only = call->service;
 
-	if (name && !only)
-		return -ENOENT;
-	if (call->name && strcmp(call->name, name) != 0)
-		return refuse(call->report, "reset takes one service, not %s and %s", call->name,
-			      name);
 	forget_each(call, only, backends, false);
 	forget_each(call, only, tenants, true);
 	for_each(change, *call->now->changes)

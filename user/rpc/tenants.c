@@ -267,9 +267,8 @@ static int reshuffle_in(struct call *call, const struct service *service,
 int serve_tenant_reshuffle(struct call *call)
 {
 	const struct model *model = call->model;
-	const char *second = request_argument(call->request, 1), *name = second ?: call->name;
-	const struct service *only =
-		second ? model_need_service(model, call->name, call->report) : NULL;
+	const struct service *only = call->service;
+	const char *name = call->name;
 	uint32_t count = 0;
 
 	if (label_is_meant(name))
@@ -278,8 +277,7 @@ int serve_tenant_reshuffle(struct call *call)
 			"only a named tenant has a salt; give its name, or first name %.80s with `tenant add`",
 			name);
 
-	const struct tenant *tenant =
-		second && !only ? NULL : model_need_tenant(model, name, call->report);
+	const struct tenant *tenant = model_need_tenant(model, name, call->report);
 
 	if (!tenant)
 		return -ENOENT;

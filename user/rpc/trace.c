@@ -1,5 +1,4 @@
-/* `trace`. Its client asks again and again, each time with its filter and the last answer's ticket.
- */
+/* `trace`. Its client keeps asking, each time with its filter and the last answer's ticket. */
 #include <netinet/in.h>
 #include <sodium.h>
 
@@ -64,13 +63,12 @@ static bool make_wish(const struct call *call, const struct service *service,
 static int read_filter(struct call *call, struct trace_filter *filter)
 {
 	const struct model *model = call->model;
-	const char *name = request_text(call->request, "service") ?: call->name;
-	const struct service *only = name ? model_need_service(model, name, call->report) : NULL;
-	bool narrow = name || call_has(call, "tenant") || call_has(call, "backend");
+	const struct service *only = call->service;
+	bool narrow = only || call_has(call, "tenant") || call_has(call, "backend");
 	uint32_t found = 0;
 	REPORT(misses);
 
-	if ((name && !only) || read_verdict(call, filter))
+	if (read_verdict(call, filter))
 		return -EINVAL;
 	if (narrow && filter->fates == 1U << FATE_PASSED)
 		return refuse(call->report,
@@ -162,8 +160,7 @@ int serve_trace(struct call *call)
 	const json_t *ticket = request_option(call->request, "ticket");
 	CLEANUP(free) struct trace_filter *filter = NEW(struct trace_filter, 1);
 	int index = (int)((uint64_t)integer_at(ticket, "tracer") % TRACERS);
-	/* A client that slept, or whose daemon has restarted, may have lost its tracer to another.
-	 */
+	/* A client that slept, or whose daemon restarted, may have lost its tracer. */
 	bool holds = tickets[index] && integer_at(ticket, "number") == tickets[index];
 
 	if (read_filter(call, filter))

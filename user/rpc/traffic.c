@@ -129,14 +129,12 @@ static void list_usages(const usage_list *usages, const struct service *only, en
 
 int serve_top(struct call *call)
 {
-	const char *name = call->name;
-	const struct service *only =
-		name ? model_need_service(call->model, name, call->report) : NULL;
+	const struct service *only = call->service;
 	struct query query = {TOP_MILLISECONDS, DEFAULT_ROWS, BY_LOAD};
 	RANKING(tenants, MAX_USAGES);
 	RANKING(backends, MAX_USAGES);
 
-	if ((name && !only) || read_query(call, &query))
+	if (read_query(call, &query))
 		return -EINVAL;
 
 	ACTIVITY(activity, sampler_activity(call->parts->sampler, query.milliseconds));

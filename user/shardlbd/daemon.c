@@ -21,7 +21,6 @@ struct daemon {
 	struct metrics *metrics;
 	struct parts parts;
 	struct consumer consumers[4];
-	struct event *signals[ARRAY_SIZE(signal_numbers)];
 	struct job hangup;
 };
 
@@ -92,8 +91,7 @@ static int open_consumers(struct daemon *daemon, struct report *report)
 							   parts->interfaces, parts->pool},
 				  &parts->balancer, report);
 
-	/* Those that may refuse come before a program is attached, and the pool needs the
-	 * interfaces. */
+	/* Those that may refuse come before the interfaces, and the pool needs those. */
 	daemon->consumers[0] = balancer_consumer(parts->balancer);
 	daemon->consumers[1] = metrics_consumer(daemon->metrics);
 	daemon->consumers[2] = interfaces_consumer(parts->interfaces);
@@ -124,28 +122,29 @@ static int start(struct daemon *daemon, const struct settings *settings, struct 
 	    open_as_root(daemon, settings, file, report))
 		return -EINVAL;
 	log_start();
-	if (queue_open(daemon->loop, 1, 0, &daemon->changes, report) ||
-	    queue_open(daemon->loop, READERS, READER_NICENESS, &daemon->readers, report) ||
-	    directory_supply_key(daemon->directory, file, dataplane_generation(parts->dataplane),
+	daemon->changes = queue_new(daemon->loop, 1, 0);
+	daemon->readers = queue_new(daemon->loop, READERS, READER_NICENESS);
+	if (directory_supply_key(daemon->directory, file, dataplane_generation(parts->dataplane),
 				 report) ||
 	    fleet_open(settings->state_dir, dataplane_has_services(parts->dataplane), &file,
 		       &changes, &parts->fleet, report) ||
 	    open_consumers(daemon, report))
 		return -EINVAL;
 
-	struct reconciler_parts own = {settings->config,
-				       daemon->loop,
-				       daemon->changes,
-				       daemon->directory,
-				       parts->dataplane,
-				       parts->fleet,
-				       {daemon->consumers, ARRAY_SIZE(daemon->consumers)},
-				       on_change,
-				       parts};
+	struct reconciler_parts own = {
+		.path = settings->config,
+		.loop = daemon->loop,
+		.queue = daemon->changes,
+		.directory = daemon->directory,
+		.dataplane = parts->dataplane,
+		.fleet = parts->fleet,
+		.consumers = {daemon->consumers, ARRAY_SIZE(daemon->consumers)},
+		.changed = on_change,
+		.context = parts};
 
-	if (reconciler_start(&own, file, changes, &parts->reconciler, report) ||
-	    sampler_open(parts->reconciler, parts->dataplane, &parts->sampler, report))
+	if (reconciler_start(&own, file, changes, &parts->reconciler, report))
 		return -EINVAL;
+	parts->sampler = sampler_new(parts->reconciler, parts->dataplane);
 	control_serve(daemon->control, parts, daemon->readers, daemon->changes);
 
 	CLEANUP(configuration_release)
@@ -158,57 +157,37 @@ static int start(struct daemon *daemon, const struct settings *settings, struct 
 	return 0;
 }
 
-/* The control socket goes last: the client of `detach` waits for it to close. */
-static void stop(struct daemon *daemon, bool detached)
-{
-	struct parts *parts = &daemon->parts;
-
-	sampler_close(parts->sampler);
-	metrics_free(daemon->metrics);
-	balancer_free(parts->balancer);
-	fleet_close(parts->fleet, detached);
-	pool_free(parts->pool);
-	interfaces_free(parts->interfaces);
-	reconciler_close(parts->reconciler);
-	network_close(daemon->network);
-	dataplane_close(parts->dataplane);
-	directory_close(daemon->directory);
-	log_flush();
-	control_close(daemon->control);
-	queue_free(daemon->readers);
-	queue_free(daemon->changes);
-	for_each_in(signal, daemon->signals)
-		event_free(*signal);
-	loop_free(daemon->loop);
-}
-
+/* The parts last as long as the process, so stopping only ends what is under way. */
 int daemon_run(const struct settings *settings, struct report *report)
 {
-	struct daemon daemon = {
+	static struct daemon daemon;
+
+	daemon = (struct daemon){
 		loop_new(), .parts.path = settings->config,
 		.hangup = {.run = reload, .context = &daemon.parts, .urgent = true}};
-
 	if (!daemon.loop)
 		return fail(report, -errno, "cannot start the event loop");
-	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
-		daemon.signals[i] = must(evsignal_new(loop_base(daemon.loop), signal_numbers[i],
-						      on_signal, &daemon));
-		event_add(daemon.signals[i], NULL);
-	}
+	for_each_in(number, signal_numbers)
+		event_add(must(evsignal_new(loop_base(daemon.loop), *number, on_signal, &daemon)),
+			  NULL);
 
 	int error = start(&daemon, settings, report);
 
 	if (!error) {
 		sd_notify(0, "READY=1");
 		event_base_dispatch(loop_base(daemon.loop));
+		queue_stop(daemon.changes);
+		queue_stop(daemon.readers);
+		directory_tidy(daemon.directory);
+		dataplane_release_ports(daemon.parts.dataplane);
 	}
-	queue_stop(daemon.changes);
-	queue_stop(daemon.readers);
 
 	bool detached = !error && reconciler_status(daemon.parts.reconciler).detached;
 
 	if (!error)
 		log_line("%s", detached ? "detached" : "stopped; the data path goes on forwarding");
-	stop(&daemon, detached);
+	fleet_stop(daemon.parts.fleet, detached);
+	control_close(daemon.control);
+	directory_close(daemon.directory);
 	return error;
 }

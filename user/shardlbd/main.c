@@ -1,4 +1,5 @@
 /* shardlbd: keeps the data path's maps current. Stopping it leaves traffic flowing. */
+#include <curl/curl.h>
 #include <event2/event.h>
 #include <getopt.h>
 #include <malloc.h>
@@ -71,8 +72,9 @@ int main(int argc, char **argv)
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
-	status = sodium_init() < 0 ? refuse(&report, "cannot start libsodium")
-				   : daemon_run(&settings, &report);
+	status = sodium_init() < 0 || curl_global_init(CURL_GLOBAL_DEFAULT)
+			 ? refuse(&report, "cannot start libsodium or libcurl")
+			 : daemon_run(&settings, &report);
 	log_report(&report, "shardlbd: ");
 	log_flush();
 	return status ? EXIT_FAILURE : EXIT_SUCCESS;

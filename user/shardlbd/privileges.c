@@ -6,7 +6,7 @@
 #include "shardlbd/daemon.h"
 
 /*
- * libxdp, and opening a map by its id, take CAP_SYS_ADMIN. The configuration may
+ * Opening a map or a program by its id takes CAP_SYS_ADMIN. The configuration may
  * lie in another user's folder, and so may the state.
  */
 static bool is_needed(const char *state_dir, int capability)

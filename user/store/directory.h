@@ -9,8 +9,7 @@ int directory_open(const char *path, struct directory **directory, struct report
 void directory_close(struct directory *directory);
 const char *directory_path(const struct directory *directory);
 
-/* Gives a file without a key the stored one. It makes one first, unless maps are serving already.
- */
+/* Gives a file without a key the stored one, which it makes first unless maps are serving. */
 int directory_supply_key(const struct directory *directory, struct model *file, bool serving,
 			 struct report *report);
 

@@ -43,13 +43,12 @@ struct etcd {
 static size_t on_data(char *bytes, size_t size UNUSED, size_t count, void *context)
 {
 	struct etcd *etcd = context;
-	char *grown = etcd->size + count <= MAX_REPLY_BYTES
-			      ? realloc(etcd->reply, etcd->size + count + 1)
-			      : NULL;
 
-	if (!grown)
+	if (etcd->size + count > MAX_REPLY_BYTES)
 		return 0;
-	etcd->reply = grown;
+
+	char *grown = etcd->reply = must(realloc(etcd->reply, etcd->size + count + 1));
+
 	memcpy(grown + etcd->size, bytes, count);
 	grown[etcd->size += count] = '\0';
 	/* A watch says that it was created, and then streams until it is hung up on. */
@@ -92,7 +91,7 @@ int etcd_new(const struct etcd_settings *settings, struct etcd **out, struct rep
 	const char *const paths[] = {settings->ca_file, settings->cert_file, settings->key_file};
 	CLEANUP(etcd_free) struct etcd *etcd = NEW(struct etcd, 1);
 
-	etcd->multi = http_multi_new();
+	etcd->multi = must(curl_multi_init());
 	etcd->handle = http_request_new(etcd->error, on_data, etcd);
 	etcd->prefix = without_slash(&etcd->arena, settings->prefix ?: DEFAULT_ETCD_PREFIX);
 	for_each(endpoint, settings->endpoints)
@@ -188,11 +187,9 @@ static json_t *try_endpoint(struct etcd *etcd, const char *method, const char *b
 int etcd_call(struct etcd *etcd, const char *method, json_t *request, json_t **reply,
 	      struct report *report)
 {
-	CLEANUP(free) char *body = json_dumps(request, JSON_COMPACT);
+	CLEANUP(free) char *body = must(json_dumps(request, JSON_COMPACT));
 
 	json_decref(request);
-	if (!body)
-		return out_of_memory(report);
 	etcd->started = now_milliseconds();
 	etcd->watching = etcd->gave_way = false;
 	for (uint32_t tries = etcd->count;; tries--) {
@@ -224,7 +221,7 @@ void etcd_wait(struct etcd *etcd, const char *key, int64_t revision, long millis
 	etcd->watching = true;
 
 	CURLcode result =
-		body && revision ? post(etcd, "watch", body, (int)milliseconds) : CURLE_FAILED_INIT;
+		revision ? post(etcd, "watch", body, (int)milliseconds) : CURLE_FAILED_INIT;
 	CLEANUP(free) char *reply = TAKE(etcd->reply);
 	bool changed = reply && strstr(reply, "\"events\"");
 
@@ -249,11 +246,10 @@ void etcd_abandon(struct etcd *etcd)
 json_t *etcd_bytes(const void *bytes, size_t size)
 {
 	size_t room = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
-	CLEANUP(free) char *text = bytes ? malloc(room) : NULL;
+	CLEANUP(free) char *text = NEW(char, room);
 
-	return text ? json_string(sodium_bin2base64(text, room, bytes, size,
-						    sodium_base64_VARIANT_ORIGINAL))
-		    : NULL;
+	return json_string(
+		sodium_bin2base64(text, room, bytes, size, sodium_base64_VARIANT_ORIGINAL));
 }
 
 json_t *etcd_key(const struct etcd *etcd, const char *format, ...)
@@ -279,11 +275,10 @@ char *etcd_decode(const json_t *object, const char *member, size_t *size)
 {
 	const char *text = text_at(object, member) ?: "";
 	size_t length = strlen(text);
-	char *bytes = calloc(1, length + 1);
+	char *bytes = NEW(char, length + 1);
 
-	*size = 0;
-	if (bytes && sodium_base642bin((unsigned char *)bytes, length, text, length, NULL, size,
-				       NULL, sodium_base64_VARIANT_ORIGINAL))
+	if (sodium_base642bin((unsigned char *)bytes, length, text, length, NULL, size, NULL,
+			      sodium_base64_VARIANT_ORIGINAL))
 		*size = 0;
 	return bytes;
 }

@@ -1,5 +1,4 @@
-/* Calls etcd's v3 API through its JSON gateway. Calls block, and one thread at a time may make
- * them. */
+/* Calls etcd's v3 API through its JSON gateway. Calls block, and are for one thread at a time. */
 #pragma once
 #include "base/text.h"
 #include "model/model.h"

@@ -213,18 +213,14 @@ int fleet_watch(struct fleet *fleet, const struct model *file, const char *mac, 
 	return watcher_open(&file->etcd, fleet->id, on_watched, fleet, &fleet->watcher, report);
 }
 
-void fleet_close(struct fleet *fleet, bool leaves)
+void fleet_stop(struct fleet *fleet, bool leaves)
 {
 	REPORT(ignored);
 
-	if (!fleet)
-		return;
-	watcher_close(fleet->watcher);
-	if (leaves && !fleet->status.silence[0])
+	if (fleet && fleet->watcher)
+		watcher_stop(fleet->watcher);
+	if (fleet && leaves && !fleet->status.silence[0])
 		nodes_forget(fleet->etcd, fleet->id, &ignored);
-	etcd_free(fleet->etcd);
-	revision_clear(&fleet->revision);
-	free(fleet);
 }
 
 struct fleet_status fleet_status(struct fleet *fleet)

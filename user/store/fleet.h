@@ -11,7 +11,7 @@ struct fleet;
 
 /*
  * If the file names etcd, replaces it and the changes by those of the last known revision. It
- * refuses to guess while maps are `serving`. The caller closes the fleet, also after an error.
+ * refuses to guess while maps are `serving`.
  */
 int fleet_open(const char *state_dir, bool serving, struct model **file, struct changes **changes,
 	       struct fleet **fleet, struct report *report);
@@ -19,7 +19,7 @@ int fleet_open(const char *state_dir, bool serving, struct model **file, struct 
 int fleet_watch(struct fleet *fleet, const struct model *file, const char *mac, struct queue *queue,
 		struct job *sync, struct report *report);
 /* With `leaves`, the node also goes from the fleet's list. */
-void fleet_close(struct fleet *fleet, bool leaves);
+void fleet_stop(struct fleet *fleet, bool leaves);
 
 /* For a reload: puts the fleet's tenants and services in place of the file's. */
 int fleet_merge(const struct fleet *fleet, struct model **file, text_list *notes,
@@ -56,8 +56,7 @@ struct fleet_status {
 	char key_check[17];
 	bool uses_file; /* it found etcd empty, and has refused no revision since */
 	bool empty;	/* etcd has answered, and has no configuration */
-	/* Why etcd does not answer, why its latest revision is not in force, and why that has no
-	 * copy. */
+	/* Why etcd does not answer, why its last revision is not in force, or has no copy. */
 	char silence[512], refusal[1100], unsaved[512];
 };
 

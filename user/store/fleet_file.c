@@ -4,8 +4,7 @@
 #include "model/config.h"
 #include "store/internal.h"
 
-/* Positions in a text that no one has typed would help no one, so the report has no file meanwhile.
- */
+/* Positions in a text that no one has typed would help no one, so the report has none. */
 int fleet_read_model(const char *text, struct model *running, struct model **file,
 		     struct report *report)
 {

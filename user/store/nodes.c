@@ -33,10 +33,10 @@ static int list_folder(struct etcd *etcd, const char *folder, json_t *entries,
 
 	json_array_foreach(json_object_get(reply, "kvs"), i, pair) {
 		CLEANUP(free) char *value = etcd_decode(pair, "value", &size);
-		json_auto_t *entry = value ? json_loadb(value, size, 0, NULL) : NULL;
+		json_auto_t *entry = json_loadb(value, size, 0, NULL);
 		CLEANUP(free) char *key = etcd_decode(pair, "key", &size);
 
-		if (key && size > skipped)
+		if (size > skipped)
 			json_object_set_new(entries, key + skipped,
 					    json_is_object(entry) ? json_incref(entry)
 								  : json_object());

@@ -77,7 +77,7 @@ static int get(struct etcd *etcd, json_t *key, char **value, size_t *size, int64
 	if (error || !etcd_first(reply))
 		return error;
 	*mod_revision = etcd_number(etcd_first(reply), "mod_revision");
-	*value = must(etcd_decode(etcd_first(reply), "value", size));
+	*value = etcd_decode(etcd_first(reply), "value", size);
 	return 0;
 }
 
@@ -185,7 +185,7 @@ static json_t *write_manifest(const struct revision *revision)
 			  "changes", "sha256", changes->digest, "bytes", (json_int_t)changes->size);
 	CLEANUP(free) char *text = json_dumps(manifest, JSON_COMPACT);
 
-	return etcd_bytes(text, text ? strlen(text) : 0);
+	return etcd_bytes(text, strlen(text));
 }
 
 int revision_publish(struct etcd *etcd, struct revision *revision, const struct revision *stored,

@@ -1,5 +1,6 @@
 #include "store/watcher.h"
 
+#include "io/jobs.h"
 #include "store/revision.h"
 
 /*
@@ -14,7 +15,6 @@ struct watcher {
 	watcher_listener *listener;
 	void *context;
 	pthread_t thread;
-	bool started;
 	_Atomic bool closing;
 	int64_t lease;
 
@@ -102,33 +102,27 @@ static void *watch(void *data)
 int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener,
 		 void *context, struct watcher **out, struct report *report)
 {
-	struct watcher *watcher = *out = NEW(struct watcher, 1);
+	struct watcher *watcher = NEW(struct watcher, 1);
 
 	*watcher = (struct watcher){.id = id,
 				    .listener = listener,
 				    .context = context,
 				    .lock = PTHREAD_MUTEX_INITIALIZER};
-	if (etcd_new(settings, &watcher->etcd, report))
+	if (etcd_new(settings, &watcher->etcd, report)) {
+		free(watcher);
 		return -EINVAL;
+	}
 
-	int error = -pthread_create(&watcher->thread, NULL, watch, watcher);
-
-	watcher->started = !error;
-	return error ? fail(report, error, "cannot start a thread") : 0;
+	watcher->thread = thread_start(watch, watcher);
+	*out = watcher;
+	return 0;
 }
 
-void watcher_close(struct watcher *watcher)
+void watcher_stop(struct watcher *watcher)
 {
-	if (!watcher)
-		return;
-	if (watcher->started) {
-		watcher->closing = true;
-		etcd_abandon(watcher->etcd);
-		pthread_join(watcher->thread, NULL);
-	}
-	etcd_free(watcher->etcd);
-	free(watcher->entry);
-	free(watcher);
+	watcher->closing = true;
+	etcd_abandon(watcher->etcd);
+	pthread_join(watcher->thread, NULL);
 }
 
 void watcher_set_entry(struct watcher *watcher, const json_t *entry)

@@ -13,6 +13,6 @@ typedef void watcher_listener(void *context, int64_t mod_revision, const char *t
 /* Borrows the id. The caller closes it, also after an error. */
 int watcher_open(const struct etcd_settings *settings, const char *id, watcher_listener *listener,
 		 void *context, struct watcher **watcher, struct report *report);
-void watcher_close(struct watcher *watcher);
+void watcher_stop(struct watcher *watcher);
 
 void watcher_set_entry(struct watcher *watcher, const json_t *entry);
