@@ -1,7 +1,13 @@
-/* Preloaded into the daemon: trouble comes at the allocation that a test counts down to. */
+/*
+ * Preloaded into the daemon: trouble comes at the allocation that a test counts down to. It also
+ * counts the bytes that are allocated, and the routes that are looked up.
+ */
 #include <fcntl.h>
+#include <linux/rtnetlink.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "base/base.h"
 
@@ -9,7 +15,7 @@ enum trouble { FAIL_ONE, FAIL_ALL, DIE };
 
 /* The file that FAULTS names. A countdown of 0 is off, and one below 0 has run out. */
 static volatile struct plan {
-	int64_t countdown, trouble;
+	int64_t countdown, trouble, bytes, lookups;
 } * plan;
 
 void *libc_malloc(size_t size) __asm__("__libc_malloc");
@@ -26,10 +32,12 @@ __attribute__((constructor)) static void read_plan(void)
 }
 
 /* The test may write the countdown at any moment. */
-static bool fails(void)
+static bool fails(size_t size)
 {
 	int64_t left = plan ? plan->countdown : 0;
 
+	if (plan)
+		__sync_fetch_and_add(&plan->bytes, size);
 	if (left > 0)
 		__sync_bool_compare_and_swap(&plan->countdown, left, left - 1 ?: -1);
 	if (left != 1 && (left >= 0 || plan->trouble != FAIL_ALL))
@@ -42,15 +50,26 @@ static bool fails(void)
 
 void *malloc(size_t size)
 {
-	return fails() ? NULL : libc_malloc(size);
+	return fails(size) ? NULL : libc_malloc(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-	return fails() ? NULL : libc_calloc(count, size);
+	return fails(count * size) ? NULL : libc_calloc(count, size);
 }
 
 void *realloc(void *memory, size_t size)
 {
-	return fails() ? NULL : libc_realloc(memory, size);
+	return fails(size) ? NULL : libc_realloc(memory, size);
+}
+
+ssize_t counting_sendto(int fd, const struct nlmsghdr *message, size_t size, int flags,
+			const struct sockaddr *to, socklen_t length) __asm__("sendto");
+
+ssize_t counting_sendto(int fd, const struct nlmsghdr *message, size_t size, int flags,
+			const struct sockaddr *to, socklen_t length)
+{
+	if (to && to->sa_family == AF_NETLINK && message->nlmsg_type == RTM_GETROUTE)
+		__sync_fetch_and_add(&plan->lookups, 1);
+	return syscall(SYS_sendto, fd, message, size, flags, to, length);
 }

@@ -77,7 +77,7 @@ def run(*command, stdin=None):
 
 
 def ip(commands):
-    run("ip", "-batch", "-", stdin=commands)
+    return run("ip", "-batch", "-", stdin=commands)
 
 
 def wait_for(condition, seconds=60):

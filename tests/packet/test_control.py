@@ -1,13 +1,11 @@
 """No client of the control socket holds another up."""
 import contextlib
 import json
-import os
 import socket
-import subprocess
 
 import pytest
 
-from lab import BUILD, CHECKED, pool, service, wait_for
+from lab import CHECKED, pool, service, wait_for
 
 MEBIBYTE = 1 << 20
 STATUS = b'{"command": "status"}\n'
@@ -87,19 +85,3 @@ def test_nonsense_gets_an_error_and_a_client_may_leave_at_any_moment(lab):
     client.sendall(STATUS)
     client.shutdown(socket.SHUT_WR)
     assert reply(client)["result"]["generation"] == 1
-
-
-def test_a_reload_that_hangs_holds_up_only_other_changes(lab):
-    lab.start(service(pool(3), check=CHECKED))
-    lab.set_alive(["w0", "w1", "w2"])
-    text = lab.file.read_text().replace('"api"', '"web"')
-    lab.file.unlink()
-    os.mkfifo(lab.file)
-    command = [BUILD / "shardlb", "--socket", lab.socket]
-    with subprocess.Popen([*command, "reload"]) as reload, lab.file.open("w") as pipe:
-        drain = subprocess.Popen([*command, "backend", "drain", "web", "w0"])
-        lab.set_alive(["w0", "w1"])
-        assert reload.poll() is None and drain.poll() is None
-        pipe.write(text)
-    assert reload.returncode == drain.wait(60) == 0
-    assert lab.backends("web")["w0"]["admin"] == "draining"

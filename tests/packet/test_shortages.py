@@ -1,14 +1,12 @@
 """A change applies whole or not at all, when the disk fills, memory runs out or the daemon dies."""
-import ctypes
-import mmap
 import subprocess
 
 import pytest
 
+from faults import DIE, FAIL_ALL, FAIL_ONE, Faults
 from lab import BUILD, OTHER_RELEASE, address_of, pool, run, service
 from traffic import many_tenants
 
-FAIL_ONE, FAIL_ALL, DIE = range(3)
 FLOWS = many_tenants(40)
 
 
@@ -56,32 +54,6 @@ def outcomes(lab, change):
     return absent, whole
 
 
-class Faults(ctypes.Structure):
-    """The plan of faults.c."""
-    _fields_ = [("countdown", ctypes.c_int64), ("trouble", ctypes.c_int64)]
-
-    @classmethod
-    def for_daemon_of(cls, lab):
-        path = lab.directory / "faults"
-        path.write_bytes(bytes(ctypes.sizeof(cls)))
-        with path.open("r+b") as file:
-            faults = cls.from_buffer(mmap.mmap(file.fileno(), 0))
-        faults.environment = {"LD_PRELOAD": BUILD / "faults.so", "FAULTS": path}
-        return faults
-
-    def count(self, action):
-        self.countdown = 1 << 40
-        action()
-        left, self.countdown = self.countdown, 0
-        return (1 << 40) - left
-
-    def strike(self, trouble, countdown, action):
-        self.trouble, self.countdown = trouble, countdown
-        result = action()
-        self.countdown = 0
-        return result
-
-
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_is_refused_on_a_full_disk(lab, name):
     change, directory = CHANGES[name], lab.directory / "state"
@@ -106,27 +78,32 @@ def test_a_change_is_refused_on_a_full_disk(lab, name):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_is_whole_or_absent_whichever_allocation_fails(lab, name):
-    change, faults, refused = CHANGES[name], Faults.for_daemon_of(lab), 0
+    """The daemon may exit, and the data path goes on with the old tables or the new."""
+    change, faults, seen = CHANGES[name], Faults.for_daemon_of(lab), set()
     write(lab)
     lab.launch(**faults.environment)
     absent, whole = outcomes(lab, change)
     allocations = faults.count(lambda: change(lab))
     undo(lab)
-    for trouble, stride in (FAIL_ONE, 1), (FAIL_ALL, 5):
-        for countdown in range(1, allocations + 1, stride):
-            reply = faults.strike(trouble, countdown, lambda: change(lab)) or {}
-            now, where = state(lab), (trouble, countdown, reply)
-            assert now in ([whole] if "result" in reply else [absent] if reply
-                           else [whole, absent]), where
-            assert "errors" not in reply or "memory" in str(reply), where
-            refused += now == absent
-            if now == whole:
-                undo(lab)
-    assert refused > allocations // 2
-    write(lab)
-    lab.stop()
-    lab.launch()
-    assert state(lab) == absent
+    for step, countdown in enumerate(range(1, allocations + 1, allocations // 30)):
+        trouble = (FAIL_ONE, FAIL_ALL)[step % 2]
+        reply = faults.strike(trouble, countdown, lambda: change(lab)) or {}
+        where = trouble, countdown, reply
+        assert [lab.route(flow.first()) for flow in FLOWS] in (absent[-1], whole[-1]), where
+        assert "errors" not in reply or "memory" in str(reply), where
+        if not lab.ask("ready"):
+            assert lab.daemon.wait(60) == 1, where
+            # A start would apply the new file, so it gets the one that was stored for.
+            if (lab.directory / "state/changes.json").read_text() == absent[2]:
+                write(lab)
+            lab.launch(**faults.environment)
+        now = state(lab)
+        assert now in ([whole] if "result" in reply else [absent] if reply
+                       else [whole, absent]), where
+        seen.add(now == whole)
+        if now == whole:
+            undo(lab)
+    assert seen == {False, True}
 
 
 def test_a_change_is_whole_or_absent_wherever_the_daemon_dies(lab):

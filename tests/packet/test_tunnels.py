@@ -1,6 +1,8 @@
 """The outer headers, and which backend gets which."""
 import ipaddress
 import itertools
+from concurrent.futures import ThreadPoolExecutor
+from socket import IPPROTO_IPIP, IPPROTO_UDP
 
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
@@ -9,7 +11,7 @@ from scapy.utils import checksum
 from frames import (BACKEND_MAC, EXTENSIONS, GUE, GUE6, IPIP, IPIP6, L2, LINKS, OPTIONS, SYN, V4,
                     V6, assert_forwarded, assert_too_big, entropy, fixed_header, forwarded, sized,
                     start_modes)
-from lab import MTU, PORT, TX, VIP, VIP6, ip, service, wait_for
+from lab import MTU, PORT, TX, VIP, VIP6, backend, ip, pool, service, wait_for
 from traffic import CLIENT, CLIENT6, Flow
 
 TUNNELS = [IPIP, IPIP6, GUE, GUE6]
@@ -93,3 +95,27 @@ def test_a_backends_own_mode_overrides_the_services(lab):
     assert_forwarded(lab, IPIP6, V4 / SYN)
     lab.cli("backend", "set", "api", "new", "--forward", "gue")
     assert_forwarded(lab, IPIP6._replace(forward="gue", gue_port=7000), Flow().next()[14:])
+
+
+def test_a_change_of_mode_comes_with_its_tables(lab):
+    """The tenant's one backend and the mode change together, so no packet may see just one."""
+    def write(number):
+        backends = [backend(0, seat=f"s{number % 2}"), backend(1, seat=f"s{1 - number % 2}")]
+        settings = {"forward": ("ipip", "gue")[number % 2], "identify": {"slots": 16}}
+        # The other services make the change last long enough for packets to fall into it.
+        lab.write(service(backends, shard={"size": 1}, **settings),
+                  *(service(pool(1000), f"s{port}", port, **settings) for port in range(1, 16)))
+
+    write(0)
+    lab.launch()
+    flows, seen = (Flow(f"100.0.0.{1 + n // 60000}", 1024 + n % 60000) for n in range(10**7)), set()
+    first = int(lab.route(next(flows).first())[1:])
+    for number in range(1, 7):
+        write(number)
+        with ThreadPoolExecutor() as threads:
+            reload = threads.submit(lab.ask, "reload", force=True)
+            while not reload.done():
+                verdict, output = lab.inject(next(flows).first())
+                seen.add((verdict, output[23], output[33]))
+        assert reload.result()["result"]["changed"]
+    assert seen == {(TX, IPPROTO_IPIP, first), (TX, IPPROTO_UDP, 1 - first)}
