@@ -1,43 +1,110 @@
-"""Membership changes leave nothing behind. CHURN_CHANGES=10000 is the full count."""
+"""Changes leave nothing behind. CHURN_CHANGES=10000 is the full count."""
+import itertools
 import os
 import pathlib
 import re
+import sys
+import time
 
-from lab import CHECKED, address_of, pool, service, wait_for
+from lab import BUILD, CHECKED, address_of, pool, service, wait_for
 from traffic import many_tenants
 
-CHANGES = int(os.environ.get("CHURN_CHANGES", 600))
-# The allocator keeps some of what has been freed.
-SLACK_KB = 256
+CHANGES = int(os.environ.get("CHURN_CHANGES", 300))
+CHANGES_IN_A_CYCLE = 7
+# Tables of ids and rings of samples are bounded, and must be full after both of these.
+FILLING_CHANGES, FILLING_SECONDS = 2500, 70
+# Longer than the daemon puts off the freeing of anything.
+REST_SECONDS = 1.5
 
 
-def usage(lab):
-    """The daemon's own memory in kB, and the sizes of all the maps that it has."""
-    process = pathlib.Path(f"/proc/{lab.daemon.pid}")
-    spans = re.findall(r"(\w+)-(\w+) .*bpf-map", (process / "maps").read_text())
-    return (int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1]),
-            sorted(int(end, 16) - int(start, 16) for start, end in spans), len(lab.segments()))
+def cycle(lab, number, flows=()):
+    """Makes changes that cancel out, with names that were never used."""
+    def do(command, *arguments, **options):
+        assert lab.ask(command, *arguments, **options)["result"]["changed"], command
+
+    backend, tenant = f"w{number}", f"t{number}"
+    anonymous = f"101.{number >> 8}.{number & 255}.1"
+    do("backend add", "api", backend, address=address_of(backend))
+    do("tenant add", tenant, prefixes=[f"102.{number >> 8}.{number & 255}.0/24"])
+    for flow in flows:
+        lab.connect(flow)
+    do("tenant block", "api", anonymous)
+    do("backend drain", "api", backend, force=True)
+    for command, *arguments in ["reload"], ["status"], ["backend list", "api"]:
+        assert "result" in lab.ask(command, *arguments)
+    do("tenant release", "api", anonymous)
+    do("tenant remove", tenant)
+    do("backend remove", "api", backend, shrink=True)
 
 
-def test_memory_descriptors_and_maps_come_back_to_where_they_began(lab):
-    def churn(numbers):
-        for number in numbers:
-            name, address = f"w{number}", address_of(f"w{number}")
-            assert lab.ask("backend add", "api", name, address=address)["result"]["changed"]
-            lab.connect(flows[number % len(flows)])
-            assert lab.ask("backend remove", "api", name, shrink=True)["result"]["changed"]
+def heap_at_rest(lab):
+    """The least that heap.c has counted, once it has stopped falling."""
+    least, since = sys.maxsize, time.monotonic()
 
-    flows = many_tenants(100)
-    lab.start(service(pool(4), shard={"size": 2}, identify={"slots": 1024},
+    def rests():
+        nonlocal least, since
+        held = int.from_bytes((lab.directory / "heap").read_bytes(), sys.byteorder)
+        if held < least:
+            least, since = held, time.monotonic()
+        return time.monotonic() > since + REST_SECONDS
+
+    wait_for(rests)
+    assert least, "heap.so counts nothing"
+    return least
+
+
+def maps(lab):
+    """The sizes of the maps that the daemon has mapped, and the number of its tables."""
+    spans = re.findall(r"(\w+)-(\w+) .*bpf-map",
+                       pathlib.Path(f"/proc/{lab.daemon.pid}/maps").read_text())
+    return sorted(int(end, 16) - int(start, 16) for start, end in spans), len(lab.segments())
+
+
+def start(lab, **environment):
+    """Returns the numbers that are left after the cycles that warm it up."""
+    lab.write(service(pool(4), shard={"size": 2}, identify={"slots": 1024},
                       check={**CHECKED, "interval": "1h", "fall": 1}), max_flows=10000)
-    churn(range(10, 20))
+    lab.launch(**environment)
+    for number, flow in enumerate(many_tenants(10), 10):
+        cycle(lab, number, [flow])
     wait_for(lambda: all(entry["health"] == "down" for entry in lab.backends().values()))
-    (memory, *maps), descriptors = usage(lab), len(lab.descriptors())
-    before = lab.cli("config"), lab.cli("status")["fingerprint"]
-    churn(range(20, 20 + CHANGES // 2))
+    return itertools.count(20)
+
+
+def test_the_heap_comes_back_to_where_it_began(lab):
+    """No packet is sent while it measures, since the history of traffic grows for a day."""
+    (lab.directory / "heap").write_bytes(bytes(8))
+    numbers = start(lab, LD_PRELOAD=BUILD / "heap.so", HEAP=lab.directory / "heap")
+    full, made, held = time.monotonic() + FILLING_SECONDS, 0, heap_at_rest(lab)
+    descriptors = len(lab.descriptors())
+    # What is bounded stops growing, and a leak does not. No round is shorter than all before it,
+    # so that even an array that doubles has to grow in each.
+    while True:
+        last = made > FILLING_CHANGES and time.monotonic() > full
+        cycles = max(made, CHANGES) // CHANGES_IN_A_CYCLE
+        for number in itertools.islice(numbers, cycles):
+            cycle(lab, number)
+        growth = heap_at_rest(lab) - held
+        print(f"{cycles} cycles added {growth} bytes to {held}")
+        # One byte in each cycle is too much. A fall may hide a leak, so it proves nothing.
+        if abs(growth) < cycles or (last and growth < 0):
+            break
+        assert not last, f"the daemon keeps {growth / cycles:.1f} bytes for each cycle"
+        made, held = made + cycles * CHANGES_IN_A_CYCLE, held + growth
     wait_for(lambda: len(lab.descriptors()) <= descriptors)
-    print(f"before {memory} kB, {descriptors} descriptors, {maps}; after {usage(lab)}")
-    wait_for(lambda: usage(lab)[0] <= memory + SLACK_KB)
-    assert list(usage(lab)[1:]) == maps
+
+
+def test_descriptors_and_maps_come_back_to_where_they_began(lab):
+    numbers, flows = start(lab), itertools.cycle(many_tenants(100))
+    before = lab.cli("config"), lab.cli("status")["fingerprint"]
+    tables, descriptors = maps(lab), len(lab.descriptors())
+    # No tenants come and go here, since their counters grow until their ids are used again.
+    for number in itertools.islice(numbers, CHANGES):
+        name = f"w{number}"
+        assert lab.ask("backend add", "api", name, address=address_of(name))["result"]["changed"]
+        lab.connect(next(flows))
+        assert lab.ask("backend remove", "api", name, shrink=True)["result"]["changed"]
+    wait_for(lambda: len(lab.descriptors()) <= descriptors)
+    assert maps(lab) == tables
     assert (lab.cli("config"), lab.cli("status")["fingerprint"]) == before
     assert lab.cli("status")["overrides"] == []
