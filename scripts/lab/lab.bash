@@ -212,9 +212,16 @@ lab_up() {
 
 # Also undoes a lab_up that was cut short.
 lab_down() {
-	local job namespace
+	local job namespace status=0
 
 	[[ -d ${LAB:-} ]] || return 0
+	# LeakSanitizer looks only at a process that exits.
+	for job in "${!LAB_PIDS[@]}"; do
+		if [[ ${SANITIZED:-} && $job == daemon* ]] && ! lab_ended "$job"; then
+			kill -s CONT "${LAB_PIDS[$job]}"
+			lab_kill "$job" TERM || status=1
+		fi
+	done
 	for job in "${!LAB_PIDS[@]}"; do
 		lab_kill "$job"
 	done
@@ -227,6 +234,7 @@ lab_down() {
 		umount "$LAB/bpf"
 	fi
 	rm -r "$LAB"
+	return $status
 }
 
 # The CLI, connected to the lab's daemon.

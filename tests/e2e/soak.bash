@@ -2,6 +2,7 @@
 # What soak.py needs of a lab.
 
 SOAK=$(dirname "${BASH_SOURCE[0]}")
+RELEASE=$SOAK/../../build/releases/$(tail -n 1 "$SOAK/../releases")
 
 # soak_service NAME ADDRESS FORWARD BACKEND...
 soak_service() {
@@ -39,7 +40,7 @@ has_heard_of() {
 soak() {
 	lab_spawn links balancer ip -oneline -details monitor link dev eth0 </dev/null
 	lab_wait has_heard_of beginning
-	lab_in clients "$SOAK/soak.py" "$LAB" "$LAB_BUILD" "${@:2}" 3>&-
+	lab_in clients "$SOAK/soak.py" "$LAB" "$LAB_BUILD" "$RELEASE" "${@:2}" 3>&-
 	lab_wait has_heard_of end
 	same "$(sed -n '/prog.xdp/,$p' "$LAB/links.log" | grep -v prog/xdp)" ""
 	(($(grep -o 'prog/xdp id [0-9]*' "$LAB/links.log" | sort -u | wc -l) >= $1))

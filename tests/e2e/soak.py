@@ -106,8 +106,7 @@ class Balancer:
 
     def __init__(self, options):
         self.lab, self.chance = options.lab, random.Random(options.seed or 0)
-        self.builds = [options.build, options.build / "other-release/build"]
-        self.cli = [options.build / "shardlb", "--socket", self.lab / "control", "--json"]
+        self.builds = [options.build, options.release]
         self.file = self.lab / "shardlb.yaml"
         self.traffic, self.added, self.drained, self.dying = None, set(), {}, False
         self._start()
@@ -119,6 +118,7 @@ class Balancer:
         return json.loads(subprocess.check_output([*self.cli, *command], timeout=PATIENCE))
 
     def _spawn(self):
+        self.cli = [self.builds[0] / "shardlb", "--socket", self.lab / "control", "--json"]
         with (self.lab / "daemon.log").open("a") as log:
             self.daemon = subprocess.Popen(
                 ["ip", "netns", "exec", f"{self.lab.name}-balancer", self.builds[0] / "shardlbd",
@@ -245,6 +245,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lab", type=pathlib.Path)
     parser.add_argument("build", type=pathlib.Path)
+    parser.add_argument("release", type=pathlib.Path, help="the folder of the other programs")
     parser.add_argument("events", nargs="+")
     parser.add_argument("--connections", type=int, required=True)
     parser.add_argument("--seed", type=int, help="shuffles the events, too")

@@ -15,13 +15,19 @@ import os
 import pathlib
 import signal
 import socket
+import struct
 import subprocess
 import time
+import unittest
 
 from spec import KEY
 
-BUILD = pathlib.Path(__file__).resolve().parents[2] / os.environ.get("BUILD", "build")
-OTHER_RELEASE = BUILD / "other-release/build"
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("BUILD", "build")
+# The folders in which scripts/release leaves each release's programs.
+RELEASES = [ROOT / "build/releases" / line
+            for line in (ROOT / "tests/releases").read_text().splitlines() if line[0] != "#"]
+LATEST_RELEASE = RELEASES[-1]
 DROP, PASS, TX, REDIRECT = 1, 2, 3, 4
 VIP, VIP6, PORT = "192.0.2.1", "2001:db8:ffff::1", 443
 MAC, MAC1, GATEWAY_MAC = "02:00:00:00:00:02", "02:00:00:00:01:02", "02:00:00:00:00:01"
@@ -87,6 +93,17 @@ def wait_for(condition, seconds=60):
         time.sleep(0.02)
 
 
+def require(path, remedy):
+    """Skips the test if the file is missing, except in CI."""
+    if not path.exists():
+        assert not os.environ.get("CI"), f"{path} is missing: {remedy}"
+        raise unittest.SkipTest(f"{path} is missing: {remedy}")
+
+
+def die_with_parent():
+    libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def hide_mounts():
     checked(libc.unshare(CLONE_NEWNS))
     run("mount", "--make-rprivate", "/")
@@ -129,6 +146,8 @@ class Lab:
         self.directory, self.stack = directory, stack
         self.file, self.socket = directory / "shardlb.json", directory / "socket"
         self.daemon, self.program, self.listeners = None, None, {}
+        # Commands come from the same build as the daemon that runs.
+        self.build = BUILD
         self.output = ctypes.create_string_buffer(16384)
         self.context = (ctypes.c_uint32 * 6)()
         self.far, self.near = self.enter_namespace(), self.enter_namespace()
@@ -140,7 +159,7 @@ class Lab:
         (directory / "bpf").mkdir()
         run("mount", "-t", "bpf", "bpf", directory / "bpf")
         stack.callback(run, "umount", directory / "bpf")
-        stack.callback(self.stop)
+        stack.callback(self.finish)
         stack.callback(self.forget_program)
 
     def enter_namespace(self):
@@ -166,13 +185,15 @@ class Lab:
         self.launch()
 
     def spawn(self, build=BUILD, stderr=None, **environment):
+        if build in RELEASES:
+            require(build, "run scripts/release")
+        self.build = build
         self.daemon = subprocess.Popen(
             [build / "shardlbd", "--config", self.file, "--socket", self.socket,
              "--state-dir", self.directory / "state", "--pin-dir", self.directory / "bpf/shardlb"],
             # Or libxdp's pins would keep each test's maps for good.
             env={**os.environ, "LIBXDP_BPFFS": self.directory / "bpf", **environment},
-            stderr=stderr, text=True,
-            preexec_fn=lambda: libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
+            stderr=stderr, text=True, preexec_fn=die_with_parent)
 
     def refusal(self, build=BUILD, **environment):
         """The log of a daemon that must not start."""
@@ -205,26 +226,40 @@ class Lab:
         if self.daemon:
             self.daemon.kill()
             self.daemon.wait()
+        self.build = BUILD
+
+    def finish(self):
+        """LeakSanitizer looks only at a process that exits."""
+        try:
+            if os.environ.get("SANITIZED") and self.daemon:
+                self.daemon.terminate()
+                self.daemon.send_signal(signal.SIGCONT)
+                self.daemon.wait(60)
+        finally:
+            self.stop()
 
     def reload(self, *services, **settings):
         self.write(*services, **settings)
         self.cli("reload", "--force")
 
     def cli(self, *arguments):
-        return json.loads(run(BUILD / "shardlb", "--socket", self.socket, "--json", *arguments))
+        return json.loads(run(self.build / "shardlb", "--socket", self.socket, "--json",
+                              *arguments))
 
     def ask(self, command, *arguments, **options):
         """The daemon's reply, or None if it gave none. This is quicker than the CLI."""
         request = {"command": command, "arguments": arguments, "options": options}
         with socket.socket(socket.AF_UNIX) as client, contextlib.suppress(ConnectionError):
-            client.settimeout(60)
+            # With Python's own timeout, connect() would fail at once on a full backlog.
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 60, 0))
             client.connect(str(self.socket))
+            client.settimeout(60)
             client.sendall(json.dumps(request).encode() + b"\n")
             return json.loads(client.makefile().read() or "null")
 
     def attempt(self, *arguments):
         """A command that may fail, with its output as a person would see it."""
-        return subprocess.run([BUILD / "shardlb", "--socket", self.socket, *arguments],
+        return subprocess.run([self.build / "shardlb", "--socket", self.socket, *arguments],
                               capture_output=True, text=True, timeout=60)
 
     def reaches(self, tenants, name="api"):

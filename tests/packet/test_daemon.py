@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import (BUILD, GATEWAY_MAC, MAC, OTHER_RELEASE, address_of, ip, pool, run, service,
+from lab import (BUILD, GATEWAY_MAC, LATEST_RELEASE, MAC, address_of, ip, pool, run, service,
                  wait_for)
 from traffic import Flow, many_tenants
 
@@ -132,7 +132,7 @@ def test_detach_leaves_nothing(lab, daemon):
 
     objects = set()
     lab.write(service(pool(3), check={"type": "tcp"}), interfaces=["lb0", "lb1"])
-    for build in BUILD, OTHER_RELEASE:
+    for build in BUILD, LATEST_RELEASE:
         lab.stop()
         lab.launch(build)
         note_objects()

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from lab import BUILD, CHECKED, OTHER_RELEASE, PORT, VIP, VIP6
+from lab import BUILD, CHECKED, LATEST_RELEASE, PORT, VIP, VIP6
 from lab import address_of, ip, pool, run, service, wait_for
 from servers import eventually, hang, serve
 from traffic import Flow
@@ -207,7 +207,8 @@ def test_a_stop_a_crash_or_an_upgrade_changes_no_route(lab, alive):
     start_checked(lab, alive)
     eventually(routes, at(100 if alive else 200))
     watch = Watch(lab)
-    for number, build in ((signal.SIGTERM, BUILD), (signal.SIGKILL, OTHER_RELEASE)):
+    for number, build in [(signal.SIGTERM, BUILD), (signal.SIGKILL, LATEST_RELEASE),
+                          (signal.SIGTERM, BUILD)]:
         lab.daemon.send_signal(number)
         lab.daemon.wait()
         assert ready(lab)[0] == 3
@@ -272,7 +273,7 @@ def test_ready_does_not_wait_for_a_daemon_that_hangs(lab):
 @pytest.mark.parametrize("remains", ["another release's maps", "no pins"])
 def test_detach_without_a_daemon_withdraws_first(lab, remains):
     lab.write(service(pool(2)), **ANNOUNCE)
-    lab.launch(OTHER_RELEASE)
+    lab.launch(LATEST_RELEASE)
     lab.stop()
     if remains == "no pins":
         shutil.rmtree(lab.directory / "bpf/shardlb")

@@ -1,9 +1,9 @@
-"""What outlasts another release's layout of the maps, and another max_flows."""
+"""What outlasts a change of release, and another max_flows. See test_releases.py too."""
 import struct
 
 import pytest
 
-from lab import (BUILD, CHECKED, OTHER_RELEASE, PORT, TX, VIP, address_of, ip, names, pool, run,
+from lab import (BUILD, CHECKED, LATEST_RELEASE, PORT, TX, VIP, address_of, ip, names, pool, run,
                  service, wait_for)
 from traffic import MACS, UDP, Flow, many_tenants
 
@@ -67,7 +67,8 @@ def tables(lab):
 
 
 def test_flows_ports_and_counters_outlast_an_upgrade_and_the_way_back(lab):
-    lab.start(*services(), tenants=TENANTS)
+    lab.write(*services(), tenants=TENANTS)
+    lab.launch(LATEST_RELEASE)
     traffic = Traffic(lab)
     # Enough for a CPU's tallies to have gone into the shared totals.
     for _ in range(1000):
@@ -75,7 +76,7 @@ def test_flows_ports_and_counters_outlast_an_upgrade_and_the_way_back(lab):
     lab.inject(Flow().first()[:-4])
     lab.reload(*services(), tenants=TENANTS, key=NEW_KEY)
     traffic.assert_goes_on()
-    for number, build in enumerate([OTHER_RELEASE, OTHER_RELEASE, BUILD], 1):
+    for number, build in enumerate([BUILD, BUILD, LATEST_RELEASE], 1):
         before, status = counts(lab), lab.cli("status")
         restart(lab, build)
         assert counts(lab) == before and before[0] == {"malformed": 1}
@@ -86,30 +87,32 @@ def test_flows_ports_and_counters_outlast_an_upgrade_and_the_way_back(lab):
 
 
 def test_health_outlasts_an_upgrade(lab):
-    lab.start(service(pool(4), check=CHECKED))
+    lab.write(service(pool(4), check=CHECKED))
+    lab.launch(LATEST_RELEASE)
     lab.set_alive(["w0", "w1"])
     lab.stop()
     # From here on no check ends, so all that is known is inherited.
     with lab.far_side():
         ip("route delete local 10.2.0.0/16 dev lo")
     lab.write(service(pool(4), check={**CHECKED, "timeout": "1h", "fall": 100}))
-    for build in OTHER_RELEASE, BUILD:
+    for build in BUILD, LATEST_RELEASE:
         restart(lab, build)
         assert [entry["health"] for entry in lab.backends().values()] == 2 * ["up"] + 2 * ["down"]
         assert {lab.route(flow.first()) for flow in many_tenants(50)} == {"w0", "w1"}
 
 
 def test_an_upgrade_can_come_with_another_file(lab):
-    lab.start(*services(), tenants=TENANTS, interfaces=["lb0", "lb1"])
+    lab.write(*services(), tenants=TENANTS, interfaces=["lb0", "lb1"])
+    lab.launch(LATEST_RELEASE)
     traffic = Traffic(lab)
     lab.write(service(pool(12), shard={"size": 2}), services()[1], key=NEW_KEY, max_flows=5000)
-    restart(lab, OTHER_RELEASE)
+    restart(lab)
     traffic.assert_goes_on()
     assert {lab.route(flow.first()) for flow in many_tenants(300, UDP)} == set(names(pool(12)))
     assert "xdp" not in run("ip", "link", "show", "lb1")
 
 
-@pytest.mark.parametrize("running", [BUILD, OTHER_RELEASE], ids=["other layout", "same layout"])
+@pytest.mark.parametrize("running", [LATEST_RELEASE, BUILD], ids=["upgrade", "restart"])
 def test_a_program_that_the_verifier_refuses_leaves_the_old_one(lab, running):
     lab.write(*services(), tenants=TENANTS)
     lab.launch(running)
@@ -117,8 +120,8 @@ def test_a_program_that_the_verifier_refuses_leaves_the_old_one(lab, running):
     before = counts(lab), run("ip", "link", "show", "lb0"), lab.segments()
     lab.stop()
     lab.write(service(pool(3, 5)), max_flows=5000)
-    log = lab.refusal(OTHER_RELEASE, FAULTY="1")
-    assert "invalid access to packet" in log and "the kernel would not load the program" in log
+    log = lab.refusal(LD_PRELOAD=BUILD / "spoil.so")
+    assert "R9 !read_ok" in log and "the kernel would not load the program" in log
     assert (run("ip", "link", "show", "lb0"), lab.segments()) == before[1:]
 
     lab.write(*services(), tenants=TENANTS)
@@ -145,11 +148,12 @@ def test_flows_ports_and_counters_follow_max_flows(lab):
 
 
 def test_flows_that_a_smaller_table_cannot_hold_stay_until_there_is_room(lab):
-    lab.start(*services())
+    lab.write(*services())
+    lab.launch(LATEST_RELEASE)
     traffic = Traffic(lab, 1000)
     lab.reload(*services(), key=NEW_KEY, max_flows=100)
     traffic.assert_goes_on()
-    restart(lab, OTHER_RELEASE)
+    restart(lab)
     traffic.assert_goes_on()
     assert (lab.tracked(), tables(lab)) == (2000, 2)
     lab.reload(*services(), key=NEW_KEY, max_flows=20000)
