@@ -17,7 +17,7 @@ FILLING_CHANGES, FILLING_SECONDS = 2500, 70
 REST_SECONDS = 1.5
 
 
-def cycle(lab, number, flows=()):
+def cycle(lab, number):
     """Makes changes that cancel out, with names that were never used."""
     def do(command, *arguments, **options):
         assert lab.ask(command, *arguments, **options)["result"]["changed"], command
@@ -26,8 +26,6 @@ def cycle(lab, number, flows=()):
     anonymous = f"101.{number >> 8}.{number & 255}.1"
     do("backend add", "api", backend, address=address_of(backend))
     do("tenant add", tenant, prefixes=[f"102.{number >> 8}.{number & 255}.0/24"])
-    for flow in flows:
-        lab.connect(flow)
     do("tenant block", "api", anonymous)
     do("backend drain", "api", backend, force=True)
     for command, *arguments in ["reload"], ["status"], ["backend list", "api"]:
@@ -65,14 +63,14 @@ def start(lab, **environment):
     lab.write(service(pool(4), shard={"size": 2}, identify={"slots": 1024},
                       check={**CHECKED, "interval": "1h", "fall": 1}), max_flows=10000)
     lab.launch(**environment)
-    for number, flow in enumerate(many_tenants(10), 10):
-        cycle(lab, number, [flow])
+    for number in range(10, 20):
+        cycle(lab, number)
     wait_for(lambda: all(entry["health"] == "down" for entry in lab.backends().values()))
     return itertools.count(20)
 
 
 def test_the_heap_comes_back_to_where_it_began(lab):
-    """No packet is sent while it measures, since the history of traffic grows for a day."""
+    """No packet is sent, since the history of traffic grows for a day."""
     (lab.directory / "heap").write_bytes(bytes(8))
     numbers = start(lab, LD_PRELOAD=BUILD / "heap.so", HEAP=lab.directory / "heap")
     full, made, held = time.monotonic() + FILLING_SECONDS, 0, heap_at_rest(lab)

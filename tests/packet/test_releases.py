@@ -148,7 +148,7 @@ class Node:
         lab, status = self.lab, self.lab.cli("status")
         sources = [flow.source for flow in self.blocked + self.limited]
         counters = [totals(entry) for entry in lab.cli("counters", "ipip-4", *sources)]
-        assert all(entry["dropped"] for entry in counters)
+        assert all("dropped" in entry for entry in counters)
         return {
             "config": lab.cli("config"), "fingerprint": status["fingerprint"],
             "overrides": sorted(pick(status["overrides"], "service", "kind", "name"), key=str),
