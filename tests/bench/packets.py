@@ -1,7 +1,7 @@
 """Time per packet: beside a baseline, under NAT, during a trace, and on two cores."""
 import os
 import subprocess
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from lab import BUILD, VIP, VIP6, wait_for
 from rig import MANY_TENANTS, floor, katran, nanoseconds, ratio, shardlb, spread, time_packets
@@ -21,38 +21,50 @@ def budget(packets_per_second: str) -> dict[str, Any]:
     return {"budget": {"packets_per_second": packets_per_second}}
 
 
-def tunnel(katran_object: Optional[str]) -> None:
-    def measure(title: str, most: float, *options: object, vip: str = VIP, **settings: Any) -> None:
-        baseline = katran(katran_object, vip) if katran_object else floor()
-        with baseline as other, shardlb(vip, **settings) as lab:
-            theirs, ours = time_packets([other, lab], *options, vip=vip)
-        goal = [target(f"{most:.2f}", ratio(ours, theirs) <= most)] if katran_object else []
-        row(title, nanoseconds(ours), nanoseconds(theirs), spread(ours, theirs), *goal)
+class Workload(NamedTuple):
+    title: str
+    options: tuple[object, ...] = ()
+    vip: str = VIP
+    settings: dict[str, Any] = {}
 
-    million = (*MILLION, *(KATRAN_WARM_UP if katran_object else ()))
+
+# Each with the most that it may take of Katran's time.
+TUNNEL_WORKLOADS = [
+    (Workload("1,024 established flows"), 0.5),
+    (Workload("The same, IPv6", vip=VIP6), 0.5),
+    (Workload("1 million established flows", MILLION), 0.55),
+    (Workload("The same, 16,384 named tenants, a packet budget", MILLION,
+              settings={"named": MANY_TENANTS, **budget("1M")}), 0.7),
+    (Workload("Every packet a new SYN, at full speed", FLOOD), 0.85),
+    (Workload("The same, 120,000 a second", TRACKABLE), 0.85)]
+NAT_WORKLOADS = [Workload("1,024 established flows"),
+                 Workload("1 million established flows", MILLION),
+                 Workload("Replies to 1,024 flows", ("-r",)),
+                 Workload("Replies to 1 million flows", ("-r", *MILLION)),
+                 Workload("Every packet a new SYN", SYNS)]
+NAT: dict[str, Any] = {"forward": "nat"}
+# One address has too few ports for millions of SYNs.
+SNAT: dict[str, Any] = {"forward": "snat", "source": "203.0.113.0/24"}
+
+
+def tunnel(katran_object: Optional[str]) -> None:
     head("Workload", "shardlb", *(["Katran", "Ratio", "At most"] if katran_object
                                   else ["Floor", "Ratio"]))
-    measure("1,024 established flows", 0.5)
-    measure("The same, IPv6", 0.5, vip=VIP6)
-    measure("1 million established flows", 0.55, *million)
-    measure("The same, 16,384 named tenants, a packet budget", 0.7, *million,
-            named=MANY_TENANTS, **budget("1M"))
-    measure("Every packet a new SYN, at full speed", 0.85, *FLOOD)
-    measure("The same, 120,000 a second", 0.85, *TRACKABLE)
+    for (title, options, vip, settings), most in TUNNEL_WORKLOADS:
+        baseline = katran(katran_object, vip) if katran_object else floor()
+        warm_up = KATRAN_WARM_UP if katran_object and options == MILLION else ()
+        with baseline as other, shardlb(vip, **settings) as lab:
+            theirs, ours = time_packets([other, lab], *options, *warm_up, vip=vip)
+        goal = [target(f"{most:.2f}", ratio(ours, theirs) <= most)] if katran_object else []
+        row(title, nanoseconds(ours), nanoseconds(theirs), spread(ours, theirs), *goal)
 
 
 def nat() -> None:
     head("Workload", "`ipip`", "`nat`", "`snat`")
-    for title, *options in [("1,024 established flows",),
-                            ("1 million established flows", *MILLION),
-                            ("Replies to 1,024 flows", "-r"),
-                            ("Replies to 1 million flows", "-r", *MILLION),
-                            ("Every packet a new SYN", *SYNS)]:
-        # One address has too few ports for millions of SYNs.
-        with (shardlb() as plain, shardlb(forward="nat") as one_way,
-              shardlb(forward="snat", source="203.0.113.0/24") as both_ways):
+    for title, options, *_ in NAT_WORKLOADS:
+        with shardlb() as plain, shardlb(**NAT) as one_way, shardlb(**SNAT) as both_ways:
             first, *others = time_packets([plain, one_way, both_ways], "-c", 15, *options)
-        row(str(title), nanoseconds(first),
+        row(title, nanoseconds(first),
             *(f"{nanoseconds(other)}, {ratio(other, first):.1f} times" for other in others))
 
 

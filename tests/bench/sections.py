@@ -5,16 +5,18 @@ import os
 import pathlib
 import platform
 import re
+import subprocess
 import sys
 import time
 from typing import Callable
 
+import commits
 import control
 import end_to_end
 import health
 import memory
 import packets
-from lab import BUILD, hide_mounts
+from lab import BUILD, ROOT, hide_mounts
 
 
 def describe_machine() -> str:
@@ -27,6 +29,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--katran", metavar="OBJECT", type=argparse.FileType("rb"),
                         help="a built balancer of Katran's, as the baseline")
+    parser.add_argument("--base", metavar="COMMIT",
+                        help="only time packets, beside this commit's program")
     parser.add_argument("names", metavar="SECTION", nargs="*", help="by default, all")
     arguments = parser.parse_args()
     sections: dict[str, Callable[[], None]] = {
@@ -34,6 +38,16 @@ def main() -> None:
         "nat": packets.nat, "trace": packets.trace, "scaling": packets.scaling,
         "flows": memory.flows, "memory": memory.maps, "control": control.changes,
         "health": health.costs, "plan": control.plan, "end-to-end": end_to_end.compare}
+    if arguments.base:
+        if arguments.katran:
+            parser.error("the baseline is either Katran or a commit")
+        built = subprocess.run([ROOT / "scripts/release", arguments.base], stdout=subprocess.PIPE,
+                               text=True)
+        if built.returncode:
+            raise SystemExit(built.returncode)
+        base = pathlib.Path(built.stdout.strip())
+        sections = {"packets": functools.partial(commits.tunnel, base),
+                    "nat": functools.partial(commits.nat, base)}
     for name in set(arguments.names) - sections.keys():
         parser.error(f'no section "{name}"; there are: {" ".join(sections)}')
 
