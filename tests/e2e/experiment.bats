@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The short form of scripts/experiment: its counts are those that `impact` predicts.
+# bats file_tags=slow
 
 # shellcheck source=tests/e2e/helper.bash
 source "$BATS_TEST_DIRNAME/helper.bash"

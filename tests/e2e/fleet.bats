@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Balancers behind BIRD, and a pair under keepalived, with the files of docs/examples.
+# bats file_tags=slow
 
 # shellcheck source=tests/e2e/fleet.bash
 source "$BATS_TEST_DIRNAME/fleet.bash"

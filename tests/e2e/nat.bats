@@ -149,6 +149,7 @@ nothing_was_dropped() {
 	nothing_was_dropped
 }
 
+# bats test_tags=slow
 @test "100,000 short connections and 100 MB each way pass through snat, and leave no flow" {
 	local round host served=0 hosts=("$VIP" "[$VIP6]")
 

@@ -2,6 +2,7 @@
 # The tree is cloned and compiled once, by `make deb`; `make install` then takes those objects.
 # Each test installs on a machine of its own: the lab's balancer, in a mount namespace where /usr,
 # /etc and /var are overlays, and neither the checkout nor the clone exists.
+# bats file_tags=slow
 load helper
 
 ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")

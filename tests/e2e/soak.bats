@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Nothing that happens to the daemon reaches the traffic. SOAK_SEED picks another course of events.
+# bats file_tags=slow
 
 # shellcheck source=tests/e2e/helper.bash
 source "$BATS_TEST_DIRNAME/helper.bash"

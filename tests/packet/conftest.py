@@ -8,6 +8,10 @@ pytest.register_assert_rewrite("lab", "meter", "nat")
 from lab import CLONE_NEWNET, Lab, checked, hide_mounts, libc, open_namespace  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left to `scripts/test all`")
+
+
 @pytest.fixture(scope="session")
 def home():
     """The network namespace that the process goes back to between tests."""

@@ -232,8 +232,9 @@ class Lab:
         """LeakSanitizer looks only at a process that exits."""
         try:
             if os.environ.get("SANITIZED") and self.daemon:
-                self.daemon.terminate()
+                # In this order, or SIGCONT could cancel the stop by which the sanitizer looks.
                 self.daemon.send_signal(signal.SIGCONT)
+                self.daemon.terminate()
                 self.daemon.wait(60)
         finally:
             self.stop()

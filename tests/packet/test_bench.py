@@ -4,6 +4,8 @@ import pathlib
 import re
 import subprocess
 
+import pytest
+
 from lab import BUILD, PORT, VIP, pool, run, service
 
 RUNNER = pathlib.Path(__file__).resolve().parents[1] / "bench/run"
@@ -31,6 +33,7 @@ def test_the_timer_refuses_a_program_that_drops(lab):
     assert "forwarded only 500 of 1000 packets" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_section_prints_the_table_that_the_manual_holds(lab):
     def shape(text):
         return re.sub(r"-?\d[\d.,]*", "N", text)

@@ -8,6 +8,7 @@ import itertools
 import os
 from typing import NamedTuple
 
+import pytest
 from dpkt import icmp, in_cksum, udp
 
 from frames import GUE_PORT, L2, MODES, PADDED, Mode
@@ -215,6 +216,7 @@ def assert_in_reach(lab, placements):
             assert name in reach["shard"], (mode.name, client)
 
 
+@pytest.mark.slow
 def test_any_frame_passes_is_forwarded_is_answered_or_is_counted(lab):
     judge = Judge(start(lab))
     for number, frame in enumerate(itertools.islice(Mutants(SEED), FRAMES)):

@@ -3,6 +3,7 @@ import collections
 import itertools
 import os
 
+import pytest
 from dpkt import in_cksum
 
 import nat
@@ -82,6 +83,7 @@ def translated(lab, frame, outcomes):
     return before, after, output
 
 
+@pytest.mark.slow
 def test_any_frame_is_translated_faithfully_or_passes_or_is_counted(lab):
     nat.start(lab, *(way.service(way.pool(1, port=BACKEND_PORT + way.port), name=f"s{number}")
                      for number, way in enumerate(WAYS.values())))
