@@ -159,14 +159,13 @@ $(EXPERIMENT): %: %.o
 
 lab: $(BUILD)/shardlbd $(BUILD)/shardlb $(TEST_PROGRAMS) $(EXPERIMENT)
 
-$(BUILD)/faults.so: tests/packet/faults.c
-	$(CC) $(C_OPTIONS) $(CFLAGS) -shared -fPIC $< -o $@
+# Without CFLAGS, which may name a sanitizer.
+SHIMS := $(patsubst tests/packet/%.c,$(BUILD)/%.so,$(wildcard tests/packet/*.c))
+$(SHIMS): $(BUILD)/%.so: tests/packet/%.c
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) -O2 -g -shared -fPIC $< -o $@
 
-other-release:
-	+tests/other-release $(BUILD)/other-release
-
-programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer \
-	$(BUILD)/vocabulary
+programs: all lab $(SHIMS) $(UNIT_TESTS) $(BUILD)/xdp-timer $(BUILD)/vocabulary
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
@@ -188,6 +187,7 @@ format:
 
 lint: $(TIDY)
 	@clang-format --dry-run --Werror $(C_FILES)
+	scripts/layers
 	scripts/lint
 
 $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/source.skel.h
@@ -198,7 +198,7 @@ clean:
 	$(RM) -r $(BUILD)
 
 .PHONY: check-directories install uninstall deb
-.PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
+.PHONY: all lab programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:
 -include $(shell find $(BUILD) -path '$(BUILD)/guest*' -prune -o -type f -name '*.d' -print 2>/dev/null)
