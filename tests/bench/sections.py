@@ -10,6 +10,7 @@ import sys
 import time
 from typing import Callable
 
+import answers
 import commits
 import control
 import end_to_end
@@ -37,6 +38,7 @@ def main() -> None:
         "packets": functools.partial(packets.tunnel, arguments.katran and arguments.katran.name),
         "nat": packets.nat, "trace": packets.trace, "scaling": packets.scaling,
         "flows": memory.flows, "memory": memory.maps, "control": control.changes,
+        "limits": answers.limits, "ready": answers.ready,
         "health": health.costs, "plan": control.plan, "end-to-end": end_to_end.compare}
     if arguments.base:
         if arguments.katran:
