@@ -103,7 +103,7 @@ INLINE __u64 bucket_seed(__u32 bucket)
 	return mix(bucket + 1);
 }
 
-/* The score that `seed` scores for a seat; the lowest wins. In 32-bit steps, which vectorise. */
+/* The HRW score of a seat for `seed`; the lowest wins. In 32-bit steps, which vectorise. */
 INLINE __u32 hrw_score(__u64 seed, __u32 seat_low, __u32 seat_high)
 {
 	__u32 x = ((__u32)seed ^ seat_low) * 0x9e3779b1;

@@ -111,7 +111,7 @@ INLINE __u64 *first_slot(__u64 *line, __u64 ways)
 	return &line[mask(high + ways_first(ways >> high & 15), SLOT_WAYS)];
 }
 
-/* A rule tries the ways in this order. */
+/* A claim tries the ways in this order. */
 INLINE __u64 *nth_slot(__u64 *line, __u64 hash, int n)
 {
 	return &line[mask((hash >> 6) + n, SLOT_WAYS)];
@@ -160,7 +160,7 @@ GLOBAL int slot_hold(const struct flow_table *flow_table, __u64 slot, __u32 now,
 /*
  * Leads replies with this hash to the packet's flow, whose binding must already give that hash.
  * False if they belong to another live flow, or if the line is full. With `evict` it takes the
- * place of that flow, or in a full line of an unconfirmed one, whose next packet rules anew.
+ * place of that flow, or in a full line of an unconfirmed one, whose next packet claims anew.
  */
 GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 {
@@ -190,7 +190,7 @@ GLOBAL int slot_claim(const struct packet *packet, __u64 hash, int evict)
 			    (i < SLOT_WAYS ? HOLD_NONE : HOLD_WEAK) ||
 		    __sync_val_compare_and_swap(slot, seen, wanted) != seen)
 			continue;
-		/* Of two CPUs that rule one tuple in different ways, at least one sees both. */
+		/* Of two CPUs that claim one tuple in different ways, at least one sees both. */
 		ways = slot_ways(line, hash);
 		if (!(ways & (ways - 1)))
 			return true;

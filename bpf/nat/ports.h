@@ -61,7 +61,7 @@ GLOBAL int is_held_elsewhere(const struct packet *packet, __u64 hash, __u32 inde
 	       HOLD_NONE;
 }
 
-/* Rules the binding's replies. Under nat the client has picked the port, so the latest wins. */
+/* Claims the binding's replies. Under nat the client has picked the port, so the latest wins. */
 INLINE bool reserve(const struct packet *packet, const struct binding *binding)
 {
 	__u64 hash = reply_hash(binding, packet->tables);
@@ -89,7 +89,7 @@ GLOBAL int try_port(struct xdp_md *ctx, const struct packet *packet, struct bind
 	if (!range.count)
 		return false;
 	number %= (__u32)range.count << bits;
-	/* CPUs that race here try one port, and the rule decides. */
+	/* CPUs that race here try one port, and the claim decides. */
 	if (attempt < TRIES_IN_TURN)
 		WRITE_ONCE(*next, number + 1);
 	if (!is_open_to(packet, number))

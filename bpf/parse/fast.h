@@ -46,7 +46,7 @@ INLINE __be16 parse_link(struct cursor *cursor)
 	return type;
 }
 
-/* These two return the protocol that follows the header, or 0 if the header is not plain. */
+/* These two return the protocol that follows the header, or 0 if the header is not simple. */
 INLINE __u8 parse_ipv4(struct cursor *cursor, struct packet *packet)
 {
 	const struct iphdr *ip = cursor->at;
@@ -78,7 +78,7 @@ INLINE __u8 parse_ipv6(struct cursor *cursor, struct packet *packet)
 	return ip->nexthdr;
 }
 
-/* The size that the transport header rules, or more than any packet's if that is impossible. */
+/* The size that the transport header states, or more than any packet's if that is impossible. */
 INLINE __u32 parse_transport(const struct cursor *cursor, struct packet *packet, __u8 protocol)
 {
 	const struct tcphdr *tcp = cursor->at;
@@ -96,7 +96,7 @@ INLINE __u32 parse_transport(const struct cursor *cursor, struct packet *packet,
 	return bpf_ntohs(udp->len);
 }
 
-/* False unless the headers are plain, and fit the length that the packet rules. */
+/* False unless the headers are simple, and fit the length that the packet states. */
 INLINE bool parse_headers(struct cursor *cursor, struct packet *packet, bool ipv6)
 {
 	packet->network = cursor->at - cursor->start;

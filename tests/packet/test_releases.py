@@ -148,7 +148,6 @@ class Node:
         lab, status = self.lab, self.lab.cli("status")
         sources = [flow.source for flow in self.blocked + self.limited]
         counters = [totals(entry) for entry in lab.cli("counters", "ipip-4", *sources)]
-        assert all("dropped" in entry for entry in counters)
         return {
             "config": lab.cli("config"), "fingerprint": status["fingerprint"],
             "overrides": sorted(pick(status["overrides"], "service", "kind", "name"), key=str),
@@ -165,12 +164,19 @@ class Node:
         self.assert_forwards()
         choices = self.choices()
         assert set(choices) - {None} <= set(ALIVE) - {"w2"} and len(set(choices)) > 4
-        facts = self.facts()
+        facts, back_to_first = self.facts(), self.lab.build != build == RELEASES[0]
+        assert all("dropped" in entry for entry in facts["limited"])
         self.lab.daemon.terminate()
         assert self.lab.daemon.wait(60) == 0
         meanwhile()
         self.lab.launch(build)
-        assert self.facts() == facts
+        if back_to_first:
+            # It cannot see what tenants with a limit have sent and spent, and starts them anew.
+            assert {**self.facts(), "limited": None} == {**facts, "limited": None}
+            for flow in self.limited:
+                assert exhaust(self.lab, [flow.next()]).passed < BURST * 1.5
+        else:
+            assert self.facts() == facts
         assert self.choices() == choices
         self.assert_forwards()
         ready = self.lab.attempt("ready")

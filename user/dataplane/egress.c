@@ -52,9 +52,9 @@ int dataplane_steer_checks(struct dataplane *dataplane, const char *name, uint32
 	}
 	/* An `ingress` qdisc holds clsact's place, and takes either side's filters as its own. */
 	if (error > 0) {
-		LIBBPF_OPTS(bpf_tc_opts, stray, .priority = PRIORITY, .handle = HANDLE);
+		LIBBPF_OPTS(bpf_tc_opts, misplaced, .priority = PRIORITY, .handle = HANDLE);
 
-		bpf_tc_detach(&hook, &stray);
+		bpf_tc_detach(&hook, &misplaced);
 		return refuse(
 			report,
 			"%s has an ingress qdisc, which leaves no room for the egress filter of checks via the VIP; replace it with clsact, or set check: {via: address}",

@@ -163,7 +163,7 @@ enum { ID_FREE, ID_RETIRED };
 static inline bool is_retired_tenant(const struct dataplane *dataplane, uint32_t tenant)
 {
 	if (tenant_is_limited(tenant))
-		return dataplane->state->limits[tenant % LIMIT_IDS].use == LIMIT_RETIRED;
+		return dataplane->state->limits[tenant % LIMIT_IDS].use != LIMIT_LINKED;
 	return tenant & TENANT_NAMED &&
 	       dataplane->holders->tenants[tenant % TENANT_IDS] == ID_RETIRED;
 }

@@ -122,10 +122,13 @@ static int migrate(struct dataplane *dataplane, struct report *report)
 	if (error)
 		return error;
 	layout_add_counts(dataplane);
-	if (dataplane->mappings[MAP_COUNTERS].bytes == counters_bytes(dataplane))
-		return 0;
-	log_warning("each CPU's counters start anew in this layout");
-	return make_map(dataplane, MAP_COUNTERS, report);
+	if (dataplane->mappings[MAP_COUNTERS].bytes != counters_bytes(dataplane)) {
+		log_warning("each CPU's counters start anew in this layout");
+		return make_map(dataplane, MAP_COUNTERS, report);
+	}
+	/* After a way back to layout 1, the CPUs may still count for limits that it has lost. */
+	counters_forget_retired(dataplane);
+	return 0;
 }
 
 static int adopt_maps(struct dataplane *dataplane, const char *pin_dir, struct report *report)

@@ -25,8 +25,8 @@ static void note_reason(char *text)
 		snprintf(diagnosis.reason, sizeof(diagnosis.reason), "%s", text_trim(text));
 }
 
-/* The verifier's objection is the last line before its summary. */
-static void note_objection(char *log)
+/* The verifier's reason is the last line before its summary. */
+static void note_verifier_reason(char *log)
 {
 	char *summary = strstr(log, VERIFIER_SUMMARY);
 
@@ -49,7 +49,7 @@ static int on_libbpf_log(enum libbpf_print_level level, const char *format, va_l
 		log_line("%s", text_trim(text));
 	if (!strncmp(text, OUR_PROGRAMS, strlen(OUR_PROGRAMS))) {
 		diagnosis.load_failed |= !!strstr(text, "BPF program load failed");
-		note_objection(text);
+		note_verifier_reason(text);
 	}
 	return 0;
 }

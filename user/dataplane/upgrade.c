@@ -129,7 +129,7 @@ static const void *former_row(const struct dataplane *dataplane, uint64_t digest
 		       : &none;
 }
 
-/* In layout 1, the counts of a tenant with a limit lay in its service's rows. */
+/* In layout 1, the counts and the meter of a tenant with a limit lay in its service's rows. */
 static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids,
 			      struct index *tenants, uint32_t id)
 {
@@ -153,6 +153,7 @@ static void move_limit_counts(struct dataplane *dataplane, const struct ids *ids
 
 	struct counts counts = {.over_budget = meter->over};
 
+	memcpy(state->limits[id].meter.due, meter->due, sizeof(meter->due));
 	if (key.kind) {
 		counts.totals = *(const struct totals *)former_row(dataplane, identity, row);
 		counts.replies = *(const struct totals *)former_row(

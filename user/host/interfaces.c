@@ -24,7 +24,7 @@ struct interfaces {
 
 	/* The queue's. */
 	struct attachments next;
-	bool strays, abandoned; /* strays: others than those shown may have the program */
+	bool leftovers, abandoned; /* leftovers: others than those shown may have the program */
 	char warned[256];
 };
 
@@ -168,7 +168,7 @@ static int prepare(void *self, const struct snapshot *next, struct report *repor
 	const struct model *model = next->model;
 
 	interfaces->next.count = 0;
-	interfaces->strays = model->interfaces.count != interfaces->shown.count;
+	interfaces->leftovers = model->interfaces.count != interfaces->shown.count;
 	for_each(interface, model->interfaces) {
 		const struct attachment *old = find_shown(interfaces, interface->name);
 		struct attachment *attachment = &interfaces->next.at[interfaces->next.count++];
@@ -177,7 +177,7 @@ static int prepare(void *self, const struct snapshot *next, struct report *repor
 		*attachment = old ? *old : (struct attachment){.mode = model->xdp_mode};
 		if (old && (model->xdp_mode == XDP_AUTO || model->xdp_mode == old->mode))
 			continue;
-		interfaces->strays = true;
+		interfaces->leftovers = true;
 		snprintf(attachment->name, sizeof(attachment->name), "%s", interface->name);
 		/* The last daemon would have waited for it, and the others need current health. */
 		if (!ifindex && !interfaces->snapshot &&
@@ -219,8 +219,9 @@ static void finish(void *self)
 
 	for_each(attachment, interfaces->shown)
 		kept[count++] = attachment->ifindex;
-	if (interfaces->snapshot && interfaces->strays)
-		interfaces->strays = dataplane_detach(interfaces->dataplane, kept, count, &report);
+	if (interfaces->snapshot && interfaces->leftovers)
+		interfaces->leftovers =
+			dataplane_detach(interfaces->dataplane, kept, count, &report);
 	log_report(&report, "warning: ");
 }
 

@@ -71,9 +71,9 @@ static json_t *describe_members(const struct survey *survey, const struct servic
 
 		for (uint32_t i = 0; i < members.count; i++) {
 			uint32_t seat = members_at(members, i);
-			const struct backend_status *member =
+			const struct backend_status *status =
 				status_of(survey, service, &service->backends.at[seat]);
-			uint32_t state = member ? member->state : 0;
+			uint32_t state = status ? status->state : 0;
 
 			if (listed.has[seat])
 				continue;
@@ -82,10 +82,10 @@ static json_t *describe_members(const struct survey *survey, const struct servic
 			json_t *entry = json_pack(
 				"{ss ss sb sf sb}", "name", service->backends.at[seat].name, "tier",
 				tier_names[tier], "usable", state & BACKEND_USABLE, "share",
-				(double)(state >> SHARE_SHIFT) / SHARE_NORMAL, "vacant", !member);
+				(double)(state >> SHARE_SHIFT) / SHARE_NORMAL, "vacant", !status);
 
-			if (member)
-				health_describe(entry, member);
+			if (status)
+				health_describe(entry, status);
 			json_array_append_new(list, entry);
 		}
 	}
@@ -123,21 +123,21 @@ static const char *backend_name(const struct survey *survey, uint32_t id)
 static json_t *describe_fate(const struct survey *survey, const struct inquiry *inquiry, bool first)
 {
 	uint32_t id = !first && inquiry->stays ? inquiry->tracked : inquiry->chosen;
-	const struct backend_status *member =
+	const struct backend_status *status =
 		survey->places[id] ? &survey->at[survey->places[id] - 1] : NULL;
 	const char *reason = inquiry->blocked ? "blocked" : NULL;
 
 	for (enum resource resource = first ? 0 : RESOURCE_PACKETS;
 	     resource < RESOURCES && !inquiry->observes; resource++)
 		reason = reason ?: inquiry->over[resource] ? over_names[resource] : NULL;
-	if (!reason && !member)
+	if (!reason && !status)
 		reason = "shard_exhausted";
-	if (!reason && member->reach == REACH_BROKEN)
+	if (!reason && status->reach == REACH_BROKEN)
 		reason = "no_next_hop";
 	return json_pack("{ss ss? ss? ss?}", "verdict", reason ? "dropped" : "forwarded", "reason",
 			 reason, "backend", reason ? NULL : backend_name(survey, id), "forward",
 			 reason ? NULL
-				: forward_names[backend_forward(member->service, member->backend)]);
+				: forward_names[backend_forward(status->service, status->backend)]);
 }
 
 static json_t *describe_flow(const struct survey *survey, const struct inquiry *inquiry)

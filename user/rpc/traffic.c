@@ -171,11 +171,11 @@ static void find_serving(const struct survey *survey, const struct service *serv
 		struct members members = members_of(service, row, round % TIERS);
 
 		for (uint32_t i = 0; i < members.count; i++) {
-			const struct backend_status *member = status_of(
+			const struct backend_status *status = status_of(
 				survey, service, &service->backends.at[members_at(members, i)]);
 
-			if (member &&
-			    member->state & (round < TIERS ? BACKEND_USABLE : BACKEND_LAST_RESORT))
+			if (status &&
+			    status->state & (round < TIERS ? BACKEND_USABLE : BACKEND_LAST_RESORT))
 				serving->seats[serving->count++] = members_at(members, i);
 		}
 	}

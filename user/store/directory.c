@@ -192,7 +192,8 @@ static int append_journal(struct directory *directory, const struct changes *edi
 	CLEANUP(close)
 	int fd = open(directory->journal.text,
 		      O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
-	CLEANUP(free) char *text = changes_to_text(edits);
+	json_auto_t *value = changes_to_json(edits);
+	CLEANUP(free) char *text = must(json_dumps(value, JSON_COMPACT));
 	int size =
 		fd < 0 || ftruncate(fd, directory->journal_bytes) ? -1 : dprintf(fd, "%s\n", text);
 

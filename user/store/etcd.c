@@ -271,9 +271,9 @@ const char *etcd_prefix(const struct etcd *etcd)
 	return etcd->prefix;
 }
 
-char *etcd_decode(const json_t *object, const char *member, size_t *size)
+char *etcd_decode(const json_t *object, const char *key, size_t *size)
 {
-	const char *text = text_at(object, member) ?: "";
+	const char *text = text_at(object, key) ?: "";
 	size_t length = strlen(text);
 	char *bytes = NEW(char, length + 1);
 

@@ -35,12 +35,12 @@ json_t *etcd_key(const struct etcd *etcd, const char *format, ...) PRINTF(2);
 json_t *etcd_bytes(const void *bytes, size_t size);
 const char *etcd_prefix(const struct etcd *etcd);
 
-/* The bytes of a reply's member, with a NUL after them. The caller frees them. */
-char *etcd_decode(const json_t *object, const char *member, size_t *size);
+/* The bytes of a reply's key, with a NUL after them. The caller frees them. */
+char *etcd_decode(const json_t *object, const char *key, size_t *size);
 
-static inline int64_t etcd_number(const json_t *object, const char *member)
+static inline int64_t etcd_number(const json_t *object, const char *key)
 {
-	return strtoll(text_at(object, member) ?: "0", NULL, 10);
+	return strtoll(text_at(object, key) ?: "0", NULL, 10);
 }
 
 static inline json_t *etcd_first(const json_t *range)
