@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "check/schedule.h"
 #include "check/trust.h"
-#include "model/payload.h"
 
 #define BEFORE HEAD SERVICE "  backends: [10.0.0.1]\n"
 

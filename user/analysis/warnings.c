@@ -5,7 +5,6 @@
 
 #include "analysis/ledger.h"
 #include "base/text.h"
-#include "model/shape.h"
 #include "placement/identity.h"
 
 enum { SAMPLES = 4096, VIOLATIONS_COUNTED = 1000 };

@@ -162,7 +162,7 @@ int backend_from_json(struct arena *arena, json_t *settings, struct backend *bac
 		      struct report *report)
 {
 	*backend = *(const struct backend *)backend_type.defaults;
-	if (backend_type.read(&(struct reader){arena, report}, &backend_type, "the backend",
+	if (value_read(&(struct reader){arena, report}, &backend_type, "the backend",
 			      must((void *)document_from_json(arena, settings)), backend))
 		return -EINVAL;
 	if (!backend->address.label.kind)

@@ -10,7 +10,6 @@
 #include "base/quantity.h"
 #include "check/schedule.h"
 #include "io/http.h"
-#include "model/payload.h"
 
 enum {
 	STEERED_SEGMENT = 1200, /* leaves room for a tunnel's header */

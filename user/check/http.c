@@ -6,7 +6,6 @@
 #include <openssl/x509v3.h>
 
 #include "check/exchange.h"
-#include "model/host.h"
 
 /* With the TLS handshake and the framing, which libcurl's callbacks do not see. */
 enum { MAX_WIRE_BYTES = MAX_ANSWER + (128 << 10) };

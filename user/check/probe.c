@@ -5,7 +5,6 @@
 #include "base/digest.h"
 #include "check/exchange.h"
 #include "check/schedule.h"
-#include "model/host.h"
 
 /* How long, in milliseconds, a verdict may wait to learn its cause. */
 enum { MAX_HOLD = 100 };

@@ -1,11 +1,14 @@
-/* Holds a service's check and agent settings against each other. */
+/* Reads the texts among a check's settings, and holds its keys against its type. */
 #include "model/check.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
+#include <sodium.h>
 
-#include "model/host.h"
-#include "model/payload.h"
 #include "model/resolve.h"
+#include "model/schema.h"
+
+#define HEX_PREFIX "hex:"
 
 enum { MAX_PATH_BYTES = 1024 };
 
@@ -14,16 +17,76 @@ enum { MAX_PATH_BYTES = 1024 };
 const char *const check_names[] = {CHECK_TYPES(NAME_OF) "none", NULL};
 const struct check_traits check_traits[] = {CHECK_TYPES(TRAITS_OF){"", IPPROTO_TCP, 0}};
 
-/* The timing keys go with any type, so that `type: none` alone turns a TCP check off. */
-static const struct {
-	const char *key;
-	enum check_keys group;
-} scopes[] = {
-	{"path", KEYS_HTTP},	 {"host", KEYS_HTTP}, {"status", KEYS_HTTP}, {"send", KEYS_SEND},
-	{"expect", KEYS_EXPECT}, {"sni", KEYS_TLS},   {"verify", KEYS_TLS},  {"ca_file", KEYS_TLS},
-};
+static bool is_port(const char *text)
+{
+	char *end;
+	unsigned long port = strtoul(text, &end, 10);
 
-static const char *path_problem(const char *path)
+	return isdigit((unsigned char)*text) && !*end && port && port <= UINT16_MAX;
+}
+
+static size_t name_length(const char *text)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)text[length]) ||
+	       (text[length] && strchr("-._", text[length])))
+		length++;
+	return length;
+}
+
+bool host_parse(const char *text, struct host *host)
+{
+	bool bracketed = *text == '[';
+	const char *name = text + bracketed;
+	size_t length = bracketed ? strcspn(name, "]") : name_length(name);
+	const char *rest = name + length;
+	struct in6_addr address;
+
+	snprintf(host->name, sizeof(host->name), "%.*s", (int)length, name);
+	host->is_address = inet_pton(bracketed ? AF_INET6 : AF_INET, host->name, &address) == 1;
+	if (!length || length >= sizeof(host->name) || *name == '.')
+		return false;
+	if (bracketed && (!host->is_address || *rest++ != ']'))
+		return false;
+	/* Neither SNI (RFC 6066) nor a certificate has the root's dot. */
+	if (host->name[length - 1] == '.')
+		host->name[length - 1] = '\0';
+	return !*rest || (*rest == ':' && is_port(rest + 1));
+}
+
+static size_t count_digits(const char *text)
+{
+	size_t count = 0;
+
+	for (; *text; text++)
+		count += !!isxdigit((unsigned char)*text);
+	return count;
+}
+
+const char *payload_parse(const char *text, struct payload *payload)
+{
+	payload->size = 0;
+	if (!text)
+		return NULL;
+
+	const char *hex = strncmp(text, HEX_PREFIX, strlen(HEX_PREFIX)) != 0
+				  ? NULL
+				  : text + strlen(HEX_PREFIX);
+	size_t size = hex ? count_digits(hex) / 2 : strlen(text);
+
+	if (size > MAX_PAYLOAD)
+		return "is longer than the limit of 1200 bytes";
+	if (!hex)
+		memcpy(payload->bytes, text, size);
+	else if (sodium_hex2bin((unsigned char *)payload->bytes, size, hex, strlen(hex), " \n",
+				NULL, NULL))
+		return "needs pairs of hex digits after \"" HEX_PREFIX "\"";
+	payload->size = size;
+	return size ? NULL : "is empty";
+}
+
+const char *path_problem(const char *path)
 {
 	if (path[0] != '/')
 		return "must start with \"/\"";
@@ -35,7 +98,7 @@ static const char *path_problem(const char *path)
 	return NULL;
 }
 
-static const char *host_problem(const char *text)
+const char *host_problem(const char *text)
 {
 	struct host host;
 
@@ -44,7 +107,7 @@ static const char *host_problem(const char *text)
 		       : "must be a name or an address, with or without a port, such as example.com or [2001:db8::1]:8080";
 }
 
-static const char *sni_problem(const char *text)
+const char *sni_problem(const char *text)
 {
 	struct host host;
 
@@ -53,54 +116,38 @@ static const char *sni_problem(const char *text)
 		       : "must be a name with no port, such as example.com";
 }
 
-static const char *payload_problem(const char *text)
+const char *payload_problem(const char *text)
 {
 	struct payload payload;
 
 	return payload_parse(text, &payload);
 }
 
-static const char *ca_file_problem(const char *path)
+const char *ca_file_problem(const char *path)
 {
 	return path[0] == '/' ? NULL : "must be an absolute path";
 }
 
-static void check_text(const struct node *map, const char *key, const char *text,
-		       const char *(*find_problem)(const char *), struct report *report)
+struct choices_string checks_taking(enum check_keys group)
 {
-	const char *problem = text ? find_problem(text) : NULL;
+	const char *names[CHECK_NONE + 1] = {0}, **next = names;
 
-	if (problem)
-		report_add(report, node_place(map, key), "%s %s", key, problem);
+	for (uint32_t type = 0; type < CHECK_NONE; type++)
+		if (check_takes(type, group))
+			*next++ = check_names[type];
+	return choices_format(names, " and ");
 }
 
-static void report_misplaced(const struct check *check, const char *key, enum check_keys group,
-			     struct report *report)
-{
-	char others[128] = "";
-	const char *last = NULL;
-
-	for (uint32_t type = 0; type < CHECK_NONE; type++) {
-		size_t used = strlen(others);
-
-		if (!check_takes(type, group))
-			continue;
-		if (last)
-			snprintf(others + used, sizeof(others) - used, "%s%s", used ? ", " : "",
-				 last);
-		last = check_names[type];
-	}
-	report_add(report, node_place(check->node, key),
-		   "%s applies only to %s%s%s checks, and this one's type is %s", key, others,
-		   others[0] ? " and " : "", last, check_names[check->type]);
-}
-
+/* The timing keys go with any type, so that `type: none` alone turns a TCP check off. */
 static void check_keys(const struct check *check, struct report *report)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(scopes); i++)
-		if (node_has(check->node, scopes[i].key) &&
-		    !check_takes(check->type, scopes[i].group))
-			report_misplaced(check, scopes[i].key, scopes[i].group, report);
+	for (const struct field *field = check_type.fields; field->name; field++)
+		if (field->checks && node_has(check->node, field->name) &&
+		    !check_takes(check->type, field->checks))
+			report_add(report, node_place(check->node, field->name),
+				   "%s applies only to %s checks, and this one's type is %s",
+				   field->name, checks_taking(field->checks).text,
+				   check_names[check->type]);
 	if (check->type == CHECK_UDP && !node_has(check->node, "send") && !check->send)
 		report_add(report, node_place(check->node, "type"),
 			   "type: udp needs \"send\", a datagram that the backend answers");
@@ -120,11 +167,4 @@ void check_resolve(const struct service *service, struct report *report)
 			   "type: %s needs \"port\", since the service listens only on %s",
 			   check_names[check.type], udp ? "TCP" : "UDP");
 	check_keys(&check, report);
-	check_text(check.node, "path", check.path, path_problem, report);
-	check_text(check.node, "host", check.host, host_problem, report);
-	check_text(check.node, "sni", check.sni, sni_problem, report);
-	check_text(check.node, "send", check.send, payload_problem, report);
-	check_text(check.node, "expect", check.expect, payload_problem, report);
-	check_text(check.node, "ca_file", check.ca_file, ca_file_problem, report);
-	check_text(service->agent.node, "send", service->agent.send, payload_problem, report);
 }

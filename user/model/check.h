@@ -1,15 +1,15 @@
-/* The types of health check. */
+/* The types of health check, and the texts among their settings. */
 #pragma once
 #include <netinet/in.h>
 
 #include "base/base.h"
 
-/* The keys that only some types take. */
+/* Groups of keys that only some types take. A key's row in schema.c names its group. */
 enum check_keys {
 	KEYS_SEND = 1 << 0,
 	KEYS_EXPECT = 1 << 1,
-	KEYS_HTTP = 1 << 2, /* path, host and status */
-	KEYS_TLS = 1 << 3,  /* sni, verify and ca_file */
+	KEYS_HTTP = 1 << 2,
+	KEYS_TLS = 1 << 3,
 };
 
 /*
@@ -45,3 +45,28 @@ static inline bool check_takes(uint32_t type, enum check_keys keys)
 {
 	return check_traits[MIN(type, CHECK_NONE)].keys & keys;
 }
+
+/* What a check calls the server, in the Host header and in TLS. */
+struct host {
+	char name[256]; /* with no port and no brackets */
+	bool is_address;
+};
+
+/* Reads NAME, NAME:PORT, [IPV6] or [IPV6]:PORT. False if the text is none of these. */
+bool host_parse(const char *text, struct host *host);
+
+/* Enough for a QUIC Initial, and small enough for one tunnelled datagram. */
+enum { MAX_PAYLOAD = 1200 };
+
+/* The bytes that `send` and `expect` stand for: the text itself, or hex digits after "hex:". */
+struct payload {
+	size_t size;
+	char bytes[MAX_PAYLOAD];
+};
+
+/* NULL, or why the text is wrong. No text makes an empty payload. */
+const char *payload_parse(const char *text, struct payload *payload);
+
+/* NULL, or why a setting cannot have this text. */
+typedef const char *text_problem(const char *text);
+text_problem path_problem, host_problem, sni_problem, payload_problem, ca_file_problem;

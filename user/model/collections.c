@@ -1,13 +1,20 @@
 /* The types that hold other values. Reading goes on after an error, to find them all. */
 #include "base/text.h"
-#include "model/types.h"
+#include "model/schema.h"
 
-static const struct field *find_field(const struct type *type, const char *name)
+const struct field *field_find(const struct type *type, const char *name)
 {
 	for (const struct field *field = type->fields; field->name; field++)
 		if (!strcasecmp(field->name, name))
 			return field;
 	return NULL;
+}
+
+field_set field_named(const struct type *type, const char *key)
+{
+	const struct field *field = field_find(type, key);
+
+	return field ? 1U << (field - type->fields) : 0;
 }
 
 static int refuse_key(struct reader *reader, const struct type *type, const char *setting,
@@ -21,11 +28,16 @@ static int refuse_key(struct reader *reader, const struct type *type, const char
 			 setting, guess.hint);
 }
 
-static int read_field(struct reader *reader, const struct field *field, const struct node *node,
+static int read_field(struct reader *reader, const struct field *field, const struct child *entry,
 		      void *record)
 {
-	return field->type->read(reader, field->type, field->name, node,
-				 (char *)record + field->offset);
+	void *value = (char *)record + field->offset;
+	int error = value_read(reader, field->type, field->name, entry->value, value);
+	const char *problem = !error && field->problem ? field->problem(*(char **)value) : NULL;
+
+	if (problem)
+		return refuse_at(reader->report, entry->key->place, "%s %s", field->name, problem);
+	return error;
 }
 
 static int read_fields(struct reader *reader, const struct type *type, const char *setting,
@@ -35,7 +47,7 @@ static int read_fields(struct reader *reader, const struct type *type, const cha
 	int error = 0;
 
 	for_each(entry, node->entries) {
-		const struct field *field = find_field(type, entry->key->text);
+		const struct field *field = field_find(type, entry->key->text);
 
 		/* Such keys give anchors a place to stand. */
 		if (!field && !strncasecmp(entry->key->text, "x-", 2))
@@ -48,7 +60,7 @@ static int read_fields(struct reader *reader, const struct type *type, const cha
 					  seen[field - type->fields]->place.line);
 		} else {
 			seen[field - type->fields] = entry->key;
-			error = read_field(reader, field, entry->value, record) ?: error;
+			error = read_field(reader, field, entry, record) ?: error;
 		}
 	}
 	for (const struct field *field = type->fields; field->name; field++)
@@ -58,14 +70,15 @@ static int read_fields(struct reader *reader, const struct type *type, const cha
 	return error;
 }
 
-int read_record(struct reader *reader, const struct type *type, const char *setting,
-		const struct node *node, void *value)
+static int read_record(struct reader *reader, const struct type *type, const char *setting,
+		       const struct node *node, void *value)
 {
 	*(const struct node **)value = node;
 	if (node->kind == NODE_MAP)
 		return read_fields(reader, type, setting, node, value);
 	if (type->shorthand)
-		return read_field(reader, find_field(type, type->shorthand), node, value);
+		return read_field(reader, field_find(type, type->shorthand),
+				  &(struct child){node, node}, value);
 	if (node->kind == NODE_NULL)
 		return refuse_at(reader->report, node->place, "%s has no value", setting);
 	return refuse_at(reader->report, node->place, "%s must be a mapping, such as {%s: ...}",
@@ -80,7 +93,7 @@ int record_patch(struct reader *reader, const struct type *type, const struct no
 	if (node->kind != NODE_MAP)
 		return refuse(reader->report, "a change must be a mapping");
 	for_each(entry, node->entries) {
-		const struct field *field = find_field(type, entry->key->text);
+		const struct field *field = field_find(type, entry->key->text);
 
 		if (!field) {
 			error = refuse_key(reader, type, "the change", entry->key);
@@ -90,7 +103,7 @@ int record_patch(struct reader *reader, const struct type *type, const struct no
 		memcpy((char *)record + field->offset, (const char *)type->defaults + field->offset,
 		       field->type->size);
 		if (entry->value->kind != NODE_NULL)
-			error = read_field(reader, field, entry->value, record) ?: error;
+			error = read_field(reader, field, entry, record) ?: error;
 	}
 	return error;
 }
@@ -108,20 +121,24 @@ json_t *record_write(const struct type *type, const void *record, field_set fiel
 {
 	json_t *object = json_object();
 
-	for (const struct field *field = type->fields; field->name; field++, fields >>= 1) {
+	for (const struct field *field = type->fields; field->name; field++) {
+		const void *value = (const char *)record + field->offset;
+
 		if (fields & 1 && !is_default(type, field, record))
-			json_object_set_new(object, field->name,
-					    field->type->write(field->type, (const char *)record +
-										    field->offset));
+			json_object_set_new(object, field->name, value_write(field->type, value));
 		else if (fields & 1 && nulls)
 			json_object_set_new(object, field->name, json_null());
+		fields >>= 1;
 	}
 	return object;
 }
 
-json_t *write_record(const struct type *type, const void *value)
+void record_inherit(const struct type *type, void *record, const void *parent)
 {
-	return record_write(type, value, ALL_FIELDS, false);
+	for (const struct field *field = type->fields; field->name; field++)
+		if (is_default(type, field, record))
+			memcpy((char *)record + field->offset, (const char *)parent + field->offset,
+			       field->type->size);
 }
 
 static int make_items(struct reader *reader, const struct type *type, const char *setting,
@@ -146,12 +163,12 @@ static int make_items(struct reader *reader, const struct type *type, const char
 }
 
 /* A single value stands for a list of one. */
-int read_list(struct reader *reader, const struct type *type, const char *setting,
-	      const struct node *node, void *value)
+static int read_list(struct reader *reader, const struct type *type, const char *setting,
+		     const struct node *node, void *value)
 {
 	bool single = node->kind != NODE_LIST;
 	any_list *list = value;
-	char within[64];
+	char item_setting[64];
 	int error = 0;
 
 	if (node->kind == NODE_MAP)
@@ -159,40 +176,20 @@ int read_list(struct reader *reader, const struct type *type, const char *settin
 				 "%s must be a list; start each entry with \"- \"", setting);
 	if (make_items(reader, type, setting, node, single ? 1 : node->entries.count, list))
 		return -EINVAL;
-	snprintf(within, sizeof(within), "%s%s", type->item->fields ? "an entry of " : "", setting);
+	snprintf(item_setting, sizeof(item_setting), "%s%s",
+		 type->item->fields ? "an entry of " : "", setting);
 	for (uint32_t i = 0; i < list->count; i++)
-		error = type->item->read(reader, type->item, within,
-					 single ? node : node->entries.at[i].value,
-					 list->at + i * type->item->size)
+		error = value_read(reader, type->item, item_setting,
+				   single ? node : node->entries.at[i].value,
+				   list->at + i * type->item->size)
 				?: error;
 	return error;
 }
 
-/* A record that has only its shorthand field is written as that field. */
-static json_t *write_item(const struct type *type, const void *item)
+static int read_map(struct reader *reader, const struct type *type, const char *setting,
+		    const struct node *node, void *value)
 {
-	json_auto_t *value = type->write(type, item);
-	json_t *alone = type->shorthand && json_object_size(value) == 1
-				? json_object_get(value, type->shorthand)
-				: NULL;
-
-	return json_incref(alone ?: value);
-}
-
-json_t *write_list(const struct type *type, const void *value)
-{
-	const any_list *list = value;
-	json_t *array = json_array();
-
-	for (uint32_t i = 0; i < list->count; i++)
-		json_array_append_new(array,
-				      write_item(type->item, list->at + i * type->item->size));
-	return array;
-}
-
-int read_map(struct reader *reader, const struct type *type, const char *setting,
-	     const struct node *node, void *value)
-{
+	static const struct type name = {.kind = VALUE_NAME, .size = sizeof(char *)};
 	any_list *list = value;
 	int error = 0;
 
@@ -205,22 +202,53 @@ int read_map(struct reader *reader, const struct type *type, const char *setting
 		struct named *item = (struct named *)(list->at + i * type->item->size);
 		const struct child *entry = &node->entries.at[i];
 
-		error = read_name(reader, NULL, setting, entry->key, &item->name) ?: error;
-		error = type->item->read(reader, type->item, entry->key->text, entry->value, item)
+		error = value_read(reader, &name, setting, entry->key, &item->name) ?: error;
+		error = value_read(reader, type->item, entry->key->text, entry->value, item)
 				?: error;
 	}
 	return error;
 }
 
-json_t *write_map(const struct type *type, const void *value)
+int value_read(struct reader *reader, const struct type *type, const char *setting,
+	       const struct node *node, void *value)
 {
+	if (type->kind == VALUE_RECORD)
+		return read_record(reader, type, setting, node, value);
+	if (type->kind == VALUE_LIST)
+		return read_list(reader, type, setting, node, value);
+	if (type->kind == VALUE_MAP)
+		return read_map(reader, type, setting, node, value);
+	return scalar_read(type, setting, node, value, reader->report);
+}
+
+/* A record that has only its shorthand field is written as that field. */
+static json_t *write_item(const struct type *type, const void *item)
+{
+	json_auto_t *value = value_write(type, item);
+	json_t *alone = type->shorthand && json_object_size(value) == 1
+				? json_object_get(value, type->shorthand)
+				: NULL;
+
+	return json_incref(alone ?: value);
+}
+
+json_t *value_write(const struct type *type, const void *value)
+{
+	if (type->fields)
+		return record_write(type, value, ALL_FIELDS, false);
+	if (!type->item)
+		return scalar_write(type, value);
+
+	json_t *items = type->kind == VALUE_MAP ? json_object() : json_array();
 	const any_list *list = value;
-	json_t *object = json_object();
 
 	for (uint32_t i = 0; i < list->count; i++) {
-		const struct named *item = (const struct named *)(list->at + i * type->item->size);
+		const struct named *item = (const void *)(list->at + i * type->item->size);
 
-		json_object_set_new(object, item->name, write_item(type->item, item));
+		if (type->kind == VALUE_MAP)
+			json_object_set_new(items, item->name, write_item(type->item, item));
+		else
+			json_array_append_new(items, write_item(type->item, item));
 	}
-	return object;
+	return items;
 }

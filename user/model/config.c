@@ -84,26 +84,32 @@ static void decode_key(struct model *model, struct report *report)
 			   "set key or key_file, not both");
 }
 
+static void need_key(const struct node *root, const char *key, struct report *report)
+{
+	if (root->kind == NODE_MAP && !node_has(root, key))
+		report_add(report, root->place, "the file lacks \"%s\"", key);
+}
+
+/* A balancer in a fleet may leave its services to etcd. */
 static void read_own(struct model *model, const struct node *root, struct report *report)
 {
-	model_type.read(&(struct reader){&model->arena, report}, &model_type, "the file", root,
-			model);
-	if (root->kind == NODE_MAP && !node_has(root, "services") && !node_has(root, "etcd"))
-		report_add(report, root->place, "the file lacks \"services\"");
+	value_read(&(struct reader){&model->arena, report}, &model_type, "the file", root, model);
+	need_key(root, "interfaces", report);
+	if (!node_has(root, "etcd"))
+		need_key(root, "services", report);
 	decode_key(model, report);
 	etcd_resolve(&model->etcd, report);
 }
 
-static void read_shared(struct model *model, const struct node *root, struct model *node,
+static void read_shared(struct model *model, const struct node *root, struct model *own,
 			struct report *report)
 {
 	struct model read = *model;
 
-	shared_type.read(&(struct reader){&model->arena, report}, &shared_type, "the file", root,
-			 &read);
-
-	memcpy(model, node, offsetof(struct model, arena));
-	model->base = model_hold(node);
+	value_read(&(struct reader){&model->arena, report}, &model_type, "the file", root, &read);
+	need_key(root, "services", report);
+	memcpy(model, own, offsetof(struct model, arena));
+	model->base = model_hold(own);
 	model->node = root;
 	model->tenants = read.tenants;
 	model->services = read.services;
@@ -210,7 +216,7 @@ json_t *config_json(const struct model *model, bool with_key)
 	shown.key_text = with_key ? key.text : NULL;
 	shown.key_file = with_key ? NULL : model->key_file;
 
-	json_t *value = model_type.write(&model_type, &shown);
+	json_t *value = value_write(&model_type, &shown);
 
 	json_array_foreach(json_object_get(value, "services"), i, service)
 		json_array_foreach(json_object_get(service, "backends"), j, backend)

@@ -3,13 +3,15 @@
 #include <netinet/in.h>
 
 #include "base/text.h"
+#include "model/schema.h"
+
+#define SCHEME "tcp://"
+#define EVERYWHERE "[::]"
 
 struct model *model_derive(struct model *base)
 {
-	struct model *model = calloc(1, sizeof(*model));
+	struct model *model = NEW(struct model, 1);
 
-	if (!model)
-		return NULL;
 	memcpy(model, base, offsetof(struct model, arena));
 	model->base = model_hold(base);
 	model->references = 1;
@@ -171,18 +173,13 @@ uint32_t service_salt(const struct service *service, const struct tenant *tenant
 	return salt ? salt->value : 0;
 }
 
-static uint8_t checked_protocol(const struct service *service)
-{
-	return check_protocol(service->check.type);
-}
-
 struct check service_check(const struct service *service)
 {
 	struct check check = service->check;
 	uint32_t lowest = 0;
 
 	for_each(listen, service->listen)
-		if (endpoint_protocol(&listen->label) == checked_protocol(service) &&
+		if (endpoint_protocol(&listen->label) == check_protocol(service->check.type) &&
 		    (!lowest || endpoint_port(&listen->label) < lowest))
 			lowest = endpoint_port(&listen->label);
 	check.port = check.port ?: lowest;
@@ -200,7 +197,7 @@ const struct label *service_checked_vip(const struct service *service, bool ipv6
 
 	for_each(listen, service->listen) {
 		const struct label *vip = &listen->label;
-		bool listens = endpoint_protocol(vip) == checked_protocol(service) &&
+		bool listens = endpoint_protocol(vip) == check_protocol(service->check.type) &&
 			       endpoint_port(vip) == port;
 
 		if (label_is_ipv6(vip) != ipv6 || listens < best_listens)
@@ -220,20 +217,13 @@ bool service_watches_load(const struct service *service)
 	return service->balance == BALANCE_LEAST_LOADED || service->agent.port;
 }
 
-struct budget budget_inherit(const struct budget *own, const struct budget *inherited)
-{
-	struct budget budget = *own;
-
-	for (enum resource resource = 0; resource < RESOURCES; resource++)
-		budget.rates[resource] = own->rates[resource] ?: inherited->rates[resource];
-	budget.burst = own->burst == UNSET ? inherited->burst : own->burst;
-	budget.observe = own->observe == UNSET ? inherited->observe : own->observe;
-	return budget;
-}
-
 struct budget limit_budget(const struct limit *limit, const struct budget *usual)
 {
-	return usual->observe == true ? limit->budget : budget_inherit(&limit->budget, usual);
+	struct budget budget = limit->budget;
+
+	if (usual->observe != true)
+		record_inherit(&budget_type, &budget, usual);
+	return budget;
 }
 
 const struct rule *model_rule(const struct model *model, const struct label *label)
@@ -269,14 +259,44 @@ bool same_socket(const struct backend *a, const struct backend *b)
 	return label_equal(&a->address.label, &b->address.label) && a->port == b->port;
 }
 
+struct label_string host_of_address(const struct label *address, uint32_t port,
+				    uint32_t implied_port)
+{
+	struct label_string out;
+	int length = snprintf(out.text, sizeof(out.text),
+			      label_is_ipv6(address) ? "[%.45s]" : "%.45s", label_text(address));
+
+	if (port != implied_port)
+		snprintf(out.text + length, sizeof(out.text) - length, ":%u", port);
+	return out;
+}
+
 struct label_string socket_format(const struct label *socket)
 {
 	struct label address = endpoint_address(socket);
-	struct label_string out = label_format(&address);
 
-	if (endpoint_port(socket))
-		snprintf(out.text, sizeof(out.text),
-			 label_is_ipv6(socket) ? "[%.45s]:%u" : "%.45s:%u", label_text(&address),
-			 endpoint_port(socket));
+	return endpoint_port(socket) ? host_of_address(&address, endpoint_port(socket), 0)
+				     : label_format(&address);
+}
+
+const char *listen_parse(const char *text, struct label *label)
+{
+	bool bare = text[0] == ':' && !strchr(text + 1, ':');
+	char endpoint[160];
+
+	snprintf(endpoint, sizeof(endpoint), SCHEME "%s%s", bare ? EVERYWHERE : "", text);
+	if (endpoint_parse(endpoint, label))
+		return "must be an IP address and a port from 1 to 65535, such as 127.0.0.1:9464 or \"[::1]:9464\", or :9464 for all addresses";
+	return NULL;
+}
+
+struct label_string listen_format(const struct label *label)
+{
+	struct label_string endpoint = endpoint_format(label), out;
+	const char *text = endpoint.text + strlen(SCHEME);
+
+	if (!strncmp(text, EVERYWHERE, strlen(EVERYWHERE)))
+		text += strlen(EVERYWHERE);
+	snprintf(out.text, sizeof(out.text), "%s", text);
 	return out;
 }

@@ -225,7 +225,7 @@ struct model {
 	_Atomic uint32_t references;
 };
 
-/* A model that starts out as `base` is, and shares its memory. NULL if memory ran out. */
+/* A model that starts out as `base` is, and shares its memory. */
 struct model *model_derive(struct model *base);
 struct model *model_hold(struct model *model);
 void model_release(struct model *model);
@@ -269,12 +269,8 @@ static inline bool limit_has_ended(const struct limit *limit)
 	return limit->until && limit->until <= (uint64_t)time(NULL);
 }
 
-/* A limit is enforced even where the usual budget only observes, and then takes none of its rates.
- */
+/* A limit is enforced even where the usual budget only observes, and then inherits nothing. */
 struct budget limit_budget(const struct limit *limit, const struct budget *usual);
-
-/* `own`, with what it does not set taken from `inherited`. */
-struct budget budget_inherit(const struct budget *own, const struct budget *inherited);
 
 /* The rule on this tag, or the longest prefix that covers this address or prefix. */
 const struct rule *model_rule(const struct model *model, const struct label *label);
@@ -305,6 +301,18 @@ struct label backend_socket(const struct backend *backend);
 bool same_socket(const struct backend *a, const struct backend *b);
 /* The name of a backend that is given none. */
 struct label_string socket_format(const struct label *socket);
+/* An address and a port as a URL has them. The port is left out if it is the implied one. */
+struct label_string host_of_address(const struct label *address, uint32_t port,
+				    uint32_t implied_port);
+
+/* Where the daemon itself listens, as a TCP endpoint: ADDRESS:PORT, or :PORT for all addresses. */
+const char *listen_parse(const char *text, struct label *label);
+struct label_string listen_format(const struct label *label);
+
+/* Below this many primaries, a cell is not sharded. */
+uint32_t shard_min_backends(const struct shard_settings *shard);
+/* The shard size that the settings give in a cell with this many primaries. */
+uint32_t shard_size(const struct shard_settings *shard, uint32_t primaries);
 
 static inline const struct seat_group *shape_group(const struct shape *shape, enum tier tier)
 {

@@ -1,7 +1,9 @@
 /* Resolves a service's pool: its seats, cells, classes and the shapes that follow from them. */
 #include "base/text.h"
 #include "model/resolve.h"
-#include "model/shape.h"
+#include "model/schema.h"
+
+enum { MIN_BACKENDS_FOR_PERCENT = 8 };
 
 static int name_backend(struct model *model, struct backend *backend, struct report *report)
 {
@@ -178,26 +180,19 @@ static void check_shard(const struct shard_settings *own, const struct shard_set
 			   "spill has no effect in strict mode; remove it, or set mode: fallback");
 }
 
-static uint32_t either(uint32_t own, uint32_t inherited)
+/* A class that gives its size in either way takes neither from its service. */
+static void inherit(struct policy *policy, const struct service *service)
 {
-	return own == UNSET ? inherited : own;
-}
+	struct shard_settings own = policy->shard;
 
-static struct shard_settings shard_inherit(const struct shard_settings *own,
-					   const struct shard_settings *service)
-{
-	const struct shard_settings *sized =
-		own->size != UNSET || own->percent != UNSET ? own : service;
-
-	return (struct shard_settings){
-		.node = sized->node,
-		.size = sized->size,
-		.percent = sized->percent,
-		.min_backends = either(own->min_backends, service->min_backends),
-		.mode = either(own->mode, service->mode),
-		.spill = either(own->spill, service->spill),
-		.max_overlap = either(own->max_overlap, service->max_overlap),
-	};
+	record_inherit(&budget_type, &policy->budget, &service->budget);
+	record_inherit(&shard_type, &policy->shard, &service->shard);
+	if (own.size == UNSET && own.percent == UNSET) {
+		policy->shard.node = service->shard.node;
+	} else {
+		policy->shard.size = own.size;
+		policy->shard.percent = own.percent;
+	}
 }
 
 static int resolve_policies(struct model *model, struct service *service, struct report *report)
@@ -213,15 +208,47 @@ static int resolve_policies(struct model *model, struct service *service, struct
 	policy->budget = service->budget;
 	check_shard(&service->shard, &service->shard, report);
 	for_each(class, service->classes) {
-		*++policy = (struct policy){class->name, NULL,
-					    shard_inherit(&class->shard, &service->shard),
-					    budget_inherit(&class->budget, &service->budget)};
+		*++policy = (struct policy){class->name, NULL, class->shard, class->budget};
+		inherit(policy, service);
 		check_shard(&class->shard, &policy->shard, report);
 		if (class->cell)
 			policy->cell = need_cell(service, class->cell,
 						 node_place(class->node, "cell"), report);
 	}
 	return 0;
+}
+
+uint32_t shard_min_backends(const struct shard_settings *shard)
+{
+	if (shard->min_backends != UNSET)
+		return shard->min_backends;
+	return shard->percent != UNSET ? MIN_BACKENDS_FOR_PERCENT : 0;
+}
+
+uint32_t shard_size(const struct shard_settings *shard, uint32_t primaries)
+{
+	bool by_percent = shard->percent != UNSET;
+
+	if (primaries < shard_min_backends(shard))
+		return primaries;
+	return MIN(primaries,
+		   by_percent ? MAX(2, howmany(shard->percent * primaries, 100)) : shard->size);
+}
+
+static struct shape shape_of(const struct policy *policy, const struct cell *cell)
+{
+	const struct shard_settings *shard = &policy->shard;
+	uint32_t size = shard_size(shard, cell->primaries.count),
+		 left = cell->primaries.count - size;
+	struct shape shape = {policy, cell, {size, 0, 0}, {!left, false, false}};
+
+	if (shard->mode == MODE_STRICT)
+		return shape;
+	shape.sizes[TIER_SPILL] = MIN(left, shard->spill == UNSET ? size : shard->spill);
+	shape.whole[TIER_SPILL] = left && shape.sizes[TIER_SPILL] == left;
+	shape.sizes[TIER_BACKUPS] = MIN(size, cell->backups.count);
+	shape.whole[TIER_BACKUPS] = cell->backups.count && size >= cell->backups.count;
+	return shape;
 }
 
 static void check_shape(const struct service *service, const struct shape *shape,

@@ -1,206 +1,92 @@
-/* The types whose value is one piece of text. */
+/* The types whose value is one piece of text. A number is the low `size` bytes of 64 bits. */
 #include <inttypes.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "model/types.h"
+#include "model/schema.h"
 
 enum { MAX_NAME_BYTES = 128 };
 
-static int need_scalar(struct reader *reader, const char *setting, const struct node *node)
-{
-	if (node->kind == NODE_SCALAR)
-		return 0;
-	return refuse_at(reader->report, node->place,
-			 node->kind == NODE_NULL   ? "%s has no value"
-			 : node->kind == NODE_LIST ? "%s takes one value, not a list"
-						   : "%s takes one value, not a mapping",
-			 setting);
-}
+/* A value as the file has it. */
+struct scalar {
+	const char *setting, *text;
+	struct place place;
+	struct report *report;
+};
 
-static int judge(struct reader *reader, const char *setting, const struct node *node,
-		 const char *problem)
+static int refuse_if(const struct scalar *in, const char *problem)
 {
 	if (!problem)
 		return 0;
-	return refuse_at(reader->report, node->place, "%s: \"%.80s\" %s", setting, node->text,
-			 problem);
+	return refuse_at(in->report, in->place, "%s: \"%.80s\" %s", in->setting, in->text, problem);
 }
 
-static int read_number(struct reader *reader, const struct type *type, const char *setting,
-		       const struct node *node, uint64_t *count)
+static int read_count(const struct type *type, const struct scalar *in, uint64_t *count)
 {
-	const char *hint = !strcmp(setting, "weight") ? "; to stop new flows to a backend, drain it"
-			   : type->read == read_rate
-				   ? "; \"unlimited\" lifts a budget, and a block stops a tenant"
-				   : "";
-
-	if (need_scalar(reader, setting, node) ||
-	    judge(reader, setting, node, count_parse(node->text, count)))
+	if (type->word && !strcasecmp(in->text, type->word)) {
+		*count = type->word_value;
+		return 0;
+	}
+	if (refuse_if(in, count_parse(in->text, count)))
 		return -EINVAL;
 	if (*count < type->min || *count > type->max)
-		return refuse_at(reader->report, node->place,
-				 "%s must be from %" PRIu64 " to %" PRIu64 ", not %.80s%s", setting,
-				 type->min, type->max, node->text, *count ? "" : hint);
+		return refuse_at(in->report, in->place,
+				 "%s must be from %" PRIu64 " to %" PRIu64 ", not %.80s%s",
+				 in->setting, type->min, type->max, in->text,
+				 !*count && type->zero_hint ? type->zero_hint : "");
 	return 0;
 }
 
-int read_count(struct reader *reader, const struct type *type, const char *setting,
-	       const struct node *node, void *value)
+static int read_duration(const struct type *type, const struct scalar *in, uint64_t *milliseconds)
 {
-	uint64_t count = 0;
-	int error = read_number(reader, type, setting, node, &count);
-
-	if (!error)
-		*(uint32_t *)value = count;
-	return error;
-}
-
-int read_rate(struct reader *reader, const struct type *type, const char *setting,
-	      const struct node *node, void *value)
-{
-	if (node->kind != NODE_SCALAR || strcasecmp(node->text, "unlimited") != 0)
-		return read_number(reader, type, setting, node, value);
-	*(uint64_t *)value = UNLIMITED;
-	return 0;
-}
-
-json_t *write_rate(const struct type *type UNUSED, const void *value)
-{
-	uint64_t rate = *(const uint64_t *)value;
-
-	return rate == UNLIMITED ? json_string("unlimited") : json_integer((json_int_t)rate);
-}
-
-json_t *write_count(const struct type *type UNUSED, const void *value)
-{
-	return json_integer(*(const uint32_t *)value);
-}
-
-int read_spill(struct reader *reader, const struct type *type, const char *setting,
-	       const struct node *node, void *value)
-{
-	if (node->kind != NODE_SCALAR || strcasecmp(node->text, "all") != 0)
-		return read_count(reader, type, setting, node, value);
-	*(uint32_t *)value = SPILL_ALL;
-	return 0;
-}
-
-json_t *write_spill(const struct type *type, const void *value)
-{
-	return *(const uint32_t *)value == SPILL_ALL ? json_string("all")
-						     : write_count(type, value);
-}
-
-int read_duration(struct reader *reader, const struct type *type, const char *setting,
-		  const struct node *node, void *value)
-{
-	uint64_t milliseconds = 0;
-
-	if (need_scalar(reader, setting, node) ||
-	    judge(reader, setting, node, duration_parse(node->text, &milliseconds)))
+	if (refuse_if(in, duration_parse(in->text, milliseconds)))
 		return -EINVAL;
-	if (milliseconds < type->min || milliseconds > type->max)
-		return refuse_at(reader->report, node->place, "%s must be from %s to %s, not %.80s",
-				 setting, duration_text(type->min), duration_text(type->max),
-				 node->text);
-	*(uint32_t *)value = milliseconds;
+	if (*milliseconds < type->min || *milliseconds > type->max)
+		return refuse_at(in->report, in->place, "%s must be from %s to %s, not %.80s",
+				 in->setting, duration_text(type->min), duration_text(type->max),
+				 in->text);
 	return 0;
 }
 
-json_t *write_duration(const struct type *type UNUSED, const void *value)
+struct choices_string choices_format(const char *const *first, const char *last)
 {
-	return json_string(duration_text(*(const uint32_t *)value));
-}
+	struct choices_string out = {""};
 
-int read_choice(struct reader *reader, const struct type *type, const char *setting,
-		const struct node *node, void *value)
-{
-	char known[200] = "";
+	for (const char *const *name = first; *name; name++) {
+		const char *separator = name[1] ? ", " : last;
+		size_t used = strlen(out.text);
 
-	if (need_scalar(reader, setting, node))
-		return -EINVAL;
-	for (uint32_t i = type->min; type->choices[i]; i++) {
-		size_t used = strlen(known);
-
-		if (!strcasecmp(node->text, type->choices[i])) {
-			*(uint32_t *)value = i;
-			return 0;
-		}
-		snprintf(known + used, sizeof(known) - used, "%s%s",
-			 !used			? ""
-			 : type->choices[i + 1] ? ", "
-						: " or ",
-			 type->choices[i]);
+		snprintf(out.text + used, sizeof(out.text) - used, "%s%s", used ? separator : "",
+			 *name);
 	}
-	return refuse_at(reader->report, node->place, "%s must be %s, not \"%.80s\"", setting,
-			 known, node->text);
+	return out;
 }
 
-json_t *write_choice(const struct type *type, const void *value)
+static int read_choice(const struct type *type, const struct scalar *in, uint64_t *choice)
 {
-	return json_string(type->choices[*(const uint32_t *)value]);
+	for (*choice = type->min; type->choices[*choice]; ++*choice)
+		if (!strcasecmp(in->text, type->choices[*choice]))
+			return 0;
+	return refuse_at(in->report, in->place, "%s must be %s, not \"%.80s\"", in->setting,
+			 choices_format(type->choices + type->min, " or ").text, in->text);
 }
 
-int read_flag(struct reader *reader, const struct type *type UNUSED, const char *setting,
-	      const struct node *node, void *value)
+static const char *flag_parse(const char *text, uint64_t *flag)
 {
 	static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
 
-	if (need_scalar(reader, setting, node))
-		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (!strcasecmp(node->text, words[i])) {
-			*(bool *)value = i % 2;
-			return 0;
-		}
+		*flag = i % 2;
+		if (!strcasecmp(text, words[i]))
+			return NULL;
 	}
-	return judge(reader, setting, node, "is neither true nor false");
+	return "is neither true nor false";
 }
 
-json_t *write_flag(const struct type *type UNUSED, const void *value)
+static const char *status_parse(const char *text, struct status_range *range)
 {
-	return json_boolean(*(const bool *)value);
-}
-
-int read_option(struct reader *reader, const struct type *type, const char *setting,
-		const struct node *node, void *value)
-{
-	bool flag = false;
-	int error = read_flag(reader, type, setting, node, &flag);
-
-	*(uint32_t *)value = flag;
-	return error;
-}
-
-json_t *write_option(const struct type *type UNUSED, const void *value)
-{
-	return json_boolean(*(const uint32_t *)value);
-}
-
-int read_time(struct reader *reader, const struct type *type UNUSED, const char *setting,
-	      const struct node *node, void *value)
-{
-	return need_scalar(reader, setting, node)
-		       ?: judge(reader, setting, node, time_parse(node->text, value));
-}
-
-json_t *write_time(const struct type *type UNUSED, const void *value)
-{
-	return json_string(time_text(*(const uint64_t *)value));
-}
-
-/* 200, 2xx or 200-299. */
-int read_status(struct reader *reader, const struct type *type UNUSED, const char *setting,
-		const struct node *node, void *value)
-{
-	struct status_range *range = value;
 	char *end;
-
-	if (need_scalar(reader, setting, node))
-		return -EINVAL;
-
-	unsigned long first = strtoul(node->text, &end, 10), last = first;
+	unsigned long first = strtoul(text, &end, 10), last = first;
 
 	if (first < 10 && !strcasecmp(end, "xx")) {
 		first *= 100;
@@ -210,32 +96,9 @@ int read_status(struct reader *reader, const struct type *type UNUSED, const cha
 		last = strtoul(strchr(end, '-') + 1, &end, 10);
 	}
 	*range = (struct status_range){first, last};
-	return judge(reader, setting, node,
-		     *end || first < 100 || last < first || last > 599
-			     ? "is not an HTTP status such as 200, 2xx or 200-399"
-			     : NULL);
-}
-
-json_t *write_status(const struct type *type UNUSED, const void *value)
-{
-	const struct status_range *range = value;
-
-	return range->first == range->last ? json_integer(range->first)
-					   : json_sprintf("%u-%u", range->first, range->last);
-}
-
-int read_text(struct reader *reader, const struct type *type UNUSED, const char *setting,
-	      const struct node *node, void *value)
-{
-	if (need_scalar(reader, setting, node))
-		return -EINVAL;
-	*(const char **)value = node->text;
-	return 0;
-}
-
-json_t *write_text(const struct type *type UNUSED, const void *value)
-{
-	return json_string(*(const char *const *)value);
+	if (*end || first < 100 || last < first || last > 599)
+		return "is not an HTTP status such as 200, 2xx or 200-399";
+	return NULL;
 }
 
 const char *name_problem(const char *text)
@@ -255,37 +118,89 @@ const char *name_problem(const char *text)
 	return text[0] == '-' ? "starts with \"-\", as an option does" : NULL;
 }
 
-int read_name(struct reader *reader, const struct type *type, const char *setting,
-	      const struct node *node, void *value)
+static const char *located_parse(const struct type *type, const struct scalar *in,
+				 struct located *located)
 {
-	return need_scalar(reader, setting, node)
-		       ?: judge(reader, setting, node, name_problem(node->text))
-				  ?: read_text(reader, type, setting, node, value);
-}
-
-int read_label(struct reader *reader, const struct type *type, const char *setting,
-	       const struct node *node, void *value)
-{
-	struct located located = {.place = node->place};
 	char text[128];
 
-	if (need_scalar(reader, setting, node))
+	if (strlen(in->text) >= sizeof(text))
+		return "is too long";
+	snprintf(text, sizeof(text), "%s", in->text);
+	located->place = in->place;
+	return type->parse(text_trim(text), &located->label);
+}
+
+union scalar_value {
+	struct located located;
+	struct status_range range;
+	uint64_t number;
+	const char *text;
+};
+
+static int read_by_kind(const struct type *type, const struct scalar *in, union scalar_value *out)
+{
+	switch (type->kind) {
+	case VALUE_COUNT:
+		return read_count(type, in, &out->number);
+	case VALUE_DURATION:
+		return read_duration(type, in, &out->number);
+	case VALUE_CHOICE:
+		return read_choice(type, in, &out->number);
+	case VALUE_FLAG:
+		return refuse_if(in, flag_parse(in->text, &out->number));
+	case VALUE_TIME:
+		return refuse_if(in, time_parse(in->text, &out->number));
+	case VALUE_STATUS:
+		return refuse_if(in, status_parse(in->text, &out->range));
+	case VALUE_LABEL:
+		return refuse_if(in, located_parse(type, in, &out->located));
+	default:
+		out->text = in->text;
+		return refuse_if(in, type->kind == VALUE_NAME ? name_problem(in->text) : NULL);
+	}
+}
+
+int scalar_read(const struct type *type, const char *setting, const struct node *node, void *value,
+		struct report *report)
+{
+	union scalar_value read = {0};
+
+	if (node->kind == NODE_NULL)
+		return refuse_at(report, node->place, "%s has no value", setting);
+	if (node->kind != NODE_SCALAR)
+		return refuse_at(report, node->place, "%s takes one value, not a %s", setting,
+				 node->kind == NODE_LIST ? "list" : "mapping");
+	if (read_by_kind(type, &(struct scalar){setting, node->text, node->place, report}, &read))
 		return -EINVAL;
-	if (strlen(node->text) >= sizeof(text))
-		return judge(reader, setting, node, "is too long");
-	snprintf(text, sizeof(text), "%s", node->text);
-	if (judge(reader, setting, node, type->parse(text_trim(text), &located.label)))
-		return -EINVAL;
-	*(struct located *)value = located;
+	memcpy(value, &read, type->size);
 	return 0;
 }
 
-json_t *write_label(const struct type *type UNUSED, const void *value)
+json_t *scalar_write(const struct type *type, const void *value)
 {
-	return json_string(label_text(value));
-}
+	union scalar_value is = {0};
 
-json_t *write_endpoint(const struct type *type UNUSED, const void *value)
-{
-	return json_string(endpoint_text(value));
+	memcpy(&is, value, type->size);
+	switch (type->kind) {
+	case VALUE_COUNT:
+		if (type->word && is.number == type->word_value)
+			return json_string(type->word);
+		return json_integer((json_int_t)is.number);
+	case VALUE_DURATION:
+		return json_string(duration_text(is.number));
+	case VALUE_CHOICE:
+		return json_string(type->choices[is.number]);
+	case VALUE_FLAG:
+		return json_boolean(is.number);
+	case VALUE_TIME:
+		return json_string(time_text(is.number));
+	case VALUE_STATUS:
+		if (is.range.first == is.range.last)
+			return json_integer(is.range.first);
+		return json_sprintf("%u-%u", is.range.first, is.range.last);
+	case VALUE_LABEL:
+		return json_string(type->format(&is.located.label).text);
+	default:
+		return json_string(is.text);
+	}
 }

@@ -1,45 +1,39 @@
+/*
+ * A new setting takes a line in its struct in model.h, and a row here. Reading, printing,
+ * comparing and the manual follow from the row; `make reference` rewrites docs/configuration.md.
+ */
 #include "model/schema.h"
-
-#include "model/listen.h"
 
 enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
-#define KEYED(key, record, member, kind)                          \
-	{                                                         \
-		key, offsetof(struct record, member), kind, false \
-	}
-#define FIELD(record, member, kind) KEYED(#member, record, member, kind)
-#define REQUIRED(record, member, kind)                               \
-	{                                                            \
-#member, offsetof(struct record, member), kind, true \
-	}
-#define FIELDS(...)                      \
-	.fields = (const struct field[]) \
-	{                                \
-		__VA_ARGS__,             \
-		{                        \
-			0                \
-		}                        \
-	}
-#define DEFAULTS(record, ...)              \
-	.defaults = &(const struct record) \
-	{                                  \
-		__VA_ARGS__                \
-	}
-#define RECORD(record) read_record, write_record, sizeof(struct record)
+/* clang-format off */
+#define TYPE(of_kind, c_type, ...) \
+	(&(const struct type){.kind = VALUE_##of_kind, .size = sizeof(c_type), __VA_ARGS__})
+#define COUNT(low, high, ...) TYPE(COUNT, uint32_t, .min = (low), .max = (high), __VA_ARGS__)
+#define DURATION(low, high) TYPE(DURATION, uint32_t, .min = (low), .max = (high))
+#define CHOICE(names, ...) TYPE(CHOICE, uint32_t, .choices = (names), __VA_ARGS__)
+#define LIST_OF(type, low, high) TYPE(LIST, any_list, .item = type, .min = (low), .max = (high))
+#define MAP_OF(type, high) TYPE(MAP, any_list, .item = type, .max = (high))
+#define FLAG TYPE(FLAG, bool)
+#define TEXT TYPE(TEXT, char *)
+#define NAME TYPE(NAME, char *)
+#define PORT COUNT(1, 65535)
+#define WEIGHT COUNT(1, MAX_WEIGHT, .zero_hint = "; to stop new flows to a backend, drain it")
+#define RATE(low, high) \
+	TYPE(COUNT, uint64_t, .min = (low), .max = (high), .word = "unlimited", \
+	     .word_value = UNLIMITED, \
+	     .zero_hint = "; \"unlimited\" lifts a budget, and a block stops a tenant")
+#define LABEL(parser, printer, name) \
+	TYPE(LABEL, struct located, .parse = (parser), .format = (printer), .noun = (name))
+#define PREFIX LABEL(prefix_parse, label_format, "a prefix")
 
-#define ADDRESS LABEL(address_parse, write_label)
-#define PREFIX LABEL(prefix_parse, write_label)
-#define TAG LABEL(tag_parse, write_label)
-#define ENDPOINT LABEL(endpoint_parse, write_endpoint)
-
-#define SHARD_DEFAULTS NULL, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET
-#define IDENTIFY_DEFAULTS .ipv4_prefix = 24, .ipv6_prefix = 48, .slots = 65536
-#define CHECK_DEFAULTS \
-	.type = UNSET, .interval = SECOND, .timeout = SECOND, .rise = 2, .fall = 3, .verify = true
-#define BUDGET_DEFAULTS .burst = UNSET, .observe = UNSET
-#define AGENT_DEFAULTS .interval = SECOND
-#define IDLE_DEFAULTS .tcp = 15 * MINUTE, .udp = 30 * SECOND
+/* A row ends with its line of help, and then whatever else of struct field it sets. */
+#define KEY_AT(key, record, c_name, of_type, ...) \
+	{.name = key, .offset = offsetof(struct record, c_name), .type = of_type, .help = __VA_ARGS__}
+#define KEY(record, c_name, type, ...) KEY_AT(#c_name, record, c_name, type, __VA_ARGS__)
+#define RECORD(record, ...) \
+	.kind = VALUE_RECORD, .size = sizeof(struct record), .defaults = &(struct record){0}, \
+	.fields = (const struct field[]){__VA_ARGS__, {0}}
 
 const char *const xdp_mode_names[] = {"auto", "native", "generic", NULL};
 const char *const forward_names[] = {"l2", "ipip", "gue", "nat", "snat", NULL};
@@ -49,193 +43,248 @@ static const char *const balance_names[] = {"flow-hash", "source-hash", "primary
 static const char *const mode_names[] = {"fallback", "strict", NULL};
 static const char *const via_names[] = {"vip", "address", NULL};
 
-const struct type tenant_type = {
-	RECORD(tenant),
-	FIELDS(REQUIRED(tenant, name, NAME),
-	       FIELD(tenant, prefixes, LIST_OF(PREFIX, 0, MAX_PREFIXES)),
-	       FIELD(tenant, tags, LIST_OF(TAG, 0, MAX_TAGS)), FIELD(tenant, class, NAME)),
-	DEFAULTS(tenant, .node = NULL),
-};
+const struct type tenant_type = {RECORD(tenant,
+	KEY(tenant, name, NAME, "it may not read as an address or a tag", .required = true),
+	KEY(tenant, prefixes, LIST_OF(PREFIX, 0, MAX_PREFIXES), "its IPv4 and IPv6 sources"),
+	KEY(tenant, tags, LIST_OF(LABEL(tag_parse, label_format, "a tag"), 0, MAX_TAGS),
+	    "such as `vlan:17`, `vni:5001`, `tcp-option:0x0102` or `udp-payload:0x6162`"),
+	KEY(tenant, class, NAME, "selects one of each service's `classes`"))};
 
-const struct type backend_type = {
-	RECORD(backend),
-	FIELDS(FIELD(backend, name, NAME), FIELD(backend, address, ADDRESS),
-	       FIELD(backend, seat, NAME), FIELD(backend, weight, COUNT(1, MAX_WEIGHT)),
-	       FIELD(backend, zone, NAME), FIELD(backend, cell, NAME),
-	       FIELD(backend, forward, CHOICE(forward_names)),
-	       FIELD(backend, port, COUNT(1, 65535)),
-	       FIELD(backend, max_connections_per_second, COUNT(1, MAX_CEILING)),
-	       FIELD(backend, backup, FLAG), FIELD(backend, drain, FLAG),
-	       FIELD(backend, vacant, FLAG)),
-	DEFAULTS(backend, .weight = 1, .forward = UNSET),
-	.shorthand = "address",
-};
+const struct type backend_type = {.shorthand = "address", RECORD(backend,
+	KEY(backend, name, NAME, "what commands and metrics call it",
+	    .implied = "the address, with any port"),
+	KEY(backend, address, LABEL(address_parse, label_format, "an address"),
+	    "the backend's IPv4 or IPv6 address", .implied = "required, unless it is vacant"),
+	KEY(backend, seat, NAME,
+	    "its identity in the ranking; a replacement with the same seat moves nobody",
+	    .implied = "the name"),
+	KEY(backend, weight, WEIGHT, "its share of tenants; to send it nothing, drain it",
+	    .preset = 1),
+	KEY(backend, zone, NAME,
+	    "shards spread over zones; within a cell, every backend has one or none has"),
+	KEY(backend, cell, NAME, "one of the service's `cells`", .implied = "`" DEFAULT_CELL "`"),
+	KEY(backend, forward, CHOICE(forward_names),
+	    "how packets get to it, where that differs from its service",
+	    .preset = UNSET, .implied = "the service's"),
+	KEY(backend, port, PORT, "under `nat` and `snat` only, the port that it listens on",
+	    .implied = "that of the listen address"),
+	KEY(backend, max_connections_per_second, COUNT(1, MAX_CEILING),
+	    "skip it above this rate, while another member has room"),
+	KEY(backend, backup, FLAG, "use it only when shard and spill have no usable member"),
+	KEY(backend, drain, FLAG, "send it no new flows"),
+	KEY(backend, vacant, FLAG, "a seat without a backend, as in `{seat: w3, vacant: true}`"))};
 
-static const struct type shard_type = {
-	RECORD(shard_settings),
-	FIELDS(FIELD(shard_settings, size, COUNT(1, MAX_SERVICE_BACKENDS)),
-	       FIELD(shard_settings, percent, COUNT(1, 100)),
-	       FIELD(shard_settings, min_backends, COUNT(0, MAX_SERVICE_BACKENDS)),
-	       FIELD(shard_settings, mode, CHOICE(mode_names)),
-	       FIELD(shard_settings, spill, TYPE(spill, uint32_t, .max = MAX_SERVICE_BACKENDS)),
-	       FIELD(shard_settings, max_overlap, COUNT(0, MAX_SERVICE_BACKENDS))),
-	DEFAULTS(shard_settings, SHARD_DEFAULTS),
-};
+/* Here and in a budget, a class takes from its service what it leaves at the preset. */
+const struct type shard_type = {RECORD(shard_settings,
+	KEY(shard_settings, size, COUNT(1, MAX_SERVICE_BACKENDS),
+	    "backends in a shard; give this or `percent`", .preset = UNSET),
+	KEY(shard_settings, percent, COUNT(1, 100),
+	    "the size as a share of the cell, which is rounded up and at least 2", .preset = UNSET),
+	KEY(shard_settings, min_backends, COUNT(0, MAX_SERVICE_BACKENDS),
+	    "a cell with fewer primaries is not sharded",
+	    .preset = UNSET, .implied = "8 with `percent`"),
+	KEY(shard_settings, mode, CHOICE(mode_names),
+	    "with no usable member, `fallback` goes on to the spill and then the backups, and `strict` drops",
+	    .preset = UNSET, .implied = "`fallback`"),
+	KEY(shard_settings, spill,
+	    COUNT(0, MAX_SERVICE_BACKENDS, .word = "all", .word_value = SPILL_ALL),
+	    "how many further backends; `all` is the rest of the cell, and gives up containment",
+	    .preset = UNSET, .implied = "the shard size"),
+	KEY(shard_settings, max_overlap, COUNT(0, MAX_SERVICE_BACKENDS),
+	    "the most backends that two named tenants may share; see analysis.md", .preset = UNSET))};
 
-static const struct type budget_type = {
-	RECORD(budget),
-	FIELDS(KEYED("connections_per_second", budget, rates[RESOURCE_CONNECTIONS],
-		     RATE(1, 1000000000)),
-	       KEYED("packets_per_second", budget, rates[RESOURCE_PACKETS], RATE(1, 1000000000)),
-	       KEYED("bits_per_second", budget, rates[RESOURCE_BYTES], RATE(1000, 1000000000000)),
-	       FIELD(budget, burst, DURATION(10, HOUR)), FIELD(budget, observe, OPTION)),
-	DEFAULTS(budget, BUDGET_DEFAULTS),
-};
+const struct type budget_type = {RECORD(budget,
+	KEY_AT("connections_per_second", budget, rates[RESOURCE_CONNECTIONS], RATE(1, 1000000000),
+	       "a tenant's budget of new flows"),
+	KEY_AT("packets_per_second", budget, rates[RESOURCE_PACKETS], RATE(1, 1000000000),
+	       "a tenant's budget of packets, such as 100k"),
+	KEY_AT("bits_per_second", budget, rates[RESOURCE_BYTES], RATE(1000, 1000000000000),
+	       "a tenant's budget of bits, such as 1G"),
+	KEY(budget, burst, DURATION(10, HOUR), "how long unused budget is saved up",
+	    .preset = UNSET, .implied = "`1s`"),
+	KEY(budget, observe, TYPE(FLAG, uint32_t), "count the excess, and forward it",
+	    .preset = UNSET, .implied = "`false`"))};
 
-const struct type limit_type = {
-	RECORD(limit),
-	FIELDS(FIELD(limit, budget, &budget_type), FIELD(limit, block, FLAG),
-	       FIELD(limit, until, TYPE(time, uint64_t, .min = 1))),
-	DEFAULTS(limit, .budget = {BUDGET_DEFAULTS}),
-};
+const struct type limit_type = {RECORD(limit,
+	KEY(limit, budget, &budget_type, "a budget of the tenant's own; give this or `block`"),
+	KEY(limit, block, FLAG, "drop all that it sends"),
+	KEY(limit, until, TYPE(TIME, uint64_t), "when it ends, such as `2031-01-01T00:00:00Z`"))};
 
-static const struct type class_type = {
-	RECORD(service_class),
-	FIELDS(FIELD(service_class, shard, &shard_type), FIELD(service_class, budget, &budget_type),
-	       FIELD(service_class, cell, NAME)),
-	DEFAULTS(service_class, .shard = {SHARD_DEFAULTS}, .budget = {BUDGET_DEFAULTS}),
-};
+static const struct type class_type = {RECORD(service_class,
+	KEY(service_class, shard, &shard_type, "overrides the service's, key by key"),
+	KEY(service_class, budget, &budget_type, "overrides the service's, key by key"),
+	KEY(service_class, cell, NAME, "pins its tenants to this cell"))};
 
-static const struct type cell_type = {
-	RECORD(cell),
-	FIELDS(FIELD(cell, weight, COUNT(1, MAX_WEIGHT)), FIELD(cell, dedicated, FLAG)),
-	DEFAULTS(cell, .weight = 1),
-};
+static const struct type cell_type = {RECORD(cell,
+	KEY(cell, weight, WEIGHT, "its share of the tenants", .preset = 1),
+	KEY(cell, dedicated, FLAG, "give it only the tenants that a class pins to it"))};
 
-const struct type salt_type = {
-	RECORD(salt),
-	FIELDS({"salt", offsetof(struct salt, value), COUNT(0, UNSET - 1), true}),
-	DEFAULTS(salt, .value = UNSET),
-	.shorthand = "salt",
-};
+const struct type salt_type = {.shorthand = "salt", RECORD(salt,
+	KEY_AT("salt", salt, value, COUNT(0, UNSET - 1), "deals the tenant another shard",
+	       .required = true, .preset = UNSET))};
 
-static const struct type tag_type = {
-	RECORD(tag_settings),
-	FIELDS(REQUIRED(tag_settings, from,
-			TYPE(choice, uint32_t, .choices = tag_names, .min = LABEL_VLAN)),
-	       FIELD(tag_settings, trusted, LIST_OF(PREFIX, 1, MAX_SERVICE_TRUSTED)),
-	       FIELD(tag_settings, kind, COUNT(2, 255)),
-	       FIELD(tag_settings, offset, COUNT(0, MAX_TAG_OFFSET)),
-	       FIELD(tag_settings, length, COUNT(1, MAX_TAG_BYTES))),
-	DEFAULTS(tag_settings, .node = NULL),
-};
+static const struct type tag_type = {RECORD(tag_settings,
+	KEY(tag_settings, from, CHOICE(tag_names, .min = LABEL_VLAN), "where a packet has its tag",
+	    .required = true),
+	KEY(tag_settings, trusted, LIST_OF(PREFIX, 1, MAX_SERVICE_TRUSTED),
+	    "the sources whose tags count; any other sender could tour the backends",
+	    .implied = "required"),
+	KEY(tag_settings, kind, COUNT(2, 255), "the kind of the TCP option"),
+	KEY(tag_settings, offset, COUNT(0, MAX_TAG_OFFSET), "where it starts in the UDP payload"),
+	KEY(tag_settings, length, COUNT(1, MAX_TAG_BYTES), "its bytes in the UDP payload"))};
 
-static const struct type identify_type = {
-	RECORD(identify),
-	FIELDS(FIELD(identify, ipv4_prefix, COUNT(0, 32)),
-	       FIELD(identify, ipv6_prefix, COUNT(0, 128)),
-	       FIELD(identify, slots, COUNT(1, MAX_SLOTS)), FIELD(identify, tag, &tag_type)),
-	DEFAULTS(identify, IDENTIFY_DEFAULTS),
-};
+static const struct type identify_type = {RECORD(identify,
+	KEY(identify, ipv4_prefix, COUNT(0, 32),
+	    "the bits of an IPv4 source that make an anonymous tenant", .preset = 24),
+	KEY(identify, ipv6_prefix, COUNT(0, 128),
+	    "the bits of an IPv6 source that make an anonymous tenant", .preset = 48),
+	KEY(identify, slots, COUNT(1, MAX_SLOTS),
+	    "rows that anonymous tenants are hashed to; those in one row share a shard and a budget",
+	    .preset = 65536),
+	KEY(identify, tag, &tag_type, "reads a tag in each packet"))};
 
-static const struct type check_type = {
-	RECORD(check),
-	FIELDS(FIELD(check, type, CHOICE(check_names)), FIELD(check, via, CHOICE(via_names)),
-	       FIELD(check, port, COUNT(1, 65535)), FIELD(check, interval, DURATION(10, HOUR)),
-	       FIELD(check, timeout, DURATION(10, HOUR)), FIELD(check, rise, COUNT(1, 1000)),
-	       FIELD(check, fall, COUNT(1, 1000)), FIELD(check, path, TEXT),
-	       FIELD(check, host, NAME),
-	       FIELD(check, status, LIST_OF(TYPE(status, struct status_range, .min = 100), 1, 32)),
-	       FIELD(check, send, TEXT), FIELD(check, expect, TEXT), FIELD(check, sni, NAME),
-	       FIELD(check, verify, FLAG), FIELD(check, ca_file, TEXT)),
-	DEFAULTS(check, CHECK_DEFAULTS),
-};
+const struct type check_type = {RECORD(check,
+	KEY(check, type, CHOICE(check_names), "how to ask",
+	    .preset = UNSET, .implied = "`tcp`; `none` for a service with UDP only"),
+	KEY(check, via, CHOICE(via_names),
+	    "`vip` goes along the forwarding path, and `address` straight to the backend"),
+	KEY(check, port, PORT, "the port to ask", .implied = "the service's lowest of that protocol"),
+	KEY(check, interval, DURATION(10, HOUR), "from the start of one try to the next",
+	    .preset = SECOND),
+	KEY(check, timeout, DURATION(10, HOUR), "for a whole try, from connecting to the last byte",
+	    .preset = SECOND),
+	KEY(check, rise, COUNT(1, 1000), "passes in a row that bring a backend up", .preset = 2),
+	KEY(check, fall, COUNT(1, 1000), "failures in a row that take it down", .preset = 3),
+	KEY(check, path, TEXT, "what to get: printable ASCII without spaces, up to 1,024 bytes",
+	    .implied = "`/`", .problem = path_problem, .checks = KEYS_HTTP),
+	KEY(check, host, NAME, "the Host header",
+	    .implied = "the checked address and port", .problem = host_problem, .checks = KEYS_HTTP),
+	KEY(check, status, LIST_OF(TYPE(STATUS, struct status_range), 1, 32),
+	    "those that pass, such as `[204, 3xx, 401-403]`; redirects are not followed",
+	    .implied = "`200-399`", .checks = KEYS_HTTP),
+	KEY(check, send, TEXT, "what to send, as text or as hex digits after `hex:`; `udp` needs it",
+	    .problem = payload_problem, .checks = KEYS_SEND),
+	KEY(check, expect, TEXT, "what the answer or the HTTP body must contain, written like `send`",
+	    .problem = payload_problem, .checks = KEYS_EXPECT),
+	KEY(check, sni, NAME, "the server name in the handshake",
+	    .implied = "`host`, if that is a name", .problem = sni_problem, .checks = KEYS_TLS),
+	KEY(check, verify, FLAG, "`false` accepts any certificate", .preset = true, .checks = KEYS_TLS),
+	KEY(check, ca_file, TEXT, "the absolute path of a PEM file",
+	    .implied = "the system's authorities", .problem = ca_file_problem, .checks = KEYS_TLS))};
 
-static const struct type agent_type = {
-	RECORD(agent_settings),
-	FIELDS(REQUIRED(agent_settings, port, COUNT(1, 65535)),
-	       FIELD(agent_settings, interval, DURATION(10, HOUR)),
-	       FIELD(agent_settings, send, TEXT)),
-	DEFAULTS(agent_settings, AGENT_DEFAULTS),
-};
+static const struct type agent_type = {RECORD(agent_settings,
+	KEY(agent_settings, port, PORT, "the port to ask", .required = true),
+	KEY(agent_settings, interval, DURATION(10, HOUR), "how often to ask", .preset = SECOND),
+	KEY(agent_settings, send, TEXT, "what to write first", .problem = payload_problem))};
 
-static const struct type idle_type = {
-	RECORD(idle),
-	FIELDS(FIELD(idle, tcp, DURATION(SECOND, 30U * DAY)),
-	       FIELD(idle, udp, DURATION(SECOND, 30U * DAY))),
-	DEFAULTS(idle, IDLE_DEFAULTS),
-};
+static const struct type idle_type = {RECORD(idle,
+	KEY(idle, tcp, DURATION(SECOND, 30U * DAY), "for a TCP connection", .preset = 15 * MINUTE),
+	KEY(idle, udp, DURATION(SECOND, 30U * DAY), "for a UDP flow", .preset = 30 * SECOND))};
 
-const struct type service_type = {
-	RECORD(service),
-	FIELDS(REQUIRED(service, name, NAME),
-	       REQUIRED(service, listen, LIST_OF(ENDPOINT, 1, MAX_LISTENERS)),
-	       FIELD(service, forward, CHOICE(forward_names)),
-	       FIELD(service, source, LIST_OF(PREFIX, 0, 2)),
-	       FIELD(service, gue_port, COUNT(1, 65535)),
-	       FIELD(service, balance, CHOICE(balance_names)),
-	       FIELD(service, identify, &identify_type), FIELD(service, shard, &shard_type),
-	       FIELD(service, classes, MAP_OF(&class_type, MAX_CLASSES)),
-	       FIELD(service, salts, MAP_OF(&salt_type, MAX_TENANTS)),
-	       KEYED("cells", service, declared_cells, MAP_OF(&cell_type, MAX_CELLS)),
-	       FIELD(service, check, &check_type), FIELD(service, agent, &agent_type),
-	       FIELD(service, budget, &budget_type),
-	       FIELD(service, limits, MAP_OF(&limit_type, MAX_LIMITS)),
-	       FIELD(service, idle, &idle_type), FIELD(service, slow_start, DURATION(0, DAY)),
-	       FIELD(service, retry_syn, FLAG),
-	       REQUIRED(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS))),
-	DEFAULTS(service, .identify = {IDENTIFY_DEFAULTS}, .shard = {SHARD_DEFAULTS},
-		 .check = {CHECK_DEFAULTS}, .idle = {IDLE_DEFAULTS}, .budget = {BUDGET_DEFAULTS},
-		 .agent = {AGENT_DEFAULTS}, .gue_port = DEFAULT_GUE_PORT),
-};
+const struct type service_type = {RECORD(service,
+	KEY(service, name, NAME,
+	    "not an input of placement: services with equal backends give a tenant one shard",
+	    .required = true),
+	KEY(service, listen,
+	    LIST_OF(LABEL(endpoint_parse, endpoint_format, "a listen address"), 1, MAX_LISTENERS),
+	    "such as `[tcp://192.0.2.1:443, \"udp://[2001:db8::1]:53\"]`", .required = true),
+	KEY(service, forward, CHOICE(forward_names),
+	    "how packets get to the backends; see forwarding.md and nat.md"),
+	KEY(service, source, LIST_OF(PREFIX, 0, 2),
+	    "the source of tunnels and of `snat`: an address or a prefix for each family",
+	    .implied = "the route's own source"),
+	KEY(service, gue_port, PORT, "the UDP port at which backends unwrap GUE",
+	    .preset = DEFAULT_GUE_PORT),
+	KEY(service, balance, CHOICE(balance_names), "the choice inside a shard; see balancing.md"),
+	KEY(service, identify, &identify_type, "tells the tenants apart; see tenants.md"),
+	KEY(service, shard, &shard_type, "how many backends each tenant gets",
+	    .implied = "every tenant gets its whole cell"),
+	KEY(service, classes, MAP_OF(&class_type, MAX_CLASSES),
+	    "other settings for the tenants of a class; see tenants.md"),
+	KEY(service, salts, MAP_OF(&salt_type, MAX_TENANTS),
+	    "a number for each named tenant, which deals it another shard; see tenants.md"),
+	KEY_AT("cells", service, declared_cells, MAP_OF(&cell_type, MAX_CELLS),
+	       "parts of the pool that no tenant's reach crosses; all but `default` must be declared"),
+	KEY(service, check, &check_type, "asks each backend whether it can serve; see health.md",
+	    .implied = "a TCP check via the VIP"),
+	KEY(service, agent, &agent_type,
+	    "lets a backend report its load and state, in the protocol of HAProxy's agent check"),
+	KEY(service, budget, &budget_type,
+	    "what each tenant may send to each balancer, which drops the excess; see budgets.md"),
+	KEY(service, limits, MAP_OF(&limit_type, MAX_LIMITS),
+	    "exceptions to the budget, by tenant name, prefix or tag; see budgets.md"),
+	KEY(service, idle, &idle_type, "how long a silent flow is tracked, and up to an eighth longer"),
+	KEY(service, slow_start, DURATION(0, DAY),
+	    "the time over which a backend that comes up gets its full share of new flows"),
+	KEY(service, retry_syn, FLAG, "send a repeated SYN to another member of the shard"),
+	KEY(service, backends, LIST_OF(&backend_type, 1, MAX_SERVICE_BACKENDS),
+	    "the service's pool", .required = true))};
 
-static const struct type interface_type = {
-	RECORD(named),
-	FIELDS(REQUIRED(named, name, NAME)),
-	DEFAULTS(named, .node = NULL),
-	.shorthand = "name",
-};
+static const struct type interface_type = {.shorthand = "name", RECORD(named,
+	KEY(named, name, NAME, "the interface's name", .required = true))};
 
-static const struct type announce_type = {
-	RECORD(announce),
-	FIELDS(REQUIRED(announce, table, COUNT(1, UNSET - 1))),
-	DEFAULTS(announce, .node = NULL),
-};
+static const struct type announce_type = {RECORD(announce,
+	KEY(announce, table, COUNT(1, UNSET - 1),
+	    "the kernel routing table that holds the routes; the host must not route by it",
+	    .required = true))};
 
-static const struct type url_type = {
-	RECORD(named),
-	FIELDS(KEYED("url", named, name, TEXT)),
-	DEFAULTS(named, .node = NULL),
-	.shorthand = "url",
-};
+static const struct type url_type = {.shorthand = "url", RECORD(named,
+	KEY_AT("url", named, name, TEXT, "a server's URL"))};
 
-static const struct type etcd_type = {
-	RECORD(etcd_settings),
-	FIELDS(REQUIRED(etcd_settings, endpoints, LIST_OF(&url_type, 1, MAX_ENDPOINTS)),
-	       FIELD(etcd_settings, prefix, NAME), FIELD(etcd_settings, name, NAME),
-	       FIELD(etcd_settings, ca_file, TEXT), FIELD(etcd_settings, cert_file, TEXT),
-	       FIELD(etcd_settings, key_file, TEXT)),
-	DEFAULTS(etcd_settings, .node = NULL),
-};
+static const struct type etcd_type = {RECORD(etcd_settings,
+	KEY(etcd_settings, endpoints, LIST_OF(&url_type, 1, MAX_ENDPOINTS),
+	    "URLs such as `https://10.0.0.5:2379`, which are tried in turn", .required = true),
+	KEY(etcd_settings, prefix, NAME, "the start of all keys in etcd; each fleet needs its own",
+	    .implied = "`" DEFAULT_ETCD_PREFIX "`"),
+	KEY(etcd_settings, name, NAME, "what `shardlb fleet` calls this balancer",
+	    .implied = "the host name"),
+	KEY(etcd_settings, ca_file, TEXT, "the absolute path of a PEM file",
+	    .implied = "the system's authorities"),
+	KEY(etcd_settings, cert_file, TEXT, "the absolute path of a client certificate, in PEM"),
+	KEY(etcd_settings, key_file, TEXT, "the absolute path of that certificate's key, in PEM"))};
 
-#define MODEL_TYPE(interfaces_are, services_are)                                                  \
-	{                                                                                         \
-		RECORD(model),                                                                    \
-			FIELDS(FIELD(model, version, COUNT(1, 1)),                                \
-			       interfaces_are(model, interfaces,                                  \
-					      LIST_OF(&interface_type, 1, MAX_INTERFACES)),       \
-			       FIELD(model, xdp_mode, CHOICE(xdp_mode_names)),                    \
-			       KEYED("key", model, key_text, TEXT), FIELD(model, key_file, TEXT), \
-			       FIELD(model, max_flows, COUNT(1, MAX_FLOWS)),                      \
-			       FIELD(model, metrics, LABEL(listen_parse, write_listen)),          \
-			       FIELD(model, announce, &announce_type),                            \
-			       FIELD(model, etcd, &etcd_type),                                    \
-			       FIELD(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS)),      \
-			       services_are(model, services,                                      \
-					    LIST_OF(&service_type, 1, MAX_SERVICES))),            \
-			DEFAULTS(model, .version = 1, .max_flows = 2000000)                       \
+/* What a file must have depends on its use, so config.c asks for the interfaces and the services. */
+const struct type model_type = {RECORD(model,
+	KEY(model, version, COUNT(1, 1), "the version of the file's format", .preset = 1),
+	KEY(model, interfaces, LIST_OF(&interface_type, 1, MAX_INTERFACES),
+	    "where the program runs; routes to backends must leave by one of them",
+	    .implied = "required"),
+	KEY(model, xdp_mode, CHOICE(xdp_mode_names),
+	    "`auto` is native, or else generic with a warning; it changes only after `shardlb detach`"),
+	KEY_AT("key", model, key_text, TEXT, "32 hex digits from `shardlb keygen`; shards depend on it",
+	       .implied = "a random key, kept in the state directory"),
+	KEY(model, key_file, TEXT,
+	    "a file with the key, in place of `key`; a relative path starts at this file's folder"),
+	KEY(model, max_flows, COUNT(1, MAX_FLOWS),
+	    "flows that the table is sized for, at 35 bytes each", .preset = 2000000),
+	KEY(model, metrics, LABEL(listen_parse, listen_format, "`ADDRESS:PORT`"),
+	    "where to serve Prometheus metrics; see metrics.md"),
+	KEY(model, announce, &announce_type,
+	    "keeps a route for each VIP that this balancer can serve, for a routing daemon to export; see fleet.md"),
+	KEY(model, etcd, &etcd_type,
+	    "shares tenants, services and the changes made by command with a fleet; see etcd.md"),
+	KEY(model, tenants, LIST_OF(&tenant_type, 0, MAX_TENANTS), "the named tenants; see tenants.md"),
+	KEY(model, services, LIST_OF(&service_type, 1, MAX_SERVICES), "what the balancer serves",
+	    .implied = "required, unless they are in etcd"))};
+/* clang-format on */
+
+/* C cannot gather the rows' presets into a record while it compiles. Numbers are little-endian. */
+static void fill_defaults(const struct type *type)
+{
+	for (const struct field *field = type->fields; field->name; field++) {
+		const struct type *inner = field->type->item ?: field->type;
+		char *value = (char *)type->defaults + field->offset;
+
+		if (inner->fields)
+			fill_defaults(inner);
+		if (field->type->fields)
+			memcpy(value, inner->defaults, inner->size);
+		else if (field->preset)
+			memcpy(value, &field->preset, inner->size);
 	}
+}
 
-/* A node of a fleet may leave its services to etcd, and a file for `push` needs only them. */
-const struct type model_type = MODEL_TYPE(REQUIRED, FIELD);
-const struct type shared_type = MODEL_TYPE(FIELD, REQUIRED);
+__attribute__((constructor)) static void prepare_schema(void)
+{
+	fill_defaults(&model_type);
+}

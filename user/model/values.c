@@ -1,5 +1,10 @@
 /* Compares and copies settings, by their types in the schema. */
-#include "model/types.h"
+#include "model/schema.h"
+
+static bool is_text(const struct type *type)
+{
+	return type->kind == VALUE_TEXT || type->kind == VALUE_NAME;
+}
 
 bool value_equal(const struct type *type, const void *a, const void *b)
 {
@@ -9,7 +14,7 @@ bool value_equal(const struct type *type, const void *a, const void *b)
 		return true;
 	if (type->fields)
 		return !record_differences(type, a, b);
-	if (type->write == write_text)
+	if (is_text(type))
 		return !text_compare(*(const char *const *)a, *(const char *const *)b);
 	if (!type->item)
 		return !memcmp(a, b, type->parse ? sizeof(struct label) : type->size);
@@ -18,7 +23,7 @@ bool value_equal(const struct type *type, const void *a, const void *b)
 	for (size_t at = 0; x->at != y->at && at < x->count * type->item->size;
 	     at += type->item->size)
 		if (!value_equal(type->item, x->at + at, y->at + at) ||
-		    (type->read == read_map && by_name(x->at + at, y->at + at)))
+		    (type->kind == VALUE_MAP && by_name(x->at + at, y->at + at)))
 			return false;
 	return true;
 }
@@ -40,7 +45,7 @@ static void value_copy(struct arena *arena, const struct type *type, void *to, c
 	if (type->fields) {
 		((struct named *)to)->node = NULL;
 		record_copy(arena, type, to, from, ALL_FIELDS);
-	} else if (type->write == write_text && *(char **)to) {
+	} else if (is_text(type) && *(char **)to) {
 		*(char **)to = must(arena_text(arena, *(char **)to));
 	} else if (type->parse) {
 		((struct located *)to)->place = NOWHERE;
@@ -57,16 +62,8 @@ static void value_copy(struct arena *arena, const struct type *type, void *to, c
 void record_copy(struct arena *arena, const struct type *type, void *to, const void *from,
 		 field_set fields)
 {
-	for (const struct field *field = type->fields; field->name; field++, fields >>= 1)
-		if (fields & 1)
+	for (const struct field *field = type->fields; field->name; field++)
+		if (fields & 1U << (field - type->fields))
 			value_copy(arena, field->type, (char *)to + field->offset,
 				   (const char *)from + field->offset);
-}
-
-field_set field_named(const struct type *type, const char *key)
-{
-	for (const struct field *field = type->fields; field->name; field++)
-		if (!strcmp(field->name, key))
-			return 1U << (field - type->fields);
-	return 0;
 }

@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "io/listener.h"
-#include "model/listen.h"
 #include "observe/metrics_page.h"
 
 enum {
@@ -238,7 +237,7 @@ static int listen_on(const struct located *address, const struct server *old, st
 	close_at(&fd);
 	return refuse_at(
 		report, address->place, "metrics: cannot listen on %s: %s",
-		listen_text(&address->label),
+		listen_format(&address->label).text,
 		error == -EADDRINUSE	  ? "the port is in use; `ss -ltnp` shows by whom"
 		: error == -EADDRNOTAVAIL ? "this machine has no such address"
 		: error == -EACCES

@@ -101,7 +101,7 @@ static json_t *describe_budget(const struct call *call, const struct service *se
 	const struct budget *usual = &service_policy(service, tenant->named)->budget;
 	bool limited = limit && !limit_has_ended(limit);
 	struct limit shown = {.budget = limited ? limit_budget(limit, usual) : *usual};
-	json_auto_t *settings = limit_type.write(&limit_type, &shown);
+	json_auto_t *settings = value_write(&limit_type, &shown);
 	json_t *over = json_array();
 
 	for (enum resource resource = 0; resource < RESOURCES; resource++)

@@ -25,7 +25,7 @@ static json_t *describe_limits(const struct configuration *now)
 					  now->file->services.at[imposed->service].name, "tenant",
 					  imposed->limit->name, "block", false, "budget", "until");
 
-		json_object_update_new(entry, limit_type.write(&limit_type, imposed->limit));
+		json_object_update_new(entry, value_write(&limit_type, imposed->limit));
 		json_array_append_new(list, entry);
 	}
 	return list;
