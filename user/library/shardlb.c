@@ -4,8 +4,6 @@
  */
 #include "library/shardlb.h"
 
-#include <pthread.h>
-
 #include "base/version.h"
 #include "model/config.h"
 #include "placement/identity.h"
@@ -21,9 +19,9 @@ struct pool {
 	struct shardlb_backend *backends;
 };
 
+/* It lies in the arena of its model, which nobody else holds. */
 struct shardlb_config {
 	struct model *model;
-	struct arena arena;
 	LIST(struct pool) pools;
 };
 
@@ -33,8 +31,6 @@ struct shardlb_reach {
 	uint32_t starts[TIERS + 1];
 	const struct shardlb_backend *members[];
 };
-
-DEFINE_CLEANUP(struct shardlb_config, shardlb_config_free)
 
 const char *shardlb_version(void)
 {
@@ -61,8 +57,8 @@ static int conclude(int status, const struct report *report, char **error)
 
 static int add_pool(struct shardlb_config *config, const struct service *service)
 {
-	struct shardlb_backend *shown =
-		arena_array(&config->arena, service->backends.count, sizeof(*shown));
+	struct arena *arena = &config->model->arena;
+	struct shardlb_backend *shown = arena_array(arena, service->backends.count, sizeof(*shown));
 
 	if (!shown)
 		return -ENOMEM;
@@ -70,9 +66,8 @@ static int add_pool(struct shardlb_config *config, const struct service *service
 		(struct pool){PTHREAD_MUTEX_INITIALIZER, NULL, shown};
 	for_each(backend, service->backends) {
 		const char *address =
-			backend->vacant
-				? ""
-				: arena_text(&config->arena, label_text(&backend->address.label));
+			backend->vacant ? ""
+					: arena_text(arena, label_text(&backend->address.label));
 
 		if (!address)
 			return -ENOMEM;
@@ -97,16 +92,17 @@ static int open_config(struct model *model, const char *path, struct shardlb_con
 		return -ENOKEY;
 	}
 
-	CLEANUP(shardlb_config_free) struct shardlb_config *config = calloc(1, sizeof(*config));
+	struct shardlb_config *config = arena_array(&model->arena, 1, sizeof(*config));
+	struct pool *pools = arena_array(&model->arena, model->services.count, sizeof(*pools));
 
-	if (!config)
+	if (!config || !pools)
 		return out_of_memory(report);
-	config->model = model_hold(model);
-	config->pools.at = arena_array(&config->arena, model->services.count, sizeof(struct pool));
+	*config = (struct shardlb_config){model, {pools, 0}};
 	for_each(service, model->services)
-		if (!config->pools.at || add_pool(config, service))
+		if (add_pool(config, service))
 			return out_of_memory(report);
-	*out = TAKE(config);
+	model_hold(model);
+	*out = config;
 	return 0;
 }
 
@@ -146,23 +142,18 @@ void shardlb_config_free(struct shardlb_config *config)
 		dealer_free(pool->dealer);
 		pthread_mutex_destroy(&pool->lock);
 	}
-	arena_free(&config->arena);
 	model_release(config->model);
-	free(config);
 }
 
 static bool deal(struct pool *pool, const struct model *model, const struct service *service,
 		 const struct identity *identity, uint16_t *row)
 {
-	pthread_mutex_lock(&pool->lock);
+	LOCKED(&pool->lock);
+
 	pool->dealer = pool->dealer ?: dealer_new(model, service, ROW_COMPLETE);
-
-	bool dealt = pool->dealer;
-
-	if (dealt)
+	if (pool->dealer)
 		deal_identity(pool->dealer, service, identity, row);
-	pthread_mutex_unlock(&pool->lock);
-	return dealt;
+	return pool->dealer;
 }
 
 static struct shardlb_reach *reach_new(const struct pool *pool, const struct service *service,

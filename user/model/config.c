@@ -18,7 +18,7 @@ static bool key_parse(const char *text, uint8_t key[KEY_BYTES])
 	       length == KEY_BYTES;
 }
 
-struct key_string key_format(const uint8_t key[KEY_BYTES])
+static struct key_string key_format(const uint8_t key[KEY_BYTES])
 {
 	struct key_string out;
 
@@ -84,6 +84,50 @@ static void decode_key(struct model *model, struct report *report)
 			   "set key or key_file, not both");
 }
 
+static bool is_url(const char *text, const char *scheme)
+{
+	const char *host = text + strlen(scheme);
+
+	if (strncasecmp(text, scheme, strlen(scheme)) != 0)
+		return false;
+
+	size_t length = strcspn(host, "/?#@ \t\r\n");
+
+	return length && (!host[length] || !strcmp(host + length, "/"));
+}
+
+static void check_tls_file(const struct etcd_settings *etcd, const char *key, const char *path,
+			   bool tls, struct report *report)
+{
+	if (path && path[0] != '/')
+		report_add(report, node_place(etcd->node, key), "%s must be an absolute path", key);
+	else if (path && !tls)
+		report_add(report, node_place(etcd->node, key),
+			   "%s has no effect without an https:// endpoint", key);
+}
+
+static void check_etcd(const struct etcd_settings *etcd, struct report *report)
+{
+	bool tls = false;
+
+	for_each(endpoint, etcd->endpoints) {
+		const char *url = endpoint->name ?: "";
+
+		tls |= is_url(url, "https://");
+		if (!is_url(url, "https://") && !is_url(url, "http://"))
+			report_add(
+				report, node_place(endpoint->node, NULL),
+				"an endpoint must look like https://10.0.0.5:2379, with no user and no path");
+	}
+	check_tls_file(etcd, "ca_file", etcd->ca_file, tls, report);
+	check_tls_file(etcd, "cert_file", etcd->cert_file, tls, report);
+	check_tls_file(etcd, "key_file", etcd->key_file, tls, report);
+	if (!etcd->cert_file != !etcd->key_file)
+		report_add(report,
+			   node_place(etcd->node, etcd->cert_file ? "cert_file" : "key_file"),
+			   "a client certificate takes both cert_file and key_file");
+}
+
 static void need_key(const struct node *root, const char *key, struct report *report)
 {
 	if (root->kind == NODE_MAP && !node_has(root, key))
@@ -98,7 +142,7 @@ static void read_own(struct model *model, const struct node *root, struct report
 	if (!node_has(root, "etcd"))
 		need_key(root, "services", report);
 	decode_key(model, report);
-	etcd_resolve(&model->etcd, report);
+	check_etcd(&model->etcd, report);
 }
 
 static void read_shared(struct model *model, const struct node *root, struct model *own,
@@ -116,7 +160,7 @@ static void read_shared(struct model *model, const struct node *root, struct mod
 }
 
 /* Takes over the arena, which holds the document. */
-static int decode(struct arena *arena, const struct node *root, struct model *node,
+static int decode(struct arena *arena, const struct node *root, struct model *own,
 		  uint32_t known_problems, struct model **out, struct report *report)
 {
 	CLEANUP(model_release) struct model *model = malloc(sizeof(*model));
@@ -130,8 +174,8 @@ static int decode(struct arena *arena, const struct node *root, struct model *no
 	model->references = 1;
 	if (!root)
 		return -EINVAL;
-	if (node)
-		read_shared(model, root, node, report);
+	if (own)
+		read_shared(model, root, own, report);
 	else
 		read_own(model, root, report);
 	model_resolve(model, report);
@@ -141,14 +185,14 @@ static int decode(struct arena *arena, const struct node *root, struct model *no
 	return 0;
 }
 
-int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+int config_parse_shared(const char *text, size_t size, struct model *own, struct model **model,
 			struct report *report)
 {
 	struct arena arena = {0};
 	uint32_t known_problems = report->count;
 	const struct node *root = document_parse(&arena, text, size, report);
 
-	return decode(&arena, root, node, known_problems, model, report);
+	return decode(&arena, root, own, known_problems, model, report);
 }
 
 int config_parse(const char *text, size_t size, struct model **model, struct report *report)
@@ -159,14 +203,12 @@ int config_parse(const char *text, size_t size, struct model **model, struct rep
 int config_from_json(json_t *value, struct model **model, struct report *report)
 {
 	struct arena arena = {0};
-	const struct node *root = document_from_json(&arena, value);
 
-	if (!root)
-		report_add(report, NOWHERE, "out of memory");
-	return decode(&arena, root, NULL, report->count, model, report);
+	return decode(&arena, document_from_json(&arena, value), NULL, report->count, model,
+		      report);
 }
 
-int config_read_shared(const char *path, struct model *node, struct model **model,
+int config_read_shared(const char *path, struct model *own, struct model **model,
 		       struct report *report)
 {
 	CLEANUP(free) char *text = NULL;
@@ -174,7 +216,7 @@ int config_read_shared(const char *path, struct model *node, struct model **mode
 
 	report->file = path;
 	return file_read(path, MAX_CONFIG_BYTES, &text, &size, report)
-		       ?: config_parse_shared(text, size, node, model, report);
+		       ?: config_parse_shared(text, size, own, model, report);
 }
 
 int config_read_regular(const char *path, struct model **model, struct report *report)

@@ -20,7 +20,6 @@ struct key_string {
 	char text[2 * KEY_BYTES + 1];
 };
 
-struct key_string key_format(const uint8_t key[KEY_BYTES]);
 struct key_string key_generate(void);
 
 /* A new JSON value that loads as the same model. Settings at their defaults are left out. */
@@ -31,11 +30,11 @@ struct path_string config_key_path(const struct model *model, const char *path);
 
 /*
  * What a fleet shares: tenants and services. A model that is read with these takes all its other
- * settings from `node`, which becomes its base.
+ * settings from `own`, which becomes its base.
  */
-int config_parse_shared(const char *text, size_t size, struct model *node, struct model **model,
+int config_parse_shared(const char *text, size_t size, struct model *own, struct model **model,
 			struct report *report);
-int config_read_shared(const char *path, struct model *node, struct model **model,
+int config_read_shared(const char *path, struct model *own, struct model **model,
 		       struct report *report);
-/* The caller frees the text; NULL if memory ran out. */
+/* The caller frees the text. */
 char *config_shared_text(const struct model *model);

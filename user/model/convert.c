@@ -1,20 +1,23 @@
-/* Between JSON values and documents: JSON in as a tree, and JSON out as YAML. */
+/*
+ * Between JSON values and documents: JSON in as a tree, and JSON out as YAML. The library
+ * uses neither, so both exit if memory runs out.
+ */
 #include <yaml.h>
 
 #include "model/document.h"
 
 static const struct node *scalar_node(struct arena *arena, const char *text)
 {
-	struct node node = {.kind = NODE_SCALAR, .text = text ? arena_text(arena, text) : NULL};
+	struct node node = {.kind = NODE_SCALAR, .text = must(arena_text(arena, text))};
 
-	return node.text ? arena_copy(arena, &node, 1, sizeof(node)) : NULL;
+	return must(arena_copy(arena, &node, 1, sizeof(node)));
 }
 
 /* The caller frees the text. */
 static char *scalar_text(const json_t *value)
 {
-	return json_is_string(value) ? strdup(json_string_value(value))
-				     : json_dumps(value, JSON_ENCODE_ANY);
+	return must(json_is_string(value) ? strdup(json_string_value(value))
+					  : json_dumps(value, JSON_ENCODE_ANY));
 }
 
 const struct node *document_from_json(struct arena *arena, json_t *value)
@@ -31,29 +34,29 @@ const struct node *document_from_json(struct arena *arena, json_t *value)
 
 		return scalar_node(arena, text);
 	}
-	node.entries.at = arena_array(arena, json_object_size(value) + json_array_size(value),
-				      sizeof(struct child));
-	if (!node.entries.at)
-		return NULL;
+	node.entries.at = must(arena_array(arena, json_object_size(value) + json_array_size(value),
+					   sizeof(struct child)));
 	json_object_foreach(value, key, item)
 		node.entries.at[node.entries.count++] =
 			(struct child){scalar_node(arena, key), document_from_json(arena, item)};
 	json_array_foreach(value, i, item)
 		node.entries.at[node.entries.count++].value = document_from_json(arena, item);
-	for_each(entry, node.entries)
-		if (!entry->value || (node.kind == NODE_MAP && !entry->key))
-			return NULL;
-	return arena_copy(arena, &node, 1, sizeof(node));
+	return must(arena_copy(arena, &node, 1, sizeof(node)));
 }
 
-/* These return the id of a new node, or 0. */
+/* Given valid UTF-8, libyaml builds with a result of 0 only if memory ran out. */
+static int built(int result)
+{
+	must(result ? &result : NULL);
+	return result;
+}
+
+/* These return the id of a new node. */
 static int add_scalar(yaml_document_t *document, const char *text)
 {
-	bool reads_as_null = !*text || !strcmp(text, "~") || !strcasecmp(text, "null");
-
-	return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
-					reads_as_null ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
-						      : YAML_ANY_SCALAR_STYLE);
+	return built(yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
+					      reads_as_null(text) ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
+								  : YAML_ANY_SCALAR_STYLE));
 }
 
 static bool is_flat(json_t *value)
@@ -85,21 +88,14 @@ static int add_value(yaml_document_t *document, json_t *value)
 	} else {
 		CLEANUP(free) char *text = scalar_text(value);
 
-		return text ? add_scalar(document, text) : 0;
+		return add_scalar(document, text);
 	}
-	json_object_foreach(value, key, item) {
-		int name = add_scalar(document, key), child = add_value(document, item);
-
-		if (!id || !name || !child ||
-		    !yaml_document_append_mapping_pair(document, id, name, child))
-			return 0;
-	}
-	json_array_foreach(value, i, item) {
-		int child = add_value(document, item);
-
-		if (!id || !child || !yaml_document_append_sequence_item(document, id, child))
-			return 0;
-	}
+	built(id);
+	json_object_foreach(value, key, item)
+		built(yaml_document_append_mapping_pair(document, id, add_scalar(document, key),
+							add_value(document, item)));
+	json_array_foreach(value, i, item)
+		built(yaml_document_append_sequence_item(document, id, add_value(document, item)));
 	return id;
 }
 
@@ -108,12 +104,9 @@ int document_print(json_t *value, FILE *stream)
 	yaml_document_t document;
 	yaml_emitter_t emitter;
 
-	if (!yaml_document_initialize(&document, NULL, NULL, NULL, true, true))
-		return -ENOMEM;
-	if (!add_value(&document, value) || !yaml_emitter_initialize(&emitter)) {
-		yaml_document_delete(&document);
-		return -ENOMEM;
-	}
+	built(yaml_document_initialize(&document, NULL, NULL, NULL, true, true));
+	add_value(&document, value);
+	built(yaml_emitter_initialize(&emitter));
 	yaml_emitter_set_output_file(&emitter, stream);
 	yaml_emitter_set_unicode(&emitter, true);
 	yaml_emitter_set_width(&emitter, 100);

@@ -115,6 +115,11 @@ static int add_anchor(struct parser *parser, const char *name, const struct node
 	return 0;
 }
 
+bool reads_as_null(const char *text)
+{
+	return !*text || !strcmp(text, "~") || !strcasecmp(text, "null");
+}
+
 static int read_scalar(struct parser *parser, struct node *node)
 {
 	const char *text = (const char *)parser->event.data.scalar.value;
@@ -123,9 +128,7 @@ static int read_scalar(struct parser *parser, struct node *node)
 	if (strlen(text) != parser->event.data.scalar.length)
 		return refuse_at(parser->report, node->place,
 				 "a value may not hold a NUL character");
-	node->kind = plain && (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"))
-			     ? NODE_NULL
-			     : NODE_SCALAR;
+	node->kind = plain && reads_as_null(text) ? NODE_NULL : NODE_SCALAR;
 	node->text = arena_text(parser->arena, text);
 	return node->text ? 0 : out_of_memory(parser->report);
 }
@@ -167,7 +170,7 @@ static int by_key(const void *a, const void *b)
 }
 
 /* Adds what merge keys bring, sorts, and leaves one entry for each key. */
-static int settle_map(struct parser *parser, struct draft *draft)
+static int finish_map(struct parser *parser, struct draft *draft)
 {
 	uint32_t written = draft->count, kept = 0;
 
@@ -227,7 +230,7 @@ static int read_collection(struct parser *parser, int depth, struct node *node)
 		if (error)
 			return error;
 	}
-	if (error || (keyed && settle_map(parser, &draft)))
+	if (error || (keyed && finish_map(parser, &draft)))
 		return -EINVAL;
 	node->kind = keyed ? NODE_MAP : NODE_LIST;
 	node->entries.at = arena_array(parser->arena, draft.count, sizeof(struct child));

@@ -22,10 +22,13 @@ struct node {
 const struct node *document_parse(struct arena *arena, const char *text, size_t size,
 				  struct report *report);
 
-/* The same tree for a JSON value, without positions. NULL if memory ran out. */
+/* The same tree for a JSON value, without positions. */
 const struct node *document_from_json(struct arena *arena, json_t *value);
 
 int document_print(json_t *value, FILE *stream);
+
+/* Whether YAML takes this text, unquoted, for no value. */
+bool reads_as_null(const char *text);
 
 bool node_has(const struct node *map, const char *key);
 

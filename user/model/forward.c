@@ -1,4 +1,6 @@
-/* Holds a service's forwarding settings against each other. */
+/* Holds the forwarding settings against each other, so that every reply finds its way back. */
+#include <linux/rtnetlink.h>
+
 #include "model/resolve.h"
 #include "model/schema.h"
 
@@ -66,4 +68,120 @@ void forward_resolve(struct service *service, struct report *report)
 	}
 	check_source(service, report);
 	check_tag_is_no_key(service, report);
+}
+
+/* Under nat a reply names only its client and this target, so one listener alone may lead there. */
+struct target_use {
+	struct label target;
+	const struct located *listen;
+	const struct backend *backend;
+};
+
+/* Pairs of a listener and a backend, over all services. */
+enum { MAX_NAT_TARGETS = 1 << 20 };
+
+static bool is_under_nat(const struct service *service, const struct backend *backend)
+{
+	return backend_forward(service, backend) == FORWARD_NAT && backend->address.label.kind;
+}
+
+static int by_target(const void *a, const void *b)
+{
+	const struct target_use *x = a, *y = b;
+
+	return label_compare(&x->target, &y->target)
+		       ?: COMPARE(x->listen->place.line, y->listen->place.line)
+				  ?: COMPARE(x->listen->place.column, y->listen->place.column);
+}
+
+/* With `uses` NULL, it only counts. */
+static uint64_t list_uses(const struct service *service, struct target_use *uses)
+{
+	uint64_t count = 0;
+
+	for_each(backend, service->backends) {
+		if (!is_under_nat(service, backend))
+			continue;
+		for (uint32_t i = 0; uses && i < service->listen.count; i++) {
+			const struct located *listen = &service->listen.at[i];
+			struct label target = backend->address.label;
+
+			target.kind = endpoint_kind(
+				label_is_ipv6(&target), endpoint_protocol(&listen->label),
+				htons(backend->port ?: endpoint_port(&listen->label)));
+			uses[count + i] = (struct target_use){target, listen, backend};
+		}
+		count += service->listen.count;
+	}
+	return count;
+}
+
+/* Listeners that are broken, repeated or of the other family have had their own errors. */
+static bool are_ambiguous(const struct target_use *a, const struct target_use *b)
+{
+	return label_equal(&a->target, &b->target) &&
+	       label_kind(&a->listen->label) == label_kind(&a->target) &&
+	       label_kind(&b->listen->label) == label_kind(&b->target) &&
+	       !label_equal(&a->listen->label, &b->listen->label);
+}
+
+static int check_targets(const struct model *model, struct report *report)
+{
+	const struct located *blamed = NULL;
+	uint64_t count = 0;
+
+	for_each(service, model->services) {
+		count += list_uses(service, NULL);
+		if (count > MAX_NAT_TARGETS)
+			return refuse_at(
+				report, node_place(service->node, "name"),
+				"with service %s, listen addresses times backends under forward: nat exceed the limit of %d",
+				service->name ?: "", MAX_NAT_TARGETS);
+	}
+
+	CLEANUP(free) struct target_use *uses = zeroed(count, sizeof(*uses));
+
+	if (!uses)
+		return out_of_memory(report);
+	count = 0;
+	for_each(service, model->services)
+		count += list_uses(service, uses + count);
+	sort(uses, count, sizeof(*uses), by_target);
+	for (const struct target_use *use = uses + 1; use < uses + count; use++) {
+		if (use->listen == blamed || !are_ambiguous(use - 1, use))
+			continue;
+		blamed = use->listen;
+		report_add(
+			report, blamed->place,
+			"%s and %s both lead to %s, and forward: nat could not tell their replies apart; use snat, or give each its own port on the backend",
+			endpoint_text(&use[-1].listen->label), endpoint_text(&blamed->label),
+			endpoint_text(&use->target));
+	}
+	return 0;
+}
+
+static void check_announce(const struct model *model, struct report *report)
+{
+	if (!model->announce.table)
+		return;
+	for_each(service, model->services) {
+		const struct node *node = service->forward == FORWARD_NAT ? service->node : NULL;
+
+		for_each(backend, service->backends)
+			node = node ?: backend->forward == FORWARD_NAT ? backend->node : NULL;
+		if (service->modes & 1U << FORWARD_NAT)
+			report_add(
+				report, node_place(node, "forward"),
+				"forward: nat cannot go with announce, since a backend's replies might reach a balancer that lacks their flow; use snat");
+	}
+	if (model->announce.table >= RT_TABLE_DEFAULT && model->announce.table <= RT_TABLE_LOCAL)
+		report_add(
+			report, node_place(model->announce.node, "table"),
+			"announce: tables 253 to 255 are the kernel's own, and the host routes by them; choose another, such as 100");
+}
+
+int nat_resolve(const struct model *model, struct report *report)
+{
+	check_announce(model, report);
+	return check_targets(model, report);
 }

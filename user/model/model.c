@@ -1,7 +1,5 @@
 #include "model/model.h"
 
-#include <netinet/in.h>
-
 #include "base/text.h"
 #include "model/schema.h"
 

@@ -57,11 +57,11 @@ static int check_unique(const struct service *service, struct report *report)
 					    .place = node_place(backend->node, "seat"),
 					    .owner = backend->name};
 	}
-	refuse_repeats(addresses, count, "the address", socket_format, report);
+	report_repeats(addresses, count, "the address", socket_format, report);
 	if (report->count == before)
-		refuse_repeats(names, count, "the backend name", label_format, report);
+		report_repeats(names, count, "the backend name", label_format, report);
 	if (report->count == before)
-		refuse_repeats(seats, count, "the seat", label_format, report);
+		report_repeats(seats, count, "the seat", label_format, report);
 	return 0;
 }
 
@@ -86,10 +86,6 @@ static int resolve_backends(struct model *model, struct service *service, struct
 		if (name_backend(model, backend, report))
 			return -ENOMEM;
 	list_sort(service->backends, by_group_and_seat);
-	service->by_name.count = 0;
-	service->by_name.at = arena_array(&model->arena, service->backends.count, sizeof(void *));
-	if (!service->by_name.at)
-		return out_of_memory(report);
 	for_each(backend, service->backends)
 		if (backend->name && !backend->vacant)
 			service->by_name.at[service->by_name.count++] = backend;
@@ -141,18 +137,13 @@ static void join_cell(const struct service *service, struct cell *cell,
 }
 
 /* The default cell exists once a backend sits in it. */
-static int resolve_cells(struct model *model, struct service *service, struct report *report)
+static void resolve_cells(struct service *service, struct report *report)
 {
 	bool implied = false;
 
 	list_sort(service->declared_cells, by_name);
 	for_each(backend, service->backends)
 		implied |= !strcmp(backend->cell, DEFAULT_CELL);
-	service->cells.count = 0;
-	service->cells.at =
-		arena_array(&model->arena, service->declared_cells.count + 1, sizeof(struct cell));
-	if (!service->cells.at)
-		return out_of_memory(report);
 	for_each(cell, service->declared_cells)
 		service->cells.at[service->cells.count++] = *cell;
 	if (implied && !list_find(service->declared_cells, DEFAULT_CELL))
@@ -166,7 +157,6 @@ static int resolve_cells(struct model *model, struct service *service, struct re
 		if (cell)
 			join_cell(service, cell, backend, report);
 	}
-	return 0;
 }
 
 static void check_shard(const struct shard_settings *own, const struct shard_settings *merged,
@@ -195,17 +185,13 @@ static void inherit(struct policy *policy, const struct service *service)
 	}
 }
 
-static int resolve_policies(struct model *model, struct service *service, struct report *report)
+static void resolve_policies(struct service *service, struct report *report)
 {
-	struct policy *policy =
-		arena_array(&model->arena, service->classes.count + 1, sizeof(*policy));
+	struct policy *policy = service->policies.at;
 
-	if (!policy)
-		return out_of_memory(report);
-	service->policies.at = policy;
-	service->policies.count = service->classes.count + 1;
 	policy->shard = service->shard;
 	policy->budget = service->budget;
+	service->policies.count = 1 + service->classes.count;
 	check_shard(&service->shard, &service->shard, report);
 	for_each(class, service->classes) {
 		*++policy = (struct policy){class->name, NULL, class->shard, class->budget};
@@ -215,7 +201,6 @@ static int resolve_policies(struct model *model, struct service *service, struct
 			policy->cell = need_cell(service, class->cell,
 						 node_place(class->node, "cell"), report);
 	}
-	return 0;
 }
 
 uint32_t shard_min_backends(const struct shard_settings *shard)
@@ -273,40 +258,41 @@ static void check_shape(const struct service *service, const struct shape *shape
 			shape->sizes[TIER_BACKUPS], cell->backups.count, cell->name, MAX_LISTED);
 }
 
-static int resolve_shapes(struct model *model, struct service *service, struct report *report)
+static void resolve_shapes(struct service *service, struct report *report)
 {
 	bool shared = false;
 
-	service->shapes.count = service->policies.count * service->cells.count;
-	service->shapes.at =
-		arena_array(&model->arena, service->shapes.count, sizeof(struct shape));
-	if (!service->shapes.at)
-		return out_of_memory(report);
-
-	struct shape *shape = service->shapes.at;
-
 	for_each(policy, service->policies) {
 		for_each(cell, service->cells) {
+			struct shape *shape = &service->shapes.at[service->shapes.count++];
+
 			shared |= !cell->dedicated;
 			shape->policy = policy;
 			if (policy->cell ? policy->cell == cell : !cell->dedicated) {
 				*shape = shape_of(policy, cell);
 				check_shape(service, shape, report);
 			}
-			shape++;
 		}
 	}
 	if (!shared && service->cells.count)
 		report_add(
 			report, node_place(service->node, "cells"),
 			"every cell is dedicated, which leaves none for tenants without a class");
-	return 0;
 }
 
 int pool_resolve(struct model *model, struct service *service, struct report *report)
 {
-	return resolve_backends(model, service, report)
-		       ?: resolve_cells(model, service, report)
-				  ?: resolve_policies(model, service, report)
-					     ?: resolve_shapes(model, service, report);
+	size_t cells = service->declared_cells.count + 1, policies = service->classes.count + 1;
+
+	if (!list_reserve(&model->arena, service->by_name, service->backends.count) ||
+	    !list_reserve(&model->arena, service->cells, cells) ||
+	    !list_reserve(&model->arena, service->policies, policies) ||
+	    !list_reserve(&model->arena, service->shapes, policies * cells))
+		return out_of_memory(report);
+	if (resolve_backends(model, service, report))
+		return -ENOMEM;
+	resolve_cells(service, report);
+	resolve_policies(service, report);
+	resolve_shapes(service, report);
+	return 0;
 }

@@ -1,7 +1,6 @@
 #include "model/resolve.h"
 
 #include <net/if.h>
-#include <netinet/in.h>
 
 #include "base/text.h"
 
@@ -23,7 +22,7 @@ static int by_mention(const void *a, const void *b)
 	return mention_compare(x, y) ?: place_compare(x->place, y->place);
 }
 
-static void refuse_repeat(const struct mention *first, const struct mention *again,
+static void report_repeat(const struct mention *first, const struct mention *again,
 			  const char *what, const char *shown, struct report *report)
 {
 	char line[32] = "";
@@ -34,7 +33,7 @@ static void refuse_repeat(const struct mention *first, const struct mention *aga
 		   first->owner ? " by " : "", first->owner ?: "", line);
 }
 
-void refuse_repeats(struct mention *mentions, uint32_t count, const char *what,
+void report_repeats(struct mention *mentions, uint32_t count, const char *what,
 		    struct label_string (*format)(const struct label *), struct report *report)
 {
 	sort(mentions, count, sizeof(*mentions), by_mention);
@@ -42,7 +41,7 @@ void refuse_repeats(struct mention *mentions, uint32_t count, const char *what,
 		const struct mention *again = &mentions[i];
 
 		if ((again->text || again->label.kind) && !mention_compare(again - 1, again))
-			refuse_repeat(again - 1, again, what,
+			report_repeat(again - 1, again, what,
 				      again->text ?: format(&again->label).text, report);
 	}
 }
@@ -66,7 +65,7 @@ static void sort_unique(char *items, uint32_t count, size_t size, const char *wh
 		const struct named *again = (struct named *)(items + i * size);
 
 		if (again->name && !by_name(first, again))
-			refuse_repeat(&(struct mention){.place = node_place(first->node, "name")},
+			report_repeat(&(struct mention){.place = node_place(first->node, "name")},
 				      &(struct mention){.place = node_place(again->node, "name")},
 				      what, again->name, report);
 	}
@@ -171,7 +170,7 @@ static int check_listeners(const struct model *model, uint32_t count, struct rep
 		for_each(listen, service->listen)
 			*next++ =
 				(struct mention){NULL, listen->label, listen->place, service->name};
-	refuse_repeats(mentions, count, "listen:", endpoint_format, report);
+	report_repeats(mentions, count, "listen:", endpoint_format, report);
 	return 0;
 }
 
@@ -223,7 +222,7 @@ static void link_rules(struct model *model, struct report *report)
 		const struct label *label = &rule->source->label;
 
 		if (last && label_equal(&last->source->label, label))
-			refuse_repeat(&(struct mention){.place = last->source->place,
+			report_repeat(&(struct mention){.place = last->source->place,
 							.owner = last->tenant->name},
 				      &(struct mention){.place = rule->source->place},
 				      label_is_tag(label) ? "the tag" : "the prefix",
@@ -248,9 +247,7 @@ static int resolve_rules(struct model *model, struct report *report)
 				 "the tenants' %s exceed the limit of %d",
 				 tags > MAX_TAGS ? "tags" : "prefixes",
 				 tags > MAX_TAGS ? MAX_TAGS : MAX_PREFIXES);
-	model->rules.count = 0;
-	model->rules.at = arena_array(&model->arena, prefixes + tags, sizeof(struct rule));
-	if (!model->rules.at)
+	if (!list_reserve(&model->arena, model->rules, prefixes + tags))
 		return out_of_memory(report);
 	for_each(tenant, model->tenants) {
 		add_rules(model, tenant, &tenant->prefixes);

@@ -15,19 +15,16 @@ int services_resolve(struct model *model, struct report *report);
 /* `named`: the limit has the name of a named tenant. */
 void limit_resolve(struct limit *limit, bool named, struct report *report);
 
-/* The part of model_resolve() that concerns a service's backends, cells and classes. */
+/* The parts that concern a service's backends, cells and classes; its check; and its forwarding. */
 int pool_resolve(struct model *model, struct service *service, struct report *report);
-
-/* The part that concerns its check and its agent. */
 void check_resolve(const struct service *service, struct report *report);
-
-/* The part that concerns how its packets get to its backends. */
 void forward_resolve(struct service *service, struct report *report);
-
 /* What NAT asks of the services together. It comes after forward_resolve(). */
 int nat_resolve(const struct model *model, struct report *report);
 
-void etcd_resolve(const struct etcd_settings *etcd, struct report *report);
+/* Starts a derived list anew, with room for so many items. NULL if memory ran out. */
+#define list_reserve(arena, list, room) \
+	((list).count = 0, (list).at = arena_array(arena, room, sizeof(*(list).at)))
 
 bool service_listens_on(const struct service *service, uint8_t protocol);
 
@@ -43,5 +40,5 @@ struct mention {
  * Reports each mention that repeats an earlier one, as "WHAT X is already used by OWNER".
  * Sorts the mentions.
  */
-void refuse_repeats(struct mention *mentions, uint32_t count, const char *what,
+void report_repeats(struct mention *mentions, uint32_t count, const char *what,
 		    struct label_string (*format)(const struct label *), struct report *report);

@@ -28,8 +28,7 @@ uint64_t deal_tenant(struct dealer *dealer, const struct tenant *tenant, uint32_
 /* deal_slot(), for one who has the slot's seed. */
 void deal_seed(struct dealer *dealer, uint64_t seed, uint16_t *row);
 
-/* Makes the short row from the one that the seed had before the change of seats; false if it
- * cannot. */
+/* Makes the seed's short row from the one before the change of seats; false if it cannot. */
 bool redeal(const struct dealer *dealer, const struct reseat *reseat, uint64_t seed,
 	    const uint16_t *old, uint16_t *row);
 

@@ -1,5 +1,4 @@
-#include "placement/inputs.h"
-
+/* Digests of what a table follows from, so that equal tables are made once. */
 #include "base/digest.h"
 #include "placement/placement.h"
 

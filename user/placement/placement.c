@@ -1,7 +1,6 @@
 #include "placement/placement.h"
 
 #include "base/index.h"
-#include "placement/inputs.h"
 #include "placement/seed.h"
 #include "police.h"
 
@@ -72,10 +71,10 @@ static const struct table *build_seeds(struct builder *builder, uint32_t slots)
 
 /* `seeds` is NULL for the named tenants' rows. `old` may be. */
 static void fill_rows(const struct builder *builder, const struct service *service,
-		      struct dealer *dealer, const struct table *seeds, const struct table *old,
-		      struct table *table)
+		      const struct table *seeds, const struct table *old, struct table *table)
 {
 	const struct model *model = builder->model;
+	CLEANUP(dealer_free) struct dealer *dealer = must(dealer_new(model, service, ROW_SHORT));
 
 	for (uint32_t i = 0; i < table->rows; i++) {
 		const struct tenant *tenant = seeds ? NULL : &model->tenants.at[i];
@@ -112,14 +111,8 @@ static struct table *build_rows(struct builder *builder, const struct service *s
 	bool fresh = false;
 	struct table *table = named || seeds ? get_table(builder, &wanted, &fresh) : NULL;
 
-	if (!fresh || !wanted.rows)
-		return table;
-
-	CLEANUP(dealer_free) struct dealer *dealer = dealer_new(model, service, ROW_SHORT);
-
-	if (!dealer)
-		return NULL;
-	fill_rows(builder, service, dealer, seeds, old && old->frame == frame ? old : NULL, table);
+	if (fresh && wanted.rows)
+		fill_rows(builder, service, seeds, old && old->frame == frame ? old : NULL, table);
 	return table;
 }
 
@@ -135,10 +128,9 @@ static struct table *build_ranks(struct builder *builder, const struct service *
 		return table;
 
 	CLEANUP(ranker_free)
-	struct ranker *ranker = group_ranker(builder->model, service, group, CACHED_RANKS, false);
+	struct ranker *ranker =
+		must(group_ranker(builder->model, service, group, CACHED_RANKS, false));
 
-	if (!ranker)
-		return NULL;
 	for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
 		uint16_t *row = &table->words[bucket * CACHED_RANKS];
 

@@ -36,11 +36,30 @@ DEFINE_CLEANUP(struct placement, placement_free)
 /* Refuses a model whose tables would be over the limit, without building them. */
 int placement_check_size(const struct model *model, struct report *report);
 
-/* Equal for two models that name and place every tenant alike. */
+/* inputs.c. Equal for two models that name and place every tenant alike. */
 uint64_t placement_fingerprint(const struct placement *placement);
 
 /* Of all that decides which tenant a packet for the service belongs to, but the rules. */
 uint64_t identify_digest(const struct model *model, const struct service *service);
+
+/* Of the named tenants' names and classes. */
+uint64_t tenants_digest(const struct model *model);
+/* Of their prefixes and tags. */
+uint64_t rules_digest(const struct model *model);
+
+/* Of all that the rows follow from but the seats. `tenants` is 0 for the anonymous rows. */
+uint64_t frame_digest(const struct model *model, const struct service *service, uint64_t tenants);
+uint64_t rows_digest(const struct service *service, uint64_t frame);
+
+uint64_t ranks_digest(const struct model *model, const struct service *service,
+		      const struct seat_group *group);
+uint64_t seeds_digest(const struct model *model, uint32_t slots);
+
+/* Anonymous tenants only have the shapes of the first policy. */
+static inline uint32_t shapes_used(const struct service *service, bool named)
+{
+	return named ? service->shapes.count : service->cells.count;
+}
 
 static inline const uint16_t *table_row(const struct table *table, uint32_t row)
 {

@@ -38,7 +38,7 @@ static int by_value(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* Puts the `keep` least first, in order. */
+/* Puts the `keep` lowest first, in order. */
 static void sort_best(uint64_t *ranks, uint32_t count, uint32_t keep)
 {
 	if (keep > SHORT_SORT) {
@@ -134,7 +134,7 @@ void ranker_rank(struct ranker *ranker, uint64_t seed, uint32_t first, uint16_t 
 }
 
 /* How many scores cost less than `cost` at this weight, but for the very last. */
-static uint32_t lots_below(uint64_t cost, uint32_t weight)
+static uint32_t scores_below(uint64_t cost, uint32_t weight)
 {
 	uint32_t scores = 0;
 
@@ -162,7 +162,7 @@ static void set_limits(struct zone *zone)
 		for (uint32_t i = 0; i < zone->count; i++) {
 			zone->limits[i] = i && zone->weights[i] == zone->weights[i - 1]
 						  ? zone->limits[i - 1]
-						  : lots_below(cost, zone->weights[i]);
+						  : scores_below(cost, zone->weights[i]);
 			scores += zone->limits[i];
 		}
 	}
@@ -177,7 +177,7 @@ static int by_zone(const void *a, const void *b)
 }
 
 static int add_zone(struct ranker *ranker, const struct candidate *all,
-		    const struct candidate **members, uint32_t count)
+		    const struct candidate **peers, uint32_t count)
 {
 	size_t room = roundup(count, LANES);
 	uint32_t *words = arena_array(&ranker->arena, 5 * room, sizeof(*words));
@@ -194,11 +194,11 @@ static int add_zone(struct ranker *ranker, const struct candidate *all,
 			      .indexes = words + 4 * room,
 			      .ranks = ranks};
 	for (uint32_t i = 0; i < count; i++) {
-		zone->lows[i] = members[i]->hash;
-		zone->highs[i] = members[i]->hash >> 32;
-		zone->weights[i] = members[i]->weight;
-		zone->indexes[i] = members[i] - all;
-		ranker->uniform &= members[i]->weight == all->weight;
+		zone->lows[i] = peers[i]->hash;
+		zone->highs[i] = peers[i]->hash >> 32;
+		zone->weights[i] = peers[i]->weight;
+		zone->indexes[i] = peers[i] - all;
+		ranker->uniform &= peers[i]->weight == all->weight;
 	}
 	return 0;
 }

@@ -18,8 +18,8 @@ struct reseat {
 	uint16_t numbers[MAX_SERVICE_BACKENDS]; /* by old seat: the new one, or GONE */
 	struct seat seats[MAX_SERVICE_BACKENDS];
 	struct newcomer {
-		uint32_t seat,
-			peers; /* peers: seats of its group and zone that were there before */
+		uint32_t seat;
+		uint32_t peers; /* seats of its group and zone that were there before */
 	} newcomers[MAX_NEWCOMERS];
 	uint32_t count;
 };
@@ -44,11 +44,9 @@ static uint32_t count_peers(const struct reseat *reseat, const struct service *o
 struct reseat *reseat_new(const struct model *model, const struct service *old,
 			  const struct service *new)
 {
-	CLEANUP(free) struct reseat *reseat = calloc(1, sizeof(*reseat));
+	CLEANUP(free) struct reseat *reseat = NEW(struct reseat, 1);
 	const struct backend *before = old->backends.at, *end = before + old->backends.count;
 
-	if (!reseat)
-		return NULL;
 	memset(reseat->numbers, 0xff, sizeof(reseat->numbers));
 	/* Both lists are in one order. A seat with another weight or zone counts as a new one. */
 	for (uint32_t i = 0; i < new->backends.count; i++) {

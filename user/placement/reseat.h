@@ -4,7 +4,7 @@
 
 struct reseat;
 
-/* Both services need the same key and cells. NULL if too much has changed, or without memory. */
+/* Both services need the same key and cells. NULL if too much has changed. */
 struct reseat *reseat_new(const struct model *model, const struct service *old,
 			  const struct service *new);
 
