@@ -45,9 +45,8 @@ $(BUILD)/shardlbd: $(call objects,$(wildcard user/shardlbd/*.c)) $(BUILD)/shared
 $(BUILD)/shardlb: $(call objects,$(wildcard user/cli/*.c)) $(BUILD)/shared.a
 $(BUILD)/xdp-timer: $(BUILD)/tests/bench/xdp-timer.o $(BUILD)/tests/bench/sender.o
 $(BUILD)/load-katran: $(BUILD)/tests/bench/load-katran.o
-$(BUILD)/vocabulary: $(call objects,$(filter-out %/main.c,$(wildcard user/cli/*.c))) \
-	$(BUILD)/tests/e2e/vocabulary.o $(BUILD)/shared.a
-$(addprefix $(BUILD)/,shardlbd shardlb xdp-timer load-katran vocabulary):
+$(BUILD)/reference: $(BUILD)/scripts/reference.o $(BUILD)/shared.a
+$(addprefix $(BUILD)/,shardlbd shardlb xdp-timer load-katran reference):
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 # With -z defs, the link fails if placing comes to need another library.
@@ -104,9 +103,14 @@ $(BUILD)/tests/unit/%_test: $(call objects,tests/unit/%_test.c $(UNIT_SUPPORT),s
 $(FUZZ_TARGETS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/tests/fuzz/%.o $(BUILD)/fuzz/shared.a
 	$(CLANG) $(SANITIZERS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
 
-$(BUILD)/man/%: docs/man/%.scd scripts/man-page $(BUILD)/shardlb
+$(BUILD)/man/%: docs/man/%.scd $(BUILD)/reference
 	@mkdir -p $(@D)
-	scripts/man-page $(BUILD)/shardlb $< > $@
+	$(BUILD)/reference scdoc < $< > $@.scd
+	scdoc < $@.scd > $@
+
+reference: $(BUILD)/reference
+	$< markdown < docs/configuration.md > $(BUILD)/configuration.md
+	cp $(BUILD)/configuration.md docs/configuration.md
 
 # Each is MODE:SOURCE:TARGET. A source that ends in .in has its @NAMES@ filled in.
 INSTALLED := 755:$(BUILD)/shardlb:$(BINDIR)/shardlb \
@@ -164,8 +168,7 @@ $(BUILD)/faults.so: tests/packet/faults.c
 other-release:
 	+tests/other-release $(BUILD)/other-release
 
-programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer \
-	$(BUILD)/vocabulary
+programs: all lab other-release $(BUILD)/faults.so $(UNIT_TESTS) $(BUILD)/xdp-timer
 
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
@@ -196,7 +199,7 @@ $(TIDY): tidy/%: $(BUILD)/shardlb.skel.h $(BUILD)/decapsulate.skel.h $(BUILD)/so
 clean:
 	$(RM) -r $(BUILD)
 
-.PHONY: check-directories install uninstall deb
+.PHONY: check-directories install uninstall deb reference
 .PHONY: all lab other-release programs unit fuzz-targets fuzz bench format lint clean $(TIDY)
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -1,39 +1,39 @@
 #!/usr/bin/env bats
-# The man pages name all that the programs know.
+# The manual's reference says what the programs know.
 
 setup() {
 	cd "$BATS_TEST_DIRNAME/../.." || return
 	BUILD=${BUILD:-build}
 }
 
-known() {
-	"$BUILD/vocabulary" | sed -n "s/^$1 //p"
+# page NAME: the man page as text, without its fonts.
+page() {
+	sed -E 's/\\f[BIR]|\\&//g; s/\\-/-/g' "$BUILD/man/$1"
 }
 
-# has_all PAGE PATTERN: each line of standard input, put in place of the %, is in the page's roff.
-has_all() {
-	local word count=0 missing=()
+@test "docs/configuration.md is up to date; if not, run make reference" {
+	"$BUILD/reference" markdown <docs/configuration.md | diff docs/configuration.md -
+	# Without its markers the page would pass whatever it said.
+	sed '/^| `max_flows` /d' docs/configuration.md | "$BUILD/reference" markdown |
+		diff docs/configuration.md -
+}
 
-	while read -r word; do
-		((++count))
-		grep -qE -- "${2/\%/$word}" "$BUILD/man/$1" || missing+=("$word")
+@test "shardlb.conf(5) gives a key's values, default and help" {
+	page shardlb.conf.5 | grep -Fx -A2 'tcp: 1s to 30d (15m)' | grep -Fx 'For a TCP connection.'
+}
+
+@test "shardlb(8) gives a command's arguments, and an option's choices from the schema" {
+	page shardlb.8 | sed -n '/^\.SS backend set SERVICE NAME$/,/^\.SS/p' |
+		grep -A2 '^--forward MODE$' | grep -F 'l2, ipip, gue, nat or snat'
+}
+
+@test "shardlbd(8) has every option that the daemon's help shows" {
+	local options option
+
+	mapfile -t options < <("$BUILD/shardlbd" --help | grep -oE -- '--[a-z-]+' | sort -u)
+	((${#options[@]} > 5))
+	for option in "${options[@]}"; do
+		echo "$option"
+		page shardlbd.8 | grep -E -- "^$option( |$)"
 	done
-	echo "docs/man/$1.scd lacks: ${missing[*]}"
-	((count > 5 && ${#missing[@]} == 0))
-}
-
-BOLD='\\fB%\\fR'
-
-@test "shardlb(8) has every command and option" {
-	known command | has_all shardlb.8 '^\.SS %( |$)'
-	known option | has_all shardlb.8 "^$BOLD"
-}
-
-@test "shardlbd(8) has every option" {
-	grep -ohE '"[a-z-]+", [a-z]+_argument' user/daemon/*.c | sed -E 's/"(.*)".*/--\1/' |
-		has_all shardlbd.8 "^$BOLD"
-}
-
-@test "shardlb.conf(5) has every key" {
-	known key | has_all shardlb.conf.5 "$BOLD"
 }

@@ -1,6 +1,7 @@
 /* The commands and their options, as commands.def and options.c list them. */
 #pragma once
 #include "api/protocol.h"
+#include "model/schema.h"
 
 /* What a command may do, which also decides where it runs. */
 enum access {
@@ -21,9 +22,24 @@ struct command {
 	enum access access;
 };
 
+/* What a shell can offer for a value. Those from NAMES_SERVICES on are in the configuration. */
+enum names {
+	NAMES_FILES = 1 << 0,
+	NAMES_INTERFACES = 1 << 1,
+	NAMES_SERVICES = 1 << 2,
+	NAMES_TENANTS = 1 << 3,
+	NAMES_BACKENDS = 1 << 4,
+	NAMES_ZONES = 1 << 5,
+	NAMES_CELLS = 1 << 6,
+	NAMES_CLASSES = 1 << 7,
+};
+
 struct cli_option {
 	const char *name, *value, *help; /* value NULL: a flag */
-	const char *list;		 /* the key under which its repeats are gathered */
+	const struct type
+		*record;  /* whose key of this name it sets, and takes choices and help from */
+	const char *list; /* the key under which its repeats are gathered */
+	enum names names;
 };
 
 /* Both end with an entry that has no name. The commands that have no summary come last. */
@@ -35,6 +51,16 @@ enum { COMMON_OPTIONS = 5 };
 
 const struct command *command_find(const char *name);
 bool command_takes(const struct command *command, const char *option);
+
+/* Of "--name" or "--name=value". */
+const struct cli_option *option_find(const char *word);
+/* The key that the option sets, or NULL. */
+const struct field *option_field(const struct cli_option *option);
+
+static inline const char *option_help(const struct cli_option *option)
+{
+	return option->help ?: option_field(option)->help;
+}
 
 struct arity {
 	size_t fewest, most;

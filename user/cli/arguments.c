@@ -16,7 +16,7 @@ static void print_option(const struct cli_option *option)
 	char usage[48];
 
 	snprintf(usage, sizeof(usage), "--%s %s", option->name, option->value ?: "");
-	printf("  %-31s %s\n", usage, option->help);
+	printf("  %-31s %s\n", usage, option_help(option));
 }
 
 static void print_overview(const char *group)
@@ -54,12 +54,12 @@ static int refuse_option(const char *typed, bool lacks_value, struct report *rep
 	if (lacks_value)
 		return misuse(report, "%s needs a value", typed);
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(typed, "="), typed);
+	if (option_find(typed))
+		return misuse(report, "%s takes no value", name);
 	for (const struct cli_option *option = cli_options; option->name; option++) {
 		char known[64];
 
 		snprintf(known, sizeof(known), "--%s", option->name);
-		if (!strcmp(known, name))
-			return misuse(report, "%s takes no value", name);
 		guess_consider(&guess, known);
 	}
 	return misuse(report, "unknown option %s%s", name, guess.hint);

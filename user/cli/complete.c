@@ -2,33 +2,6 @@
 #include <net/if.h>
 
 #include "cli/cli.h"
-#include "model/schema.h"
-
-enum kind {
-	FILES = 1 << 0,
-	INTERFACES = 1 << 1,
-	MODES = 1 << 2,
-	SERVICES = 1 << 3,
-	TENANTS = 1 << 4,
-	BACKENDS = 1 << 5,
-	ZONES = 1 << 6,
-	CELLS = 1 << 7,
-	CLASSES = 1 << 8,
-};
-
-enum { LIVE_NAMES = SERVICES | TENANTS | BACKENDS | ZONES | CELLS | CLASSES };
-
-/* By the placeholder of an argument or a value, or by the name of an option. */
-static const struct {
-	const char *word;
-	enum kind kind;
-} kinds[] = {
-	{"FILE", FILES},	   {"PATH", FILES},	      {"DIR", FILES},
-	{"INTERFACE", INTERFACES}, {"interface", INTERFACES}, {"forward", MODES},
-	{"SERVICE", SERVICES},	   {"service", SERVICES},     {"TENANT", TENANTS},
-	{"backend", BACKENDS},	   {"replaces", BACKENDS},    {"zone", ZONES},
-	{"cell", CELLS},	   {"class", CLASSES},
-};
 
 struct completion {
 	json_t *words;	     /* before the last, without the options */
@@ -41,26 +14,6 @@ static void offer(struct completion *completion, const char *word)
 {
 	if (word && !strncmp(word, completion->typed, strlen(completion->typed)))
 		json_object_set_new(completion->found, word, json_true());
-}
-
-static unsigned kind_of(const char *word)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strcmp(kinds[i].word, word))
-			return kinds[i].kind;
-	return 0;
-}
-
-/* Of "--name" or "--name=value". */
-static const struct cli_option *find_option(const char *word)
-{
-	size_t length = strcspn(word, "=");
-
-	for (const struct cli_option *option = cli_options; option->name; option++)
-		if (length == strlen(option->name) + 2 && !strncmp(word, "--", 2) &&
-		    !strncmp(word + 2, option->name, length - 2))
-			return option;
-	return NULL;
 }
 
 static void offer_commands(struct completion *completion, const char *group)
@@ -91,16 +44,24 @@ static void offer_options(struct completion *completion, const struct command *c
 	}
 }
 
-static unsigned placeholder_kind(const struct command *command, const char *placeholder)
+/* An argument takes what the option of its name takes, or else the first with that value. */
+static unsigned placeholder_names(const struct command *command, const char *placeholder)
 {
-	/* `add` makes a new name. */
-	if (strcmp(placeholder, "NAME") != 0 || strstr(command->name, " add"))
-		return kind_of(placeholder);
-	return command_in_group(command, "backend") ? BACKENDS : TENANTS;
+	/* NAME is one of what the command's group is called, but `add` makes a new one. */
+	bool by_group = !strcmp(placeholder, "NAME");
+
+	if (by_group && strstr(command->name, " add"))
+		return 0;
+	for (const struct cli_option *option = cli_options; option->name; option++)
+		if (by_group ? command_in_group(command, option->name)
+			     : !strcasecmp(option->name, placeholder) ||
+				       !text_compare(option->value, placeholder))
+			return option->names;
+	return 0;
 }
 
 /* Reads a usage such as "[SERVICE] TENANT" or "SERVICE TENANT...". */
-static unsigned argument_kinds(const struct command *command, size_t index)
+static unsigned argument_names(const struct command *command, size_t index)
 {
 	char usage[64], *rest = usage;
 	const char *placeholder;
@@ -114,22 +75,31 @@ static unsigned argument_kinds(const struct command *command, size_t index)
 		if (at <= index)
 			found = 0;
 		if (at <= index + (first_is_optional && !index))
-			found |= placeholder_kind(command, placeholder);
+			found |= placeholder_names(command, placeholder);
 	}
 	return found;
+}
+
+static void offer_choices(struct completion *completion, const struct field *field)
+{
+	if (!field || !field->type->choices)
+		return;
+	for (size_t i = field->type->min; field->type->choices[i]; i++)
+		offer(completion, field->type->choices[i]);
 }
 
 static void offer_pool(struct completion *completion, const struct service *service,
 		       unsigned wanted)
 {
 	for_each(backend, service->backends) {
-		offer(completion, wanted & BACKENDS && !backend->vacant ? backend->name : NULL);
-		offer(completion, wanted & ZONES ? backend->zone : NULL);
+		offer(completion,
+		      wanted & NAMES_BACKENDS && !backend->vacant ? backend->name : NULL);
+		offer(completion, wanted & NAMES_ZONES ? backend->zone : NULL);
 	}
 	for_each(cell, service->cells)
-		offer(completion, wanted & CELLS ? cell->name : NULL);
+		offer(completion, wanted & NAMES_CELLS ? cell->name : NULL);
 	for_each(class, service->classes)
-		offer(completion, wanted & CLASSES ? class->name : NULL);
+		offer(completion, wanted & NAMES_CLASSES ? class->name : NULL);
 }
 
 static void offer_names(struct completion *completion, const struct model *model, unsigned wanted)
@@ -138,9 +108,9 @@ static void offer_names(struct completion *completion, const struct model *model
 		completion->service ? list_find(model->services, completion->service) : NULL;
 
 	for_each(tenant, model->tenants)
-		offer(completion, wanted & TENANTS ? tenant->name : NULL);
+		offer(completion, wanted & NAMES_TENANTS ? tenant->name : NULL);
 	for_each(service, model->services) {
-		offer(completion, wanted & SERVICES ? service->name : NULL);
+		offer(completion, wanted & NAMES_SERVICES ? service->name : NULL);
 		if (!only || service == only)
 			offer_pool(completion, service, wanted);
 	}
@@ -168,7 +138,7 @@ static const struct cli_option *read_line(json_t *request, struct completion *co
 
 	for (size_t i = 0;; i++) {
 		const char *word = request_argument(request, i);
-		const struct cli_option *option = pending ?: find_option(word);
+		const struct cli_option *option = pending ?: option_find(word);
 		const char *equals = strchr(word, '=');
 		const char *value = pending ? word : option && equals ? equals + 1 : NULL;
 
@@ -194,12 +164,14 @@ static unsigned offer_syntax(json_t *request, struct completion *completion)
 	const char *first = json_string_value(json_array_get(words, 0));
 
 	completion->service = request_text(request, "service") ?: first;
-	if (option)
-		return kind_of(option->name) ?: kind_of(option->value);
+	if (option) {
+		offer_choices(completion, option_field(option));
+		return option->names;
+	}
 	if (completion->typed[0] == '-')
 		offer_options(completion, command);
 	else if (command)
-		return argument_kinds(command, json_array_size(words));
+		return argument_names(command, json_array_size(words));
 	else if (json_array_size(words) < 2)
 		offer_commands(completion, first);
 	return 0;
@@ -211,7 +183,7 @@ int run_complete(struct invocation *invocation)
 	CLEANUP(model_release) struct model *model = NULL;
 	struct completion completion = {words, found, NULL, NULL};
 	unsigned wanted = offer_syntax(invocation->request, &completion);
-	int error = wanted & LIVE_NAMES ? load_settings(invocation, &model) : 0;
+	int error = wanted >= NAMES_SERVICES ? load_settings(invocation, &model) : 0;
 	const char *word;
 	json_t *value;
 
@@ -219,14 +191,12 @@ int run_complete(struct invocation *invocation)
 		return error;
 	if (model)
 		offer_names(&completion, model, wanted);
-	if (wanted & INTERFACES)
+	if (wanted & NAMES_INTERFACES)
 		offer_interfaces(&completion);
-	for (size_t i = 0; wanted & MODES && forward_names[i]; i++)
-		offer(&completion, forward_names[i]);
 	json_object_foreach(found, word, value)
 		json_array_append_new(list, json_string(word));
-	invocation->result = json_pack("{sb sO}", "files", wanted & FILES, "words", list);
-	return invocation->result ? 0 : out_of_memory(invocation->report);
+	invocation->result = json_pack("{sb sO}", "files", wanted & NAMES_FILES, "words", list);
+	return 0;
 }
 
 /* No name starts with a dash, and no option is called so. */
