@@ -134,6 +134,12 @@ static const char *values(const struct type *type)
 	abort();
 }
 
+static bool is_bounded(const struct type *type)
+{
+	return type->kind == VALUE_COUNT || type->kind == VALUE_DURATION ||
+	       type->kind == VALUE_CHOICE;
+}
+
 /* NULL if the key has none. */
 static const char *default_of(const struct field *field)
 {
@@ -141,7 +147,9 @@ static const char *default_of(const struct field *field)
 
 	if (field->required || field->implied)
 		return field->implied ?: "required";
-	if (type->kind > VALUE_FLAG || field->preset == UNSET || field->preset < type->min)
+	if (!is_bounded(type) && type->kind != VALUE_FLAG)
+		return NULL;
+	if (field->preset == UNSET || field->preset < type->min)
 		return NULL;
 
 	json_auto_t *value = value_write(type, &field->preset);
@@ -204,11 +212,12 @@ static void print_keys(void)
 
 static void print_option(const struct cli_option *option)
 {
-	const struct field *field = option->value ? option_field(option) : NULL;
+	const struct field *field = option_field(option);
+	bool bounded = field && is_bounded(field->type);
 
 	printf("*--%s*%s\n\t%s%s\n\n", option->name,
 	       option->value ? text(" _%s_", option->value) : "", sentence(option_help(option)),
-	       field ? marked_up(text(" It takes %s.", values(field->type))) : "");
+	       bounded ? marked_up(text(" It takes %s.", values(field->type))) : "");
 }
 
 static void print_commands(void)

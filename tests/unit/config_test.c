@@ -3,6 +3,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "model/schema.h"
 #include "placement/placement.h"
 
 #define ONE_BACKEND "  backends: [10.0.0.1]\n"
@@ -326,15 +327,15 @@ TEST(spellings_give_the_same_model)
 		"\t\t{\"name\": \"10.0.0.1\", \"address\": \"10.0.0.1\", \"cell\": \"default\"},\n"
 		"\t\t{\"address\": \"2001:db8::b\", \"weight\": 2, \"backup\": true}]}]\n}",
 	};
-	MODEL *plain = load(files[0]);
+	MODEL *usual = load(files[0]);
 
-	assert_int_equal(plain->max_flows, 1500);
-	assert_int_equal(plain->services.at->idle.tcp, 90000);
-	assert_int_equal(plain->services.at->backends.at[1].weight, 2);
+	assert_int_equal(usual->max_flows, 1500);
+	assert_int_equal(usual->services.at->idle.tcp, 90000);
+	assert_int_equal(usual->services.at->backends.at[1].weight, 2);
 	for (size_t i = 1; i < ARRAY_SIZE(files); i++) {
 		MODEL *other = load(files[i]);
 
-		assert_same_model(plain, other);
+		assert_same_model(usual, other);
 	}
 }
 
@@ -361,6 +362,26 @@ TEST(defaults)
 	assert_int_equal(check.rise, 2);
 	assert_int_equal(check.fall, 3);
 	assert_int_equal(service_check(udp->services.at).type, CHECK_NONE);
+}
+
+static void check_rows(const struct type *type)
+{
+	for (const struct field *field = type->fields; field->name; field++) {
+		const struct type *inner = field->type->item ?: field->type;
+
+		assert_in_range(field - type->fields, 0, MAX_FIELDS - 1);
+		assert_ptr_equal(field_find(type, field->name), field);
+		assert_true(field->help[0] && !strchr(field->help, '\n'));
+		if (field->preset && field->preset != UNSET && field->type->max)
+			assert_in_range(field->preset, field->type->min, field->type->max);
+		if (inner->fields)
+			check_rows(inner);
+	}
+}
+
+TEST(each_row_of_the_schema_is_unique_and_has_help_and_a_valid_default)
+{
+	check_rows(&model_type);
 }
 
 /* Written as config_json() writes it, so a setting that is lost on the way shows. */
@@ -490,6 +511,7 @@ int main(void)
 		cmocka_unit_test(bombs_are_refused),
 		cmocka_unit_test(spellings_give_the_same_model),
 		cmocka_unit_test(defaults),
+		cmocka_unit_test(each_row_of_the_schema_is_unique_and_has_help_and_a_valid_default),
 		cmocka_unit_test(a_model_survives_json_and_yaml),
 		cmocka_unit_test(a_damaged_file_loads_or_is_refused_with_a_place),
 		cmocka_unit_test(quantities),

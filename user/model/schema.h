@@ -7,7 +7,7 @@ enum value_kind {
 	VALUE_DURATION,
 	VALUE_CHOICE,
 	VALUE_FLAG,
-	VALUE_TIME, /* from here on, a field has no preset */
+	VALUE_TIME,
 	VALUE_STATUS,
 	VALUE_TEXT,
 	VALUE_NAME,
