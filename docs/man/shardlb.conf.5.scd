@@ -45,8 +45,8 @@ A packet belongs to the tenant that lists its tag, or else the longest prefix of
 other packets are of anonymous tenants, one for each tag or source prefix.
 
 Of the ways to forward, *l2* rewrites MAC addresses, and *ipip* and *gue* use a tunnel; with these
-the backend holds the VIP and answers directly. *nat* rewrites the destination, and *snat* the source
-too. *shardlb backend setup* prints what a backend needs.
+the backend holds the VIP and answers directly. *nat* rewrites the destination, and *snat* the
+source too. *shardlb backend setup* prints what a backend needs.
 
 # SEE ALSO
 

@@ -12,10 +12,9 @@ page() {
 }
 
 @test "docs/configuration.md is up to date; if not, run make reference" {
-	"$BUILD/reference" markdown <docs/configuration.md | diff docs/configuration.md -
-	# Without its markers the page would pass whatever it said.
-	sed '/^| `max_flows` /d' docs/configuration.md | "$BUILD/reference" markdown |
-		diff docs/configuration.md -
+	# With its rows taken out first, a page that had lost its markers cannot pass.
+	diff docs/configuration.md <(sed '/^| [^[:alnum:]]/d' docs/configuration.md |
+		"$BUILD/reference" markdown)
 }
 
 @test "shardlb.conf(5) gives a key's values, default and help" {

@@ -163,7 +163,7 @@ int backend_from_json(struct arena *arena, json_t *settings, struct backend *bac
 {
 	*backend = *(const struct backend *)backend_type.defaults;
 	if (value_read(&(struct reader){arena, report}, &backend_type, "the backend",
-			      must((void *)document_from_json(arena, settings)), backend))
+		       must((void *)document_from_json(arena, settings)), backend))
 		return -EINVAL;
 	if (!backend->address.label.kind)
 		return refuse(report, "backend %s needs an address",

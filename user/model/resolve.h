@@ -24,7 +24,7 @@ int nat_resolve(const struct model *model, struct report *report);
 
 /* Starts a derived list anew, with room for so many items. NULL if memory ran out. */
 #define list_reserve(arena, list, room) \
-	((list).count = 0, (list).at = arena_array(arena, room, sizeof(*(list).at)))
+	((list).count = 0, (list).at = arena_array(arena, room, sizeof(typeof(*(list).at))))
 
 bool service_listens_on(const struct service *service, uint8_t protocol);
 

@@ -37,7 +37,8 @@ static struct table *get_table(struct builder *builder, const struct table *want
 	struct placement *placement = builder->placement;
 	uint32_t *place = index_at(builder->known, wanted->digest),
 		 old = *index_at(builder->former, wanted->digest);
-	struct table *table = old ? builder->previous->tables.at[old - 1] : NULL;
+	struct table *table =
+		builder->previous && old ? builder->previous->tables.at[old - 1] : NULL;
 
 	*fresh = false;
 	if (*place)
