@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from faults import DIE, FAIL_ALL, FAIL_ONE, Faults
-from lab import BUILD, OTHER_RELEASE, address_of, pool, run, service
+from lab import BUILD, LATEST_RELEASE, address_of, pool, run, service
 from traffic import many_tenants
 
 FLOWS = many_tenants(40)
@@ -140,10 +140,10 @@ def test_flows_and_counters_outlast_an_upgrade_wherever_it_dies(lab):
     write(lab, key="f0" * 16, tenants=north)
     # Each try dies just after the line that tells of another step.
     for step, successor in [("taking over", BUILD), ("attached in", BUILD),
-                            ("attached in", OTHER_RELEASE)]:
+                            ("attached in", LATEST_RELEASE)]:
         before = counts()
         lab.stop()
-        lab.spawn(OTHER_RELEASE, subprocess.PIPE)
+        lab.spawn(LATEST_RELEASE, subprocess.PIPE)
         assert any(step in line for line in lab.daemon.stderr)
         lab.stop()
         lab.launch(successor)
