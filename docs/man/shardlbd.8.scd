@@ -73,7 +73,8 @@ _/etc/shardlb/shardlb.yaml_
 	The configuration that the unit names.
 
 _/var/lib/shardlb/changes.json_
-	The changes made by command.
+	The changes made by command. When there are many, the latest wait for up to
+	a second in _changes.journal_.
 
 _/var/lib/shardlb/fleet.json_
 	With *etcd*, in place of that: the fleet's last version.

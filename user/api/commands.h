@@ -36,9 +36,8 @@ enum names {
 
 struct cli_option {
 	const char *name, *value, *help; /* value NULL: a flag */
-	const struct type
-		*record;  /* whose key of this name it sets, and takes choices and help from */
-	const char *list; /* the key under which its repeats are gathered */
+	const struct type *record; /* it sets the key of its own name there, or of its list's */
+	const char *list;	   /* the key under which its repeats are gathered */
 	enum names names;
 };
 

@@ -29,8 +29,9 @@ const struct cli_option cli_options[] = {
 	{"shrink", NULL, .help = "give the seat up, even if its backend is down"},
 	{"keep-seat", NULL, .help = "leave the seat vacant, even if its backend is up"},
 	{"prefix", "PREFIX", .help = "the tenant's source prefix; repeat for more",
-	 .list = "prefixes"},
-	{"tag", "TAG", .help = "its tag, such as vlan:17; repeat for more", .list = "tags"},
+	 .record = &tenant_type, .list = "prefixes"},
+	{"tag", "TAG", .help = "its tag, such as vlan:17; repeat for more", .record = &tenant_type,
+	 .list = "tags"},
 	{"class", "NAME", .record = &tenant_type, .names = NAMES_CLASSES},
 	{"add", "PREFIX|TAG", .help = "add to those that it has", .list = "additions"},
 	{"remove", "PREFIX|TAG", .help = "remove from those that it has", .list = "removals"},
@@ -104,5 +105,7 @@ const struct field *option_field(const struct cli_option *option)
 	snprintf(key, sizeof(key), "%s", option->name);
 	for (char *dash; (dash = strchr(key, '-'));)
 		*dash = '_';
-	return option->record ? field_find(option->record, key) : NULL;
+	if (!option->record)
+		return NULL;
+	return field_find(option->record, key) ?: field_find(option->record, option->list);
 }

@@ -3,11 +3,6 @@
 #include "changes/seating.h"
 #include "rpc/call.h"
 
-static const char *const backend_options[] = {
-	"address", "seat",   "weight", "zone",
-	"cell",	   "backup", "drain",  "max-connections-per-second",
-	"forward", "port",   NULL};
-
 void health_describe(json_t *object, const struct backend_status *status)
 {
 	json_object_update_new(object,
@@ -137,7 +132,7 @@ static int add_again(struct call *call, const struct backend *old, const struct 
 
 int serve_backend_add(struct call *call)
 {
-	json_auto_t *settings = call_settings(call, backend_options);
+	json_auto_t *settings = call_settings(call, &backend_type);
 	ARENA(arena);
 	const char *replaces = request_text(call->request, "replaces");
 	struct leaver leaver;
@@ -249,7 +244,7 @@ int serve_backend_set(struct call *call)
 {
 	const struct backend *backend =
 		service_need_backend(call->service, call->name, call->report);
-	json_auto_t *settings = call_settings(call, backend_options);
+	json_auto_t *settings = call_settings(call, &backend_type);
 
 	if (!backend)
 		return -ENOENT;

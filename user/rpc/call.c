@@ -20,19 +20,20 @@ static bool is_blank(const json_t *value)
 	return json_is_string(only) && !json_string_length(only);
 }
 
-json_t *call_settings(const struct call *call, const char *const *names)
+json_t *call_settings(const struct call *call, const struct type *record)
 {
 	json_t *settings = json_object();
 
-	for (; *names; names++) {
-		json_t *value = request_option(call->request, *names);
-		char key[32];
+	for (const struct cli_option *option = cli_options; option->name; option++) {
+		const struct field *field = option->record == record ? option_field(option) : NULL;
+		json_t *value =
+			field ? request_option(call->request,
+					       field->type->item ? option->list : option->name)
+			      : NULL;
 
-		snprintf(key, sizeof(key), "%s", *names);
-		for (char *dash; (dash = strchr(key, '-'));)
-			*dash = '_';
 		if (value)
-			json_object_set(settings, key, is_blank(value) ? json_null() : value);
+			json_object_set(settings, field->name,
+					is_blank(value) ? json_null() : value);
 	}
 	return settings;
 }

@@ -44,8 +44,9 @@ static inline bool call_has(const struct call *call, const char *option)
 /* Tells the user something beside the result of a change. */
 #define call_note(call, ...) texts_add(&(call)->proposal->notes, __VA_ARGS__)
 
-/* The named options that were given, as a new object of settings. An empty value is null. */
-json_t *call_settings(const struct call *call, const char *const *names);
+/* The given options that set keys of this record, as a new object of settings. An empty value is
+ * null. */
+json_t *call_settings(const struct call *call, const struct type *record);
 /* Adds what came of a proposal to the result, and logs it. */
 void call_conclude(struct call *call, const struct proposal *proposal);
 

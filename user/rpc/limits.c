@@ -76,9 +76,7 @@ static int impose(struct call *call, json_t *settings)
 
 int serve_tenant_limit(struct call *call)
 {
-	static const char *const options[] = {"connections-per-second", "packets-per-second",
-					      "bits-per-second", "burst", NULL};
-	json_auto_t *settings = json_pack("{so}", "budget", call_settings(call, options));
+	json_auto_t *settings = json_pack("{so}", "budget", call_settings(call, &budget_type));
 
 	if (json_object_size(json_object_get(settings, "budget")) <= !!call_has(call, "burst"))
 		return refuse(

@@ -3,8 +3,6 @@
 #include "base/quantity.h"
 #include "rpc/call.h"
 
-static const char *const tenant_options[] = {"prefixes", "tags", "class", NULL};
-
 static json_t *describe_labels(const label_list *labels)
 {
 	json_t *list = json_array();
@@ -130,7 +128,7 @@ static int add_again(struct call *call, const struct tenant *old, const struct p
 int serve_tenant_add(struct call *call)
 {
 	const struct tenant *old = list_find(call->model->tenants, call->name);
-	json_auto_t *settings = call_settings(call, tenant_options);
+	json_auto_t *settings = call_settings(call, &tenant_type);
 	struct patch patch;
 	ARENA(arena);
 
@@ -178,7 +176,7 @@ static int edit_labels(struct call *call, const struct tenant *tenant, json_t *s
 int serve_tenant_set(struct call *call)
 {
 	const struct tenant *tenant = model_need_tenant(call->model, call->name, call->report);
-	json_auto_t *settings = call_settings(call, tenant_options);
+	json_auto_t *settings = call_settings(call, &tenant_type);
 	struct patch patch;
 	json_t *text;
 	size_t i;
