@@ -1,6 +1,5 @@
 /* The analysis takes short cuts. These tests get the same figures the slow way, from full rows. */
-#include "analysis/load.h"
-#include "analysis/overlap.h"
+#include "analysis/plan.h"
 #include "base/text.h"
 #include "support.h"
 
@@ -10,7 +9,7 @@ enum { POOLS = 120, MOST_SEATS = 64, MOST_ROWS = 300 };
 #define CLOSE 1e-9
 
 /* Sets of seats are bit masks, and hold no vacant seat. */
-struct census {
+struct listing {
 	const struct population *population;
 	uint32_t rows;
 	struct reach {
@@ -87,13 +86,13 @@ static struct placement *place(struct model *model)
 	return placement;
 }
 
-static void take_census(const struct population *population, struct census *census)
+static void take_listing(const struct population *population, struct listing *listing)
 {
 	const struct service *service = population->service;
 	DEALER *dealer = dealer_of(population->model);
 
-	*census = (struct census){.population = population, .rows = population->table->rows};
-	for (uint32_t i = 0; i < census->rows; i++) {
+	*listing = (struct listing){.population = population, .rows = population->table->rows};
+	for (uint32_t i = 0; i < listing->rows; i++) {
 		uint16_t row[MAX_ROW], *member = row + 1;
 
 		if (population->named)
@@ -101,17 +100,17 @@ static void take_census(const struct population *population, struct census *cens
 		else
 			deal_slot(dealer, i, row);
 		for (enum tier tier = 0; tier < TIERS; tier++) {
-			census->reaches[i].by_weight[tier] = row_shape(service, row)->whole[tier];
+			listing->reaches[i].by_weight[tier] = row_shape(service, row)->whole[tier];
 			for (uint32_t n = row_shape(service, row)->sizes[tier]; n--; member++)
 				if (!service->backends.at[*member].vacant)
-					census->reaches[i].tiers[tier] |= bit(*member);
+					listing->reaches[i].tiers[tier] |= bit(*member);
 		}
 	}
 }
 
-static void on_random_pools(void (*check)(const struct census *census))
+static void on_random_pools(void (*check)(const struct listing *listing))
 {
-	static struct census census;
+	static struct listing listing;
 
 	for (uint32_t seed = 0; seed < POOLS; seed++) {
 		random_seed(seed);
@@ -123,24 +122,24 @@ static void on_random_pools(void (*check)(const struct census *census))
 			struct population population =
 				population_of(placement, model->services.at, named);
 
-			take_census(&population, &census);
-			check(&census);
+			take_listing(&population, &listing);
+			check(&listing);
 		}
 	}
 }
 
-static uint64_t hand(const struct census *census, uint32_t row, enum span span)
+static uint64_t hand(const struct listing *listing, uint32_t row, enum span span)
 {
-	const uint64_t *tiers = census->reaches[row].tiers;
+	const uint64_t *tiers = listing->reaches[row].tiers;
 
 	return tiers[TIER_SHARD] |
 	       (span == SPAN_REACH ? tiers[TIER_SPILL] | tiers[TIER_BACKUPS] : 0);
 }
 
-static uint32_t row_named(const struct census *census, const json_t *name)
+static uint32_t row_named(const struct listing *listing, const json_t *name)
 {
-	for (uint32_t row = 0; row < census->rows; row++) {
-		json_auto_t *own = population_name(census->population, row);
+	for (uint32_t row = 0; row < listing->rows; row++) {
+		json_auto_t *own = population_name(listing->population, row);
 
 		if (json_equal(own, name))
 			return row;
@@ -149,7 +148,7 @@ static uint32_t row_named(const struct census *census, const json_t *name)
 	return 0;
 }
 
-static void check_worst(const struct census *census, enum span span, json_t *worst, int highest)
+static void check_worst(const struct listing *listing, enum span span, json_t *worst, int highest)
 {
 	json_t *pair = json_object_get(worst, "tenants");
 
@@ -157,28 +156,28 @@ static void check_worst(const struct census *census, enum span span, json_t *wor
 	if (!highest)
 		return;
 
-	uint32_t a = row_named(census, json_array_get(pair, 0));
-	uint32_t b = row_named(census, json_array_get(pair, 1));
+	uint32_t a = row_named(listing, json_array_get(pair, 0));
+	uint32_t b = row_named(listing, json_array_get(pair, 1));
 
 	assert_int_not_equal(a, b);
-	assert_int_equal(__builtin_popcountll(hand(census, a, span) & hand(census, b, span)),
+	assert_int_equal(__builtin_popcountll(hand(listing, a, span) & hand(listing, b, span)),
 			 highest);
 }
 
 /* Two anonymous tenants can fall in one slot, so there a row also pairs with itself. */
-static void check_overlap(const struct census *census)
+static void check_overlap(const struct listing *listing)
 {
 	for (enum span span = SPAN_SHARD; span <= SPAN_REACH; span++) {
-		json_auto_t *result = overlap_describe(census->population, span);
+		json_auto_t *result = overlap_describe(listing->population, span);
 		double counts[MOST_SEATS + 1] = {0}, pairs = 0, identical = 0;
 		int highest = 0;
 
-		for (uint32_t i = 0; i < census->rows * census->rows; i++) {
-			uint32_t a = i / census->rows, b = i % census->rows;
-			uint64_t first = hand(census, a, span), second = hand(census, b, span);
+		for (uint32_t i = 0; i < listing->rows * listing->rows; i++) {
+			uint32_t a = i / listing->rows, b = i % listing->rows;
+			uint64_t first = hand(listing, a, span), second = hand(listing, b, span);
 			int common = __builtin_popcountll(first & second);
 
-			if (a == b && census->population->named)
+			if (a == b && listing->population->named)
 				continue;
 			pairs++;
 			counts[common]++;
@@ -192,7 +191,7 @@ static void check_overlap(const struct census *census)
 				    counts[j] / pairs, CLOSE);
 		assert_near(number_at(result, "identical"), identical / pairs, CLOSE);
 		assert_near(number_at(result, "any_overlap"), 1 - counts[0] / pairs, CLOSE);
-		check_worst(census, span, json_object_get(result, "worst"), highest);
+		check_worst(listing, span, json_object_get(result, "worst"), highest);
 	}
 }
 
@@ -225,12 +224,12 @@ struct flow {
 	double seats[MOST_SEATS], out;
 };
 
-static struct flow flow_without(const struct census *census, uint64_t failed)
+static struct flow flow_without(const struct listing *listing, uint64_t failed)
 {
-	const struct service *service = census->population->service;
+	const struct service *service = listing->population->service;
 	struct flow flow = {0};
 
-	for (const struct reach *reach = census->reaches; reach < census->reaches + census->rows;
+	for (const struct reach *reach = listing->reaches; reach < listing->reaches + listing->rows;
 	     reach++) {
 		double weights[MOST_SEATS] = {0}, total = 0;
 
@@ -242,8 +241,8 @@ static struct flow flow_without(const struct census *census, uint64_t failed)
 							? service->backends.at[seat].weight
 							: 1;
 		for (uint32_t seat = 0; seat < MOST_SEATS && total > 0; seat++)
-			flow.seats[seat] += weights[seat] / total / census->rows;
-		flow.out += total > 0 ? 0 : 1.0 / census->rows;
+			flow.seats[seat] += weights[seat] / total / listing->rows;
+		flow.out += total > 0 ? 0 : 1.0 / listing->rows;
 	}
 	return flow;
 }
@@ -267,11 +266,11 @@ static double fair_share(const struct service *service, const struct flow *flow,
 	return own->backup ? 0 : load * own->weight / weight;
 }
 
-static void check_load(const struct census *census)
+static void check_load(const struct listing *listing)
 {
-	const struct service *service = census->population->service;
-	json_auto_t *result = load_describe(census->population);
-	struct flow flow = flow_without(census, 0);
+	const struct service *service = listing->population->service;
+	json_auto_t *result = load_describe(listing->population, &(struct ratios){0});
+	struct flow flow = flow_without(listing, 0);
 	json_t *entry;
 	size_t i;
 
@@ -280,8 +279,8 @@ static void check_load(const struct census *census)
 		uint32_t seat = seat_of(service, text_at(entry, "name")), tenants = 0;
 		double fair = fair_share(service, &flow, &service->backends.at[seat]);
 
-		for (uint32_t row = 0; row < census->rows; row++)
-			tenants += hand(census, row, SPAN_SHARD) >> seat & 1;
+		for (uint32_t row = 0; row < listing->rows; row++)
+			tenants += hand(listing, row, SPAN_SHARD) >> seat & 1;
 		assert_int_equal(integer_at(entry, "tenants"), tenants);
 		assert_near(number_at(entry, "load"), flow.seats[seat], CLOSE);
 		assert_near(number_at(entry, "fair"), fair, CLOSE);
@@ -294,10 +293,10 @@ TEST(load_agrees_with_following_every_tenant)
 	on_random_pools(check_load);
 }
 
-static void check_failure(const struct census *census, const struct flow *before, json_t *entry,
+static void check_failure(const struct listing *listing, const struct flow *before, json_t *entry,
 			  uint64_t failed)
 {
-	struct flow after = flow_without(census, failed);
+	struct flow after = flow_without(listing, failed);
 	const char *hottest = text_at(entry, "hottest");
 	double shifted = 0, rise = 0;
 
@@ -310,17 +309,17 @@ static void check_failure(const struct census *census, const struct flow *before
 	assert_near(number_at(entry, "rise"), rise, 10 * CLOSE);
 	assert_int_equal(hottest != NULL, rise > CLOSE);
 	if (hottest) {
-		uint32_t seat = seat_of(census->population->service, hottest);
+		uint32_t seat = seat_of(listing->population->service, hottest);
 
 		assert_near(after.seats[seat] / before->seats[seat] - 1, rise, 10 * CLOSE);
 	}
 }
 
-static void check_failures(const struct census *census)
+static void check_failures(const struct listing *listing)
 {
-	const struct service *service = census->population->service;
-	json_auto_t *result = failures_describe(census->population), *zones = json_object();
-	struct flow before = flow_without(census, 0);
+	const struct service *service = listing->population->service;
+	json_auto_t *result = failures_describe(listing->population), *zones = json_object();
+	struct flow before = flow_without(listing, 0);
 	json_t *entry;
 	size_t i;
 
@@ -332,7 +331,7 @@ static void check_failures(const struct census *census)
 	assert_int_equal(json_array_size(json_object_get(result, "backends")),
 			 service->by_name.count);
 	json_array_foreach(json_object_get(result, "backends"), i, entry)
-		check_failure(census, &before, entry,
+		check_failure(listing, &before, entry,
 			      bit(seat_of(service, text_at(entry, "name"))));
 	json_array_foreach(json_object_get(result, "zones"), i, entry) {
 		uint64_t failed = 0;
@@ -340,7 +339,7 @@ static void check_failures(const struct census *census)
 		for_each(backend, service->backends)
 			if (!text_compare(backend->zone, text_at(entry, "name")))
 				failed |= bit(backend - service->backends.at);
-		check_failure(census, &before, entry, failed);
+		check_failure(listing, &before, entry, failed);
 	}
 }
 

@@ -6,31 +6,24 @@
 #include "analysis/odds.h"
 #include "placement/rank.h"
 
-#define ODDS CLEANUP(odds_free) struct odds
-
 enum { SMALL_POOL = 9, SMALL_SETS = 1 << SMALL_POOL };
 
-static struct oddsmaker *maker_of(struct odds_question question)
+static struct oddsmaker maker_of(struct odds_question question)
 {
 	question.noisy = question.noisy ?: 1;
 	question.zones = question.zones ?: 1;
-
-	struct oddsmaker *maker = oddsmaker_new(&question);
-
-	assert_non_null(maker);
-	return maker;
+	return oddsmaker_of(question);
 }
 
-static struct odds *odds_of(uint32_t size, struct odds_question question)
+static struct odds answer(uint32_t size, struct odds_question question)
 {
-	CLEANUP(oddsmaker_free) struct oddsmaker *maker = maker_of(question);
-	struct odds *odds = odds_new(maker, size, WITH_OVERLAP);
+	struct oddsmaker maker = maker_of(question);
 
-	assert_non_null(odds);
-	return odds;
+	return odds_of(&maker, size, WITH_OVERLAP);
 }
 
-#define ask(size, ...) odds_of(size, (struct odds_question){__VA_ARGS__})
+#define ANSWER __attribute__((cleanup(odds_clear))) struct odds
+#define ask(size, ...) answer(size, (struct odds_question){__VA_ARGS__})
 
 /* Relative, so an impossible event must come out as exactly 0. */
 static void assert_chance(mpf_srcptr chance, double expected)
@@ -48,16 +41,16 @@ static void assert_digits(mpf_srcptr chance, const char *expected)
 
 TEST(textbook_cases)
 {
-	ODDS *thirty = ask(3, .backends = 30);
-	ODDS *eight = ask(2, .backends = 8);
-	ODDS *zoned = ask(3, .backends = 30, .zones = 3);
+	ANSWER thirty = ask(3, .backends = 30);
+	ANSWER eight = ask(2, .backends = 8);
+	ANSWER zoned = ask(3, .backends = 30, .zones = 3);
 
-	assert_int_equal(mpz_get_ui(thirty->hands), 4060);
-	assert_chance(&thirty->overlap[3], 1.0 / 4060);
-	assert_chance(thirty->any_overlap, 1135.0 / 4060);
-	assert_int_equal(mpz_get_ui(eight->hands), 28);
-	assert_int_equal(mpz_get_ui(zoned->hands), 1000);
-	assert_chance(zoned->covered, 0.001);
+	assert_int_equal(mpz_get_ui(thirty.hands), 4060);
+	assert_chance(&thirty.overlap[3], 1.0 / 4060);
+	assert_chance(thirty.any_overlap, 1135.0 / 4060);
+	assert_int_equal(mpz_get_ui(eight.hands), 28);
+	assert_int_equal(mpz_get_ui(zoned.hands), 1000);
+	assert_chance(zoned.covered, 0.001);
 }
 
 /* The expected digits come from exact fractions. */
@@ -77,9 +70,9 @@ TEST(tiny_chances_keep_their_digits)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		ODDS *odds = odds_of(cases[i].size, cases[i].question);
+		ANSWER odds = answer(cases[i].size, cases[i].question);
 
-		assert_digits(odds->covered, cases[i].covered);
+		assert_digits(odds.covered, cases[i].covered);
 	}
 }
 
@@ -92,12 +85,12 @@ TEST(large_uneven_pools_are_consistent)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		uint32_t size = cases[i][1];
-		ODDS *odds = ask(size, .backends = cases[i][0], .zones = cases[i][2]);
+		ANSWER odds = ask(size, .backends = cases[i][0], .zones = cases[i][2]);
 
-		assert_chance(odds->touched, mpf_get_d(odds->any_overlap));
-		assert_near(mpf_get_d(odds->overlap) + mpf_get_d(odds->any_overlap), 1, 1e-12);
-		mpf_div(odds->covered, odds->covered, &odds->overlap[size]);
-		assert_chance(odds->covered, 1);
+		assert_chance(odds.touched, mpf_get_d(odds.any_overlap));
+		assert_near(mpf_get_d(odds.overlap) + mpf_get_d(odds.any_overlap), 1, 1e-12);
+		mpf_div(odds.covered, odds.covered, &odds.overlap[size]);
+		assert_chance(odds.covered, 1);
 	}
 }
 
@@ -165,7 +158,7 @@ static void count_held(const double *hands, uint32_t noisy, double *held)
 
 static void check_small_pool(uint32_t backends, uint32_t size, uint32_t zones)
 {
-	ODDS *odds = ask(size, .backends = backends, .zones = zones, .noisy = 3);
+	ANSWER odds = ask(size, .backends = backends, .zones = zones, .noisy = 3);
 	double hands[SMALL_SETS], overlap[SMALL_POOL + 1] = {0}, held[SMALL_POOL + 1] = {0};
 	uint32_t possible = 0;
 
@@ -174,11 +167,11 @@ static void check_small_pool(uint32_t backends, uint32_t size, uint32_t zones)
 		possible += hands[hand] > 0;
 	count_held(hands, 1, overlap);
 	count_held(hands, 3, held);
-	assert_int_equal(mpz_get_ui(odds->hands), possible);
+	assert_int_equal(mpz_get_ui(odds.hands), possible);
 	for (uint32_t i = 0; i <= size; i++)
-		assert_chance(&odds->overlap[i], overlap[i]);
-	assert_chance(odds->covered, held[size]);
-	assert_chance(odds->touched, 1 - held[0]);
+		assert_chance(&odds.overlap[i], overlap[i]);
+	assert_chance(odds.covered, held[size]);
+	assert_chance(odds.touched, 1 - held[0]);
 }
 
 TEST(every_small_pool_matches_a_count)
@@ -192,7 +185,7 @@ TEST(every_small_pool_matches_a_count)
 /* Puts four noisy tenants in the slots in every way. The victim has slot 0. */
 static void check_slots(uint32_t size, uint32_t zones, uint32_t slots)
 {
-	ODDS *odds = ask(size, .backends = 8, .zones = zones, .noisy = 4, .slots = slots);
+	ANSWER odds = ask(size, .backends = 8, .zones = zones, .noisy = 4, .slots = slots);
 	double hands[SMALL_SETS], held[5][SMALL_POOL + 1] = {0}, covered = 0, touched = 0;
 	uint32_t ways = slots * slots * slots * slots;
 
@@ -207,10 +200,10 @@ static void check_slots(uint32_t size, uint32_t zones, uint32_t slots)
 		covered += used & 1 ? 1 : held[__builtin_popcount(used)][size];
 		touched += used & 1 ? 1 : 1 - held[__builtin_popcount(used)][0];
 	}
-	assert_chance(odds->covered, covered / ways);
-	assert_chance(odds->touched, touched / ways);
+	assert_chance(odds.covered, covered / ways);
+	assert_chance(odds.touched, touched / ways);
 	for (uint32_t i = 0; i <= size; i++)
-		assert_chance(&odds->overlap[i], (held[1][i] * (slots - 1) + (i == size)) / slots);
+		assert_chance(&odds.overlap[i], (held[1][i] * (slots - 1) + (i == size)) / slots);
 }
 
 TEST(slots_match_a_count)
@@ -244,7 +237,7 @@ static void assert_frequency(uint32_t hits, mpf_srcptr chance)
 static void check_ranker(uint32_t backends, uint32_t size, uint32_t zones)
 {
 	static const char *const names[] = {"a", "b", "c", "d", "e"};
-	ODDS *odds = ask(size, .backends = backends, .zones = zones, .noisy = 2);
+	ANSWER odds = ask(size, .backends = backends, .zones = zones, .noisy = 2);
 	uint32_t overlap[32] = {0}, covered = 0;
 	struct candidate candidates[32];
 
@@ -261,8 +254,8 @@ static void check_ranker(uint32_t backends, uint32_t size, uint32_t zones)
 		covered += !(victim & ~first & ~draw_shard(ranker, size));
 	}
 	for (uint32_t i = 0; i <= size; i++)
-		assert_frequency(overlap[i], &odds->overlap[i]);
-	assert_frequency(covered, odds->covered);
+		assert_frequency(overlap[i], &odds.overlap[i]);
+	assert_frequency(covered, odds.covered);
 }
 
 TEST(the_ranker_deals_at_these_odds)
@@ -275,11 +268,9 @@ TEST(the_ranker_deals_at_these_odds)
 
 static struct odds_advice advise(struct odds_question question, double covered, bool exclusive)
 {
-	CLEANUP(oddsmaker_free) struct oddsmaker *maker = maker_of(question);
-	struct odds_advice advice;
+	struct oddsmaker maker = maker_of(question);
 
-	assert_int_equal(odds_advise(maker, (struct odds_target){covered, exclusive}, &advice), 0);
-	return advice;
+	return odds_advise(&maker, (struct odds_target){covered, exclusive});
 }
 
 TEST(advice_is_the_smallest_size_that_meets_the_target)

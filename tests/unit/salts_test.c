@@ -68,8 +68,11 @@ static uint32_t pairs_above(const struct model *model, json_t *salts, int bound,
 static json_t *plan_of(const struct placement *placement)
 {
 	struct population named = named_of(placement);
+	REPORT(report);
+	json_t *plan = salts_plan(&named, &report);
 
-	return salts_plan(&named);
+	assert_int_equal(report.count, !flag_at(plan, "met"));
+	return plan;
 }
 
 TEST(salts_fit_125_tenants_on_30_backends_with_one_in_common)
@@ -115,11 +118,12 @@ TEST(the_stricter_of_two_bounds_applies)
 				     "  classes: {gold: {shard: {size: 4, max_overlap: 1}}}",
 				     20, 60, 12);
 	struct population named = named_of(placement);
-	json_auto_t *violations = violations_list(&named, 1000), *few = violations_list(&named, 3);
+	CLEANUP(free) violation_list violations = violations_find(&named, 1000);
+	CLEANUP(free) violation_list few = violations_find(&named, 3);
 	json_auto_t *plan = plan_of(placement);
 
-	assert_int_equal(json_array_size(violations), pairs_above(placement->model, NULL, 2, 1));
-	assert_int_equal(json_array_size(few), 3);
+	assert_int_equal(violations.count, pairs_above(placement->model, NULL, 2, 1));
+	assert_int_equal(few.count, 3);
 	assert_true(flag_at(plan, "met"));
 	assert_int_equal(pairs_above(placement->model, json_object_get(plan, "salts"), 2, 1), 0);
 }

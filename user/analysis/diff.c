@@ -1,9 +1,7 @@
 #include "analysis/diff.h"
 
-#include "analysis/load.h"
-#include "analysis/overlap.h"
+#include "analysis/plan.h"
 #include "analysis/warnings.h"
-#include "base/text.h"
 
 /* Fewer named tenants than this are moved on purpose, even if they are all there are. */
 enum { GUARDED_NAMED = 10, NO_SEAT = UINT16_MAX };
@@ -14,12 +12,6 @@ struct movement {
 	uint32_t uprooted; /* left with none of their old members */
 	uint32_t by_members[MAX_SERVICE_BACKENDS + 1], most;
 };
-
-static bool service_survives(const struct model *old, const struct model *new,
-			     const struct service *service)
-{
-	return service_before(new, old, service);
-}
 
 /* A member stays the same one if it keeps its seat, or else its address. */
 static void match_seats(const struct service *old, const struct service *new, uint16_t *successors)
@@ -40,18 +32,18 @@ struct comparison {
 	uint16_t successors[MAX_SERVICE_BACKENDS];
 	uint32_t marks[MAX_SERVICE_BACKENDS], mark;
 	/* The last answer, which serves again while whole cells meet whole cells. */
-	struct members last[2];
-	uint32_t last_kept;
+	uint32_t last_firsts[2], last_kept;
+	bool last_whole;
 };
 
 static uint32_t count_kept(struct comparison *comparison, struct members before,
 			   struct members after)
 {
+	bool whole = !before.listed && !after.listed;
 	uint32_t kept = 0;
 
-	if (comparison->mark && !before.listed && !after.listed && !comparison->last[0].listed &&
-	    !comparison->last[1].listed && before.first == comparison->last[0].first &&
-	    after.first == comparison->last[1].first)
+	if (whole && comparison->last_whole && before.first == comparison->last_firsts[0] &&
+	    after.first == comparison->last_firsts[1])
 		return comparison->last_kept;
 	comparison->mark++;
 	for (uint32_t i = 0; i < after.count; i++)
@@ -61,8 +53,9 @@ static uint32_t count_kept(struct comparison *comparison, struct members before,
 
 		kept += seat != NO_SEAT && comparison->marks[seat] == comparison->mark;
 	}
-	comparison->last[0] = before;
-	comparison->last[1] = after;
+	comparison->last_whole = whole;
+	comparison->last_firsts[0] = before.first;
+	comparison->last_firsts[1] = after.first;
 	comparison->last_kept = kept;
 	return kept;
 }
@@ -98,21 +91,21 @@ static bool is_rehashed(const struct population *old, const struct population *n
 }
 
 /* Appends the named tenants that move to `moves`, if it is given. */
-static void movement_count(const struct population *old, const struct population *new,
-			   struct movement *movement, json_t *moves)
+static struct movement movement_of(const struct population *old, const struct population *new,
+				   json_t *moves)
 {
 	struct comparison comparison = {.old = old, .new = new};
 	uint32_t points = MAX(old->table->rows, new->table->rows);
 	bool rehashed = is_rehashed(old, new);
+	struct movement movement = {0};
 
-	memset(movement, 0, sizeof(*movement));
 	match_seats(old->service, new->service, comparison.successors);
 	for (uint32_t i = 0; new->named &&i < new->table->rows; i++) {
 		const struct tenant *before =
 			list_find(old->model->tenants, new->model->tenants.at[i].name);
 
 		if (before)
-			compare_rows(&comparison, before - old->model->tenants.at, i, movement,
+			compare_rows(&comparison, before - old->model->tenants.at, i, &movement,
 				     moves);
 	}
 	/* Evenly spaced hashes stand for the anonymous tenants. */
@@ -120,18 +113,19 @@ static void movement_count(const struct population *old, const struct population
 		uint64_t hash = ((2 * i + 1) << 31) / points << 32;
 
 		compare_rows(&comparison, scale(hash, old->table->rows),
-			     scale(rehashed ? mix(hash) : hash, new->table->rows), movement, NULL);
+			     scale(rehashed ? mix(hash) : hash, new->table->rows), &movement, NULL);
 	}
+	return movement;
 }
 
 static void guard_population(const struct population *old, const struct population *new,
 			     struct report *report)
 {
-	struct movement movement;
-
 	if (old->table->digest == new->table->digest && !is_rehashed(old, new))
 		return;
-	movement_count(old, new, &movement, NULL);
+
+	struct movement movement = movement_of(old, new, NULL);
+
 	if (4ULL * movement.uprooted > movement.tenants &&
 	    (!new->named || movement.uprooted >= GUARDED_NAMED))
 		report_add(
@@ -158,7 +152,7 @@ int diff_guard(const struct placement *old, const struct placement *new, struct 
 	}
 	/* This is also what a file that was cut short looks like. */
 	for_each(service, old->model->services)
-		if (!service_survives(old->model, new->model, service) && !removed++)
+		if (!service_before(new->model, old->model, service) && !removed++)
 			example = service->name;
 	if (4 * removed > old->model->services.count)
 		report_add(
@@ -174,30 +168,20 @@ static json_t *describe_side(const struct population *population)
 	if (population->table->rows < 1U + population->named)
 		return json_null();
 
-	json_auto_t *overlap = overlap_describe(population, SPAN_SHARD),
-		    *loads = load_describe(population);
-	double highest = 0, lowest = 1;
-	json_t *load;
-	size_t i;
+	struct ratios ratios = {1, 0};
+	json_t *side = overlap_describe(population, SPAN_SHARD);
+	json_t *loads = load_describe(population, &ratios);
 
-	json_array_foreach(loads, i, load) {
-		if (json_is_real(json_object_get(load, "ratio"))) {
-			highest = MAX(highest, number_at(load, "ratio"));
-			lowest = MIN(lowest, number_at(load, "ratio"));
-		}
-	}
-	if (json_object_update_new(overlap, json_pack("{sf sf sO}", "highest_ratio", highest,
-						      "lowest_ratio", lowest, "backends", loads)))
-		return NULL;
-	return json_incref(overlap);
+	json_object_update_new(side, json_pack("{sf sf so}", "highest_ratio", ratios.highest,
+					       "lowest_ratio", ratios.lowest, "backends", loads));
+	return side;
 }
 
 static json_t *describe_population(const struct population *old, const struct population *new)
 {
 	json_t *moves = json_array(), *by_members = json_array();
-	struct movement movement;
+	struct movement movement = movement_of(old, new, moves);
 
-	movement_count(old, new, &movement, moves);
 	for (uint32_t i = 0; i <= movement.most; i++)
 		json_array_append_new(by_members, json_integer(movement.by_members[i]));
 	return json_pack("{si si si so so so so}", "tenants", movement.tenants, "moved",
@@ -209,18 +193,16 @@ static json_t *describe_service(const struct placement *old, const struct placem
 				const struct service *service)
 {
 	const struct service *earlier = service_before(old->model, new->model, service);
-	json_auto_t *entry = json_pack("{ss ss}", "service", service->name, "change",
-				       earlier ? "kept" : "added");
+	json_t *entry = json_pack("{ss ss}", "service", service->name, "change",
+				  earlier ? "kept" : "added");
 
 	for (int named = 0; earlier && named < 2; named++) {
 		struct population from = population_of(old, earlier, named),
 				  to = population_of(new, service, named);
 
-		if (json_object_set_new(entry, population_key(named),
-					describe_population(&from, &to)))
-			return NULL;
+		json_object_set_new(entry, population_key(named), describe_population(&from, &to));
 	}
-	return json_incref(entry);
+	return entry;
 }
 
 /* The tenants of `model` that `other` lacks. */
@@ -259,7 +241,7 @@ json_t *diff_describe(const struct placement *old, const struct placement *new)
 	for_each(service, new->model->services)
 		json_array_append_new(services, describe_service(old, new, service));
 	for_each(service, old->model->services)
-		if (!service_survives(old->model, new->model, service))
+		if (!service_before(new->model, old->model, service))
 			json_array_append_new(services,
 					      json_pack("{ss ss}", "service", service->name,
 							"change", "removed"));

@@ -1,18 +1,51 @@
 #include "analysis/impact.h"
 
+#include "placement/identity.h"
+
+void outage_add_tenant(struct outage *outage, const char *text, struct report *report)
+{
+	const struct model *model = outage->placement->model;
+	struct identity tenant;
+
+	if (identify(model, outage->service, text, &tenant, report))
+		return;
+
+	const uint16_t *row = placement_row(outage->placement, outage->service, &tenant);
+
+	if (tenant.named)
+		outage->culprits[tenant.named - model->tenants.at] = true;
+	seat_set_put_tier(&outage->failed, outage->service, row, TIER_SHARD);
+	seat_set_put_reach(&outage->spread, outage->service, row);
+}
+
+static void fail_seat(struct outage *outage, const struct backend *backend)
+{
+	uint32_t seat = backend - outage->service->backends.at;
+
+	seat_set_put(&outage->failed, outage->service, seat, true);
+	seat_set_put(&outage->spread, outage->service, seat, true);
+}
+
+void outage_add_backend(struct outage *outage, const char *name, struct report *report)
+{
+	const struct backend *backend = service_need_backend(outage->service, name, report);
+
+	if (backend)
+		fail_seat(outage, backend);
+}
+
+void outage_add_zone(struct outage *outage, const char *zone, struct report *report)
+{
+	if (service_need_zone(outage->service, zone, report))
+		for_each(backend, outage->service->backends)
+			if (!text_compare(backend->zone, zone))
+				fail_seat(outage, backend);
+}
+
 struct victim {
 	uint32_t row, lost, members;
 	bool out, out_if_spread;
 };
-
-static void survivors_of(struct seat_set *set, const struct service *service,
-			 const struct seat_set *failed)
-{
-	seat_set_fill(set, service);
-	for (uint32_t seat = 0; seat < service->backends.count; seat++)
-		if (failed->has[seat])
-			seat_set_put(set, service, seat, false);
-}
 
 static int by_harm(const void *a, const void *b)
 {
@@ -21,38 +54,20 @@ static int by_harm(const void *a, const void *b)
 	return COMPARE(y->out, x->out) ?: COMPARE(y->lost * x->members, x->lost * y->members) ?: COMPARE(x->row, y->row);
 }
 
-static json_t *list_victims(const struct population *population, struct victim *victims,
-			    uint32_t count)
+static json_t *describe_population(const struct outage *outage, bool named)
 {
-	json_auto_t *list = json_array();
-
-	sort(victims, count, sizeof(*victims), by_harm);
-	for (const struct victim *victim = victims; victim < victims + count; victim++)
-		if (json_array_append_new(list,
-					  json_pack("{so si si sb sb}", "tenant",
-						    population_name(population, victim->row),
-						    "lost", victim->lost, "members",
-						    victim->members, "out", victim->out,
-						    "out_if_reach_fails", victim->out_if_spread)))
-			return NULL;
-	return json_incref(list);
-}
-
-json_t *impact_describe(const struct population *population, const struct outage *outage)
-{
-	const struct service *service = population->service;
-	CLEANUP(free) struct victim *victims = zeroed(population->table->rows, sizeof(*victims));
-	uint32_t lost[MAX_SERVICE_BACKENDS + 1] = {0}, most = 0, count = 0;
+	const struct service *service = outage->service;
+	struct population population = population_of(outage->placement, service, named);
+	CLEANUP(free) LIST(struct victim) victims = {0};
+	uint32_t lost[MAX_SERVICE_BACKENDS + 1] = {0}, most = 0;
 	uint32_t tenants = 0, all = 0, out = 0, out_if_spread = 0;
-	struct seat_set alive, left, left_if_spread;
+	struct seat_set alive = seats_alive(service, NULL);
+	struct seat_set left = seats_alive(service, &outage->failed);
+	struct seat_set left_if_spread = seats_alive(service, &outage->spread);
+	json_t *counts = json_array(), *affected = json_array();
 
-	if (!victims)
-		return NULL;
-	seat_set_fill(&alive, service);
-	survivors_of(&left, service, &outage->failed);
-	survivors_of(&left_if_spread, service, &outage->spread);
-	for (uint32_t i = 0; i < population->table->rows; i++) {
-		const uint16_t *row = table_row(population->table, i);
+	for (uint32_t i = 0; i < population.table->rows; i++) {
+		const uint16_t *row = table_row(population.table, i);
 		bool served = seat_set_reaches(&alive, service, row);
 		struct victim victim = {i,
 					seat_set_count(&outage->failed, service, row, TIER_SHARD),
@@ -60,7 +75,7 @@ json_t *impact_describe(const struct population *population, const struct outage
 					served && !seat_set_reaches(&left, service, row),
 					served && !seat_set_reaches(&left_if_spread, service, row)};
 
-		if (population->named && outage->culprits && outage->culprits[i])
+		if (named && outage->culprits[i])
 			continue;
 		tenants++;
 		lost[victim.lost]++;
@@ -68,17 +83,44 @@ json_t *impact_describe(const struct population *population, const struct outage
 		all += victim.lost && victim.lost == victim.members;
 		out += victim.out;
 		out_if_spread += victim.out_if_spread;
-		if (population->named && (victim.lost || victim.out_if_spread))
-			victims[count++] = victim;
+		if (named && (victim.lost || victim.out_if_spread))
+			list_push(victims, victim);
 	}
-
-	json_t *counts = json_array();
-
+	list_sort(victims, by_harm);
+	for_each(victim, victims)
+		json_array_append_new(affected,
+				      json_pack("{so si si sb sb}", "tenant",
+						population_name(&population, victim->row), "lost",
+						victim->lost, "members", victim->members, "out",
+						victim->out, "out_if_reach_fails",
+						victim->out_if_spread));
 	for (uint32_t i = 0; i <= most; i++)
 		json_array_append_new(counts, json_integer(lost[i]));
 	return json_pack("{si so si si si so}", "tenants", tenants, "lost", counts, "all", all,
-			 "out", out, "out_if_reach_fails", out_if_spread, "affected",
-			 list_victims(population, victims, count));
+			 "out", out, "out_if_reach_fails", out_if_spread, "affected", affected);
+}
+
+static json_t *name_failed(const struct service *service, struct seat_set *failed)
+{
+	json_t *names = json_array();
+
+	for (uint32_t seat = 0; seat < service->backends.count; seat++) {
+		if (service->backends.at[seat].vacant)
+			seat_set_put(failed, service, seat, false);
+		if (failed->has[seat])
+			json_array_append_new(names, json_string(service->backends.at[seat].name));
+	}
+	return names;
+}
+
+json_t *impact_describe(struct outage *outage)
+{
+	json_t *failed = name_failed(outage->service, &outage->failed);
+	json_t *reach = name_failed(outage->service, &outage->spread);
+
+	return json_pack("{ss so so so so}", "service", outage->service->name, "backends", failed,
+			 "reach", reach, "anonymous", describe_population(outage, false), "named",
+			 describe_population(outage, true));
 }
 
 uint32_t count_stranded(const struct population *old, const struct seat_set *before,

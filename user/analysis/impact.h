@@ -3,18 +3,20 @@
 #include "analysis/population.h"
 
 struct outage {
-	struct seat_set failed; /* without vacant seats */
-	struct seat_set
-		spread; /* all that fail if tenants that caused it crash their whole reach */
-	bool *culprits; /* by named tenant, left out of the counts; may be NULL */
+	const struct placement *placement;
+	const struct service *service;
+	struct seat_set failed;
+	struct seat_set spread; /* if the tenants that caused it crash their whole reach */
+	bool *culprits;		/* by named tenant, left out of the counts */
 };
 
-/*
- * A new object: "lost" (how many tenants lose 0, 1, ... members of their shard), "all" (lose every
- * member), "out" (have no backend left in reach), "out_if_reach_fails", and the "affected" named
- * tenants, worst first.
- */
-json_t *impact_describe(const struct population *population, const struct outage *outage);
+/* Each adds a cause, or reports that there is no such thing. */
+void outage_add_tenant(struct outage *outage, const char *text, struct report *report);
+void outage_add_backend(struct outage *outage, const char *name, struct report *report);
+void outage_add_zone(struct outage *outage, const char *zone, struct report *report);
+
+/* A new object; docs/analysis.md has the fields. It takes the vacant seats out of the outage. */
+json_t *impact_describe(struct outage *outage);
 
 /* How many tenants reach one of `before` under one placement and none of `after` under the next. */
 uint32_t count_stranded(const struct population *old, const struct seat_set *before,

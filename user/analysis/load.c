@@ -1,8 +1,9 @@
-#include "analysis/load.h"
+/* The load that backends can expect if all tenants send alike, and where it goes in a failure. */
+#include "analysis/plan.h"
 
 /* In tenants. What goes to a whole group is shared out by weight at the end. */
 struct load {
-	double seats[MAX_SERVICE_BACKENDS], groups[MAX_CELLS + 1][2];
+	double seats[MAX_SERVICE_BACKENDS], groups[MAX_GROUPS];
 	double out;
 };
 
@@ -18,8 +19,7 @@ static void spread_row(struct load *load, const struct service *service, const u
 		if (!count)
 			continue;
 		if (!members.listed)
-			load->groups[row_shape(service, row)->cell - service->cells.at]
-				    [tier == TIER_BACKUPS] += amount;
+			load->groups[row_group(service, row, tier)] += amount;
 		for (uint32_t i = 0; members.listed && i < members.count; i++) {
 			if (!alive->has[members.listed[i]])
 				continue;
@@ -56,8 +56,7 @@ static void share_out(struct load *load, const struct service *service,
 	for (uint32_t i = 0; i < 2 * service->cells.count; i++) {
 		const struct cell *cell = &service->cells.at[i / 2];
 		const struct seat_group *group = i % 2 ? &cell->backups : &cell->primaries;
-		double each =
-			share(load->groups[i / 2][i % 2], group_weight(service, group, alive));
+		double each = share(load->groups[i], group_weight(service, group, alive));
 
 		for (uint32_t seat = group->first; seat < group->first + group->count; seat++)
 			load->seats[seat] +=
@@ -83,16 +82,15 @@ static void count_tenants(const struct population *population, uint32_t *tenants
 			tenants[cell->primaries.first + j] += whole[cell - service->cells.at];
 }
 
-json_t *load_describe(const struct population *population)
+json_t *load_describe(const struct population *population, struct ratios *ratios)
 {
 	const struct service *service = population->service;
 	uint32_t tenants[MAX_SERVICE_BACKENDS] = {0};
 	double fair[MAX_SERVICE_BACKENDS] = {0}, rows = population->table->rows;
-	json_auto_t *list = json_array();
-	struct seat_set alive;
+	json_t *list = json_array();
+	struct seat_set alive = seats_alive(service, NULL);
 	struct load load;
 
-	seat_set_fill(&alive, service);
 	spread_all(&load, population, &alive);
 	share_out(&load, service, &alive);
 	count_tenants(population, tenants);
@@ -108,24 +106,25 @@ json_t *load_describe(const struct population *population)
 	for_each(named, service->by_name) {
 		const struct backend *backend = *named;
 		size_t seat = backend - service->backends.at;
+		double ratio = share(load.seats[seat], fair[seat]);
 
-		if (json_array_append_new(
-			    list,
-			    json_pack("{ss ss ss? si sb si sf sf so?}", "name", backend->name,
-				      "cell", backend->cell, "zone", backend->zone, "weight",
-				      backend->weight, "backup", backend->backup, "tenants",
-				      tenants[seat], "load", load.seats[seat] / rows, "fair",
-				      fair[seat] / rows, "ratio",
-				      fair[seat] > 0 ? json_real(load.seats[seat] / fair[seat])
-						     : NULL)))
-			return NULL;
+		if (fair[seat] > 0)
+			*ratios = (struct ratios){MIN(ratios->lowest, ratio),
+						  MAX(ratios->highest, ratio)};
+		json_array_append_new(list,
+				      json_pack("{ss ss ss? si sb si sf sf so?}", "name",
+						backend->name, "cell", backend->cell, "zone",
+						backend->zone, "weight", backend->weight, "backup",
+						backend->backup, "tenants", tenants[seat], "load",
+						load.seats[seat] / rows, "fair", fair[seat] / rows,
+						"ratio", fair[seat] > 0 ? json_real(ratio) : NULL));
 	}
-	return json_incref(list);
+	return list;
 }
 
 /* The listed members that serve a row now. Only their failure can move its load. */
 struct duty {
-	const uint16_t *listed;
+	const uint16_t *row, *listed;
 	uint16_t count, alive, lost;
 };
 
@@ -133,9 +132,9 @@ struct duty {
 struct trial {
 	const struct population *population;
 	struct seat_set alive, surviving;
-	struct load unshared, normal, failed; /* the last is right only for surviving seats */
-	struct duty *duties;
-	uint32_t starts[MAX_SERVICE_BACKENDS + 2], *rows;
+	struct load unshared, normal, failed;	   /* the last is right only for surviving seats */
+	struct duty *duties;			   /* by row */
+	LIST(uint32_t) rows[MAX_SERVICE_BACKENDS]; /* whose duties list each seat */
 };
 
 static struct duty duty_of(const struct trial *trial, const uint16_t *row)
@@ -149,34 +148,13 @@ static struct duty duty_of(const struct trial *trial, const uint16_t *row)
 		if (!alive)
 			continue;
 		if (!members.listed || service->balance != BALANCE_PRIMARY)
-			return (struct duty){members.listed, members.listed ? members.count : 0,
-					     alive, 0};
+			return (struct duty){row, members.listed,
+					     members.listed ? members.count : 0, alive, 0};
 		while (!trial->alive.has[*members.listed])
 			members.listed++;
-		return (struct duty){members.listed, 1, 1, 0};
+		return (struct duty){row, members.listed, 1, 1, 0};
 	}
 	return (struct duty){0};
-}
-
-static int index_rows(struct trial *trial)
-{
-	const struct table *table = trial->population->table;
-
-	trial->duties = zeroed(table->rows, sizeof(struct duty));
-	trial->rows = zeroed((size_t)table->rows << table->shift, sizeof(uint32_t));
-	if (!trial->duties || !trial->rows)
-		return -ENOMEM;
-	for (uint32_t i = 0; i < table->rows; i++) {
-		trial->duties[i] = duty_of(trial, table_row(table, i));
-		for (uint32_t j = 0; j < trial->duties[i].count; j++)
-			trial->starts[trial->duties[i].listed[j] + 2]++;
-	}
-	for (uint32_t seat = 2; seat < ARRAY_SIZE(trial->starts); seat++)
-		trial->starts[seat] += trial->starts[seat - 1];
-	for (uint32_t i = 0; i < table->rows; i++)
-		for (uint32_t j = 0; j < trial->duties[i].count; j++)
-			trial->rows[trial->starts[trial->duties[i].listed[j] + 1]++] = i;
-	return 0;
 }
 
 static bool has_failed(const struct trial *trial, uint32_t seat)
@@ -184,38 +162,25 @@ static bool has_failed(const struct trial *trial, uint32_t seat)
 	return trial->alive.has[seat] && !trial->surviving.has[seat];
 }
 
-static void count_losses(struct trial *trial, uint32_t seat)
+/* Clears the row's losses, so a row that lists two failed seats moves once. */
+static void respread(struct trial *trial, struct duty *duty)
 {
-	for (uint32_t i = trial->starts[seat]; i < trial->starts[seat + 1]; i++)
-		trial->duties[trial->rows[i]].lost++;
-}
+	if (duty->lost == duty->alive) {
+		spread_row(&trial->failed, trial->population->service, duty->row, &trial->surviving,
+			   1);
+	} else if (duty->lost) {
+		double more = 1.0 / (duty->alive - duty->lost) - 1.0 / duty->alive;
 
-/* Clears each row's losses as it goes, so a row that lists two failed seats moves once. */
-static void respread(struct trial *trial, uint32_t seat)
-{
-	const struct population *population = trial->population;
-
-	for (uint32_t i = trial->starts[seat]; i < trial->starts[seat + 1]; i++) {
-		struct duty *duty = &trial->duties[trial->rows[i]];
-
-		if (duty->lost == duty->alive) {
-			spread_row(&trial->failed, population->service,
-				   table_row(population->table, trial->rows[i]), &trial->surviving,
-				   1);
-		} else if (duty->lost) {
-			double more = 1.0 / (duty->alive - duty->lost) - 1.0 / duty->alive;
-
-			for (uint32_t j = 0; j < duty->count; j++)
-				trial->failed.seats[duty->listed[j]] += more;
-		}
-		duty->lost = 0;
+		for (uint32_t i = 0; i < duty->count; i++)
+			trial->failed.seats[duty->listed[i]] += more;
 	}
+	duty->lost = 0;
 }
 
 static bool loses_a_group(const struct trial *trial)
 {
 	for (uint32_t i = 0; i < 2 * trial->population->service->cells.count; i++)
-		if (trial->alive.in_group[i / 2][i % 2] && !trial->surviving.in_group[i / 2][i % 2])
+		if (trial->alive.in_group[i] && !trial->surviving.in_group[i])
 			return true;
 	return false;
 }
@@ -230,11 +195,13 @@ static json_t *describe_failure(struct trial *trial, const char *name)
 	trial->failed = trial->unshared;
 	for (uint32_t seat = 0; seat < service->backends.count; seat++)
 		if (has_failed(trial, seat))
-			count_losses(trial, seat);
+			for_each(row, trial->rows[seat])
+				trial->duties[*row].lost++;
 	for (uint32_t seat = 0; seat < service->backends.count; seat++) {
 		if (has_failed(trial, seat)) {
 			shifted += trial->normal.seats[seat];
-			respread(trial, seat);
+			for_each(row, trial->rows[seat])
+				respread(trial, &trial->duties[*row]);
 		}
 	}
 	if (loses_a_group(trial))
@@ -254,45 +221,39 @@ static json_t *describe_failure(struct trial *trial, const char *name)
 			 rise);
 }
 
-static json_t *run_trials(struct trial *trial)
+json_t *failures_describe(const struct population *population)
 {
-	const struct service *service = trial->population->service;
+	const struct service *service = population->service;
+	CLEANUP(free) struct trial *trial = NEW(struct trial, 1);
+	CLEANUP(free) struct duty *duties = NEW(struct duty, population->table->rows);
 	json_auto_t *backends = json_array(), *zones = json_array(), *seen = json_object();
-	int error = 0;
 
+	trial->population = population;
+	trial->duties = duties;
+	trial->surviving = trial->alive = seats_alive(service, NULL);
+	spread_all(&trial->unshared, population, &trial->alive);
+	trial->normal = trial->unshared;
+	share_out(&trial->normal, service, &trial->alive);
+	for (uint32_t i = 0; i < population->table->rows; i++) {
+		duties[i] = duty_of(trial, table_row(population->table, i));
+		for (uint32_t j = 0; j < duties[i].count; j++)
+			list_push(trial->rows[duties[i].listed[j]], i);
+	}
 	for_each(named, service->by_name) {
 		const char *zone = (*named)->zone;
 
 		seat_set_put(&trial->surviving, service, *named - service->backends.at, false);
-		error |= json_array_append_new(backends, describe_failure(trial, (*named)->name));
+		json_array_append_new(backends, describe_failure(trial, (*named)->name));
 		if (!zone || json_object_get(seen, zone))
 			continue;
-		error |= json_object_set(seen, zone, json_null());
+		json_object_set(seen, zone, json_null());
 		for_each(backend, service->backends)
 			if (!text_compare(backend->zone, zone))
 				seat_set_put(&trial->surviving, service,
 					     backend - service->backends.at, false);
-		error |= json_array_append_new(zones, describe_failure(trial, zone));
+		json_array_append_new(zones, describe_failure(trial, zone));
 	}
-	return error ? NULL : json_pack("{sO sO}", "backends", backends, "zones", zones);
-}
-
-json_t *failures_describe(const struct population *population)
-{
-	CLEANUP(free) struct trial *trial = calloc(1, sizeof(*trial));
-
-	if (!trial)
-		return NULL;
-	trial->population = population;
-	seat_set_fill(&trial->alive, population->service);
-	trial->surviving = trial->alive;
-	spread_all(&trial->unshared, population, &trial->alive);
-	trial->normal = trial->unshared;
-	share_out(&trial->normal, population->service, &trial->alive);
-
-	json_t *result = index_rows(trial) ? NULL : run_trials(trial);
-
-	free(trial->rows);
-	free(trial->duties);
-	return result;
+	for_each_in(list, trial->rows)
+		free(list->at);
+	return json_pack("{sO sO}", "backends", backends, "zones", zones);
 }

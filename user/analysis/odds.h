@@ -3,7 +3,6 @@
  * is right to 12 significant digits or so, however small it is.
  */
 #pragma once
-#include "analysis/odds_crowd.h"
 #include "analysis/odds_numbers.h"
 
 enum {
@@ -20,15 +19,21 @@ struct odds_question {
 	uint32_t slots; /* 0 for tenants that never collide */
 };
 
+/* How many independent shards the noisy tenants hold. Those that share a slot share a shard. */
+struct crowd {
+	long double collision; /* the chance that one of them is in a given tenant's own slot */
+	uint32_t fewest, count;
+	long double
+		chances[ODDS_MAX_NOISY]; /* otherwise: of fewest, fewest + 1, ... distinct slots */
+};
+
 /* Answers one question for any number of sizes. */
 struct oddsmaker {
 	struct odds_question question;
-	struct crowd *crowd;
+	struct crowd crowd;
 };
 
-struct oddsmaker *oddsmaker_new(const struct odds_question *question);
-void oddsmaker_free(struct oddsmaker *maker);
-DEFINE_CLEANUP(struct oddsmaker, oddsmaker_free)
+struct oddsmaker oddsmaker_of(struct odds_question question);
 
 struct odds {
 	struct numbers numbers;
@@ -46,10 +51,11 @@ enum odds_detail { WITHOUT_OVERLAP, WITH_OVERLAP };
  */
 double odds_effort(const struct oddsmaker *maker, uint32_t size, enum odds_detail detail);
 
-/* For a size from 1 to the number of backends. NULL if memory ran out. */
-struct odds *odds_new(const struct oddsmaker *maker, uint32_t size, enum odds_detail detail);
-void odds_free(struct odds *odds);
-DEFINE_CLEANUP(struct odds, odds_free)
+#define ODDS(name, ...) __attribute__((cleanup(odds_clear))) struct odds name = odds_of(__VA_ARGS__)
+
+/* For a size from 1 to the number of backends. */
+struct odds odds_of(const struct oddsmaker *maker, uint32_t size, enum odds_detail detail);
+void odds_clear(struct odds *odds);
 
 struct odds_target {
 	double covered;
@@ -63,6 +69,4 @@ struct odds_advice {
 	uint32_t searched; /* the largest size tried */
 };
 
-/* odds_advice.c */
-int odds_advise(const struct oddsmaker *maker, struct odds_target target,
-		struct odds_advice *advice);
+struct odds_advice odds_advise(const struct oddsmaker *maker, struct odds_target target);

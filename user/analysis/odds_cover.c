@@ -5,11 +5,9 @@
  *
  * The terms add up to as much as 2^size, so resolving a result of 2^-depth takes size + depth bits.
  */
-#include "analysis/odds_cover.h"
-
 #include <math.h>
 
-#include "analysis/odds_walk.h"
+#include "analysis/odds_internal.h"
 
 enum { FIRST_DEPTH = 64 };
 
@@ -45,7 +43,7 @@ static void add_terms(const struct subset *subset, void *context)
 	for (uint32_t i = 0; i < sum->crowd->count; i++) {
 		if (i)
 			mpf_mul(term, term, subset->missed);
-		if (number_is_below(term, sum->depth + PLAIN_BITS))
+		if (number_is_below(term, sum->depth + BASE_BITS))
 			break;
 		(subset->members % 2 ? mpf_sub : mpf_add)(&covered[i], &covered[i], term);
 		if (subset->members == sum->size)
@@ -59,40 +57,32 @@ static mp_bitcnt_t greatest_depth(const struct deal *deal, const struct crowd *c
 	return crowd->collision ? FIRST_DEPTH : deal_rarest_bits(deal);
 }
 
-static int sum_at_depth(const struct deal *deal, const struct crowd *crowd, mp_bitcnt_t depth,
-			struct outcomes out)
+static void sum_at_depth(const struct deal *deal, const struct crowd *crowd, mp_bitcnt_t depth,
+			 struct outcomes out)
 {
 	NUMBERS(numbers);
-	mp_bitcnt_t bits = deal->size + depth + PLAIN_BITS;
+	mp_bitcnt_t bits = deal->size + depth + BASE_BITS;
 	struct sum sum = {crowd, deal->size, depth, outcomes_new(&numbers, crowd, bits),
 			  numbers_new(&numbers, 1, bits)};
 
-	if (numbers.failed || subsets_walk(deal, bits, add_terms, &sum))
-		return -ENOMEM;
+	subsets_walk(deal, bits, add_terms, &sum);
 	for (uint32_t i = 0; i < crowd->count; i++) {
 		mpf_set(&out.covered[i], &sum.outcomes.covered[i]);
 		mpf_set(&out.untouched[i], &sum.outcomes.untouched[i]);
 	}
-	return 0;
 }
 
 /* A large crowd makes each term dear but the result large, so there a shallow try pays. */
-static int sum_subsets(const struct deal *deal, const struct crowd *crowd, struct outcomes out)
+static void sum_subsets(const struct deal *deal, const struct crowd *crowd, struct outcomes out)
 {
 	mp_bitcnt_t greatest = greatest_depth(deal, crowd);
 	mp_bitcnt_t depth = deal->extras ? greatest : FIRST_DEPTH + deal->size;
 
 	for (;; depth *= 2) {
-		int error = sum_at_depth(deal, crowd, MIN(depth, greatest), out);
-
-		if (error || depth >= greatest || !number_is_below(out.covered, depth))
-			return error;
+		sum_at_depth(deal, crowd, MIN(depth, greatest), out);
+		if (depth >= greatest || !number_is_below(out.covered, depth))
+			return;
 	}
-}
-
-static struct deal zone_deal(const struct deal *deal, enum zone_kind kind)
-{
-	return deal_of(deal->groups[kind].backends, deal->each, 1);
 }
 
 static void times_power(mpf_ptr product, mpf_ptr base, uint32_t exponent)
@@ -102,29 +92,26 @@ static void times_power(mpf_ptr product, mpf_ptr base, uint32_t exponent)
 }
 
 /* Without extras the zones are independent. */
-static int multiply_zones(const struct deal *deal, const struct crowd *crowd, struct outcomes out)
+static void multiply_zones(const struct deal *deal, const struct crowd *crowd, struct outcomes out)
 {
 	NUMBERS(numbers);
-	struct outcomes part = outcomes_new(&numbers, crowd, PLAIN_BITS);
+	struct outcomes part = outcomes_new(&numbers, crowd, BASE_BITS);
 
-	if (numbers.failed)
-		return -ENOMEM;
 	for (uint32_t i = 0; i < crowd->count; i++) {
 		mpf_set_ui(&out.covered[i], 1);
 		mpf_set_ui(&out.untouched[i], 1);
 	}
 	for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++) {
-		struct deal zone = zone_deal(deal, kind);
+		struct deal zone = deal_of(deal->groups[kind].backends, deal->each, 1);
 		uint32_t zones = deal->groups[kind].zones;
 
-		if (zones && sum_subsets(&zone, crowd, part))
-			return -ENOMEM;
+		if (zones)
+			sum_subsets(&zone, crowd, part);
 		for (uint32_t i = 0; zones && i < crowd->count; i++) {
 			times_power(&out.covered[i], &part.covered[i], zones);
 			times_power(&out.untouched[i], &part.untouched[i], zones);
 		}
 	}
-	return 0;
 }
 
 /* Averages over the crowd, and counts a collision as certain harm. Spends the chances. */
@@ -132,7 +119,7 @@ static void mix_crowd(const struct crowd *crowd, mpf_ptr chances, mpf_ptr result
 {
 	mpf_t weight;
 
-	mpf_init2(weight, PLAIN_BITS);
+	mpf_init2(weight, BASE_BITS);
 	number_set(result, crowd->collision);
 	for (uint32_t i = 0; i < crowd->count; i++) {
 		number_set(weight, (1 - crowd->collision) * crowd->chances[i]);
@@ -144,24 +131,23 @@ static void mix_crowd(const struct crowd *crowd, mpf_ptr chances, mpf_ptr result
 	mpf_clear(weight);
 }
 
-int odds_cover(const struct deal *deal, const struct crowd *crowd, mpf_ptr covered, mpf_ptr touched)
+void odds_cover(const struct deal *deal, const struct crowd *crowd, mpf_ptr covered,
+		mpf_ptr touched)
 {
 	NUMBERS(numbers);
-	struct outcomes outcomes = outcomes_new(&numbers, crowd, PLAIN_BITS);
+	struct outcomes outcomes = outcomes_new(&numbers, crowd, BASE_BITS);
 
-	if (numbers.failed || (deal->extras ? sum_subsets : multiply_zones)(deal, crowd, outcomes))
-		return -ENOMEM;
+	(deal->extras ? sum_subsets : multiply_zones)(deal, crowd, outcomes);
 	mix_crowd(crowd, outcomes.covered, covered);
 	for (uint32_t i = 0; i < crowd->count; i++)
 		mpf_ui_sub(&outcomes.untouched[i], 1, &outcomes.untouched[i]);
 	mix_crowd(crowd, outcomes.untouched, touched);
-	return 0;
 }
 
 double odds_cover_work(const struct deal *deal, const struct crowd *crowd)
 {
 	return deal->extras
-		       ? subsets_work(deal, deal->size + greatest_depth(deal, crowd) + PLAIN_BITS,
+		       ? subsets_work(deal, deal->size + greatest_depth(deal, crowd) + BASE_BITS,
 				      1.5 * log2(crowd->fewest) + 2 * crowd->count)
 		       : 0;
 }

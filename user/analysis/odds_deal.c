@@ -1,6 +1,7 @@
-#include "analysis/odds_deal.h"
-
+/* Counting the ways to spread a shard over zones. */
 #include <math.h>
+
+#include "analysis/odds_internal.h"
 
 struct deal deal_of(uint32_t backends, uint32_t size, uint32_t zones)
 {
@@ -63,7 +64,7 @@ void deal_count_hands(const struct deal *deal, mpz_t hands)
 	mpz_clear(part);
 }
 
-uint32_t deal_least_overlap(const struct deal *deal)
+uint32_t deal_min_overlap(const struct deal *deal)
 {
 	uint32_t apart = 0, room = 0;
 

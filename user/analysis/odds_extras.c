@@ -10,7 +10,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "analysis/odds_deal.h"
+#include "analysis/odds_internal.h"
 
 enum { STEPS_PER_DEVIATION = 6 };
 
@@ -121,12 +121,10 @@ static void normalise(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances
 	mpf_clears(total, part, NULL);
 }
 
-int deal_extra_chances(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances)
+void deal_extra_chances(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances)
 {
-	CLEANUP(free) long double *sums = zeroed(deal->extras + 1, sizeof(*sums));
+	long double sums[ODDS_MAX_ZONES] = {0};
 
-	if (!sums)
-		return -ENOMEM;
 	if (deal_fewest_large(deal) == deal_most_large(deal))
 		sums[deal_most_large(deal)] = 1;
 	else
@@ -134,5 +132,4 @@ int deal_extra_chances(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chance
 	for (uint32_t large = 0; large <= deal->extras; large++)
 		number_set(&chances[large], sums[large]);
 	normalise(deal, bits, chances);
-	return 0;
 }

@@ -10,12 +10,8 @@ struct number_block {
 
 mpf_ptr numbers_new(struct numbers *numbers, size_t count, mp_bitcnt_t bits)
 {
-	struct number_block *block = malloc(sizeof(*block) + count * sizeof(mpf_t));
+	struct number_block *block = must_malloc(sizeof(*block) + count * sizeof(mpf_t));
 
-	if (!block) {
-		numbers->failed = true;
-		return NULL;
-	}
 	block->previous = numbers->last;
 	block->count = count;
 	numbers->last = block;

@@ -5,16 +5,15 @@
 #include "base/base.h"
 
 /* Ample wherever nothing is subtracted. The exponent is as good as unbounded at any precision. */
-enum { PLAIN_BITS = 128 };
+enum { BASE_BITS = 128 };
 
 struct numbers {
 	struct number_block *last;
-	bool failed; /* set once memory runs out, so a run of numbers_new() needs one check */
 };
 
 #define NUMBERS(name) __attribute__((cleanup(numbers_free))) struct numbers name = {0}
 
-/* `count` zeros that the store owns, or NULL. */
+/* `count` zeros that the store owns. */
 mpf_ptr numbers_new(struct numbers *numbers, size_t count, mp_bitcnt_t bits);
 void numbers_free(struct numbers *numbers);
 

@@ -1,6 +1,5 @@
-#include "analysis/odds_overlap.h"
-
-#include "analysis/odds_walk.h"
+/* How many members two shards have in common. */
+#include "analysis/odds_internal.h"
 
 /* The hypergeometric distribution, from the top down. */
 static void fill_zone(mpf_ptr chances, uint32_t backends, uint32_t each)
@@ -30,14 +29,12 @@ static void convolve(mpf_ptr overlap, uint32_t most, mpf_srcptr zone, uint32_t e
 }
 
 /* Without extras the zones are independent, and nothing needs subtracting. */
-static int by_zones(const struct deal *deal, mpf_ptr overlap)
+static void by_zones(const struct deal *deal, mpf_ptr overlap)
 {
 	NUMBERS(numbers);
-	mpf_ptr zone = numbers_new(&numbers, deal->each + 1, PLAIN_BITS);
-	mpf_ptr product = numbers_new(&numbers, 1, PLAIN_BITS);
+	mpf_ptr zone = numbers_new(&numbers, deal->each + 1, BASE_BITS);
+	mpf_ptr product = numbers_new(&numbers, 1, BASE_BITS);
 
-	if (numbers.failed)
-		return -ENOMEM;
 	mpf_set_ui(overlap, 1);
 	for (uint32_t i = 0; i < deal->zones; i++) {
 		enum zone_kind kind = i < deal->groups[LARGE_ZONE].zones ? LARGE_ZONE : SMALL_ZONE;
@@ -45,7 +42,6 @@ static int by_zones(const struct deal *deal, mpf_ptr overlap)
 		fill_zone(zone, deal->groups[kind].backends, deal->each);
 		convolve(overlap, i * deal->each, zone, deal->each, product);
 	}
-	return 0;
 }
 
 struct moments {
@@ -65,31 +61,29 @@ static void add_moment(const struct subset *subset, void *context)
 /* The terms add up to less than 4^size, and a result is 0 or as likely as some pair of hands. */
 static mp_bitcnt_t moment_bits(const struct deal *deal)
 {
-	return 2 * (deal->size + deal_rarest_bits(deal)) + PLAIN_BITS;
+	return 2 * (deal->size + deal_rarest_bits(deal)) + BASE_BITS;
 }
 
-static int by_moments(const struct deal *deal, mpf_ptr overlap)
+static void by_moments(const struct deal *deal, mpf_ptr overlap)
 {
 	NUMBERS(numbers);
 	mp_bitcnt_t bits = moment_bits(deal);
 	mpf_ptr sums = numbers_new(&numbers, deal->size + 1, bits);
 	struct moments moments = {sums, numbers_new(&numbers, 1, bits)};
 
-	if (numbers.failed || subsets_walk(deal, bits, add_moment, &moments))
-		return -ENOMEM;
+	subsets_walk(deal, bits, add_moment, &moments);
 	/* The moments are the generating function's coefficients about 1. Shift it to 0. */
 	for (uint32_t done = 0; done < deal->size; done++)
 		for (uint32_t i = deal->size; i > done; i--)
 			mpf_sub(&sums[i - 1], &sums[i - 1], &sums[i]);
 	/* What is left of an impossible overlap is rounding. */
-	for (uint32_t i = deal_least_overlap(deal); i <= deal->size; i++)
+	for (uint32_t i = deal_min_overlap(deal); i <= deal->size; i++)
 		mpf_set(&overlap[i], &sums[i]);
-	return 0;
 }
 
-int odds_overlap(const struct deal *deal, mpf_ptr overlap)
+void odds_overlap(const struct deal *deal, mpf_ptr overlap)
 {
-	return deal->extras ? by_moments(deal, overlap) : by_zones(deal, overlap);
+	(deal->extras ? by_moments : by_zones)(deal, overlap);
 }
 
 double odds_overlap_work(const struct deal *deal)

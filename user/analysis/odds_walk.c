@@ -2,9 +2,9 @@
  * The walk picks a count for one zone after another, large zones first. Both chances are carried
  * along as polynomials whose exponent is the number of extras that the zones so far have given.
  */
-#include "analysis/odds_walk.h"
-
 #include <math.h>
+
+#include "analysis/odds_internal.h"
 
 enum event { HELD, MISSED, EVENTS };
 
@@ -32,11 +32,15 @@ struct position {
 };
 
 /* The chances that 0, 1, ... `most` given backends of a zone are all among `some` random ones. */
-static void fill_chances(mpf_ptr chances, uint32_t most, uint32_t some, uint32_t backends)
+static mpf_ptr chances_among(struct numbers *numbers, mp_bitcnt_t bits, uint32_t most,
+			     uint32_t some, uint32_t backends)
 {
+	mpf_ptr chances = numbers_new(numbers, most + 1, bits);
+
 	mpf_set_ui(chances, 1);
 	for (uint32_t i = 0; i < MIN(most, some); i++)
 		number_scale(&chances[i + 1], &chances[i], some - i, backends - i);
+	return chances;
 }
 
 static void fill_table(struct zone_table *table, const struct deal *deal, uint32_t backends,
@@ -45,20 +49,15 @@ static void fill_table(struct zone_table *table, const struct deal *deal, uint32
 	uint32_t most = table->most = MIN(deal->each + !!deal->extras, backends);
 
 	table->alike = numbers_new(numbers, most + 1, bits);
-	if (numbers->failed)
-		return;
 	mpf_set_ui(table->alike, 1);
 	for (uint32_t i = 0; i < most; i++)
 		number_scale(&table->alike[i + 1], &table->alike[i], backends - i, i + 1);
 	for (uint32_t extra = 0; extra <= !!deal->extras; extra++) {
 		uint32_t given = MIN(deal->each + extra, backends);
 
-		table->chances[HELD][extra] = numbers_new(numbers, most + 1, bits);
-		table->chances[MISSED][extra] = numbers_new(numbers, most + 1, bits);
-		if (numbers->failed)
-			return;
-		fill_chances(table->chances[HELD][extra], most, given, backends);
-		fill_chances(table->chances[MISSED][extra], most, backends - given, backends);
+		table->chances[HELD][extra] = chances_among(numbers, bits, most, given, backends);
+		table->chances[MISSED][extra] =
+			chances_among(numbers, bits, most, backends - given, backends);
 	}
 }
 
@@ -130,32 +129,28 @@ static void descend(struct walk *walk, struct position at)
 	}
 }
 
-int subsets_walk(const struct deal *deal, mp_bitcnt_t bits, subset_visitor *visit, void *context)
+void subsets_walk(const struct deal *deal, mp_bitcnt_t bits, subset_visitor *visit, void *context)
 {
 	NUMBERS(numbers);
 	size_t levels = deal->zones + 1, terms = deal->extras + 1;
 	struct walk walk = {.deal = deal, .visit = visit, .context = context};
 
-	walk.extra_chances = numbers_new(&numbers, terms, bits);
 	walk.product = numbers_new(&numbers, 1, bits);
+	walk.extra_chances = numbers_new(&numbers, terms, bits);
+	deal_extra_chances(deal, bits, walk.extra_chances);
 	walk.alike = numbers_new(&numbers, levels, bits);
-	for (enum event event = 0; event < EVENTS; event++)
-		walk.polynomials[event] = numbers_new(&numbers, levels * terms, bits);
+	mpf_set_ui(walk.alike, 1);
 	for (enum zone_kind kind = 0; kind < ZONE_KINDS; kind++)
 		if (deal->groups[kind].zones)
 			fill_table(&walk.tables[kind], deal, deal->groups[kind].backends, &numbers,
 				   bits);
-	if (numbers.failed || deal_extra_chances(deal, bits, walk.extra_chances))
-		return -ENOMEM;
-
-	mpf_set_ui(walk.alike, 1);
 	for (enum event event = 0; event < EVENTS; event++) {
+		walk.polynomials[event] = numbers_new(&numbers, levels * terms, bits);
 		mpf_set_ui(walk.polynomials[event], 1);
 		if (!deal->groups[LARGE_ZONE].zones)
 			mpf_set(walk.polynomials[event], walk.extra_chances);
 	}
 	descend(&walk, (struct position){0});
-	return 0;
 }
 
 double subsets_work(const struct deal *deal, mp_bitcnt_t bits, double multiplications)

@@ -3,8 +3,7 @@
  * members that two or more hands share. A pair with j members in common shares C(j, d) sets of
  * size d, so the counts by size determine the counts by overlap.
  */
-#include "analysis/overlap.h"
-
+#include "analysis/plan.h"
 #include "base/arena.h"
 
 enum {
@@ -51,19 +50,6 @@ static int by_member(const void *a, const void *b)
 	return COMPARE(*(const uint16_t *)a, *(const uint16_t *)b);
 }
 
-/* By insertion: lists are short, or else runs that are in order already. */
-static void sort_members(uint16_t *members, uint32_t count)
-{
-	for (uint32_t i = 1; i < count; i++) {
-		uint16_t member = members[i];
-		uint32_t at = i;
-
-		for (; at && members[at - 1] > member; at--)
-			members[at] = members[at - 1];
-		members[at] = member;
-	}
-}
-
 /* Lists the row's members that are not vacant, or with `out` NULL only hashes them. */
 static uint32_t read_row(const struct counter *counter, struct hand *hand, uint16_t *out)
 {
@@ -103,15 +89,14 @@ static int by_hash(const void *a, const void *b)
 	return COMPARE(x->hash, y->hash) ?: COMPARE(x->row, y->row);
 }
 
-static int collect_hands(struct counter *counter, uint32_t stride)
+/* This, and each step below that returns a bool, gives up with false if the work is too much. */
+static bool collect_hands(struct counter *counter, uint32_t stride)
 {
 	const struct service *service = counter->population->service;
-	struct hand *hands = arena_array(&counter->arena, counter->rows, sizeof(*hands));
+	struct hand *hands = must(arena_array(&counter->arena, counter->rows, sizeof(*hands)));
 	uint16_t members[MAX_SERVICE_BACKENDS];
 	uint32_t count = 0, stored = 0;
 
-	if (!hands)
-		return -ENOMEM;
 	for (uint32_t i = 0; i < service->backends.count; i++)
 		counter->hash_before[i + 1] =
 			counter->hash_before[i] + (service->backends.at[i].vacant ? 0 : mix(i + 1));
@@ -130,14 +115,15 @@ static int collect_hands(struct counter *counter, uint32_t stride)
 	counter->hands.count = count;
 	for_each(hand, counter->hands) {
 		hand->size = read_row(counter, hand, members);
-		sort_members(members, hand->size);
-		hand->members = arena_copy(&counter->arena, members, hand->size, sizeof(*members));
+		sort(members, hand->size, sizeof(*members), by_member);
+		hand->members =
+			must(arena_copy(&counter->arena, members, hand->size, sizeof(*members)));
 		counter->widest = MAX(counter->widest, hand->size);
 		stored += hand->size;
-		if (!hand->members || stored > MAX_MEMBERS)
-			return hand->members ? -E2BIG : -ENOMEM;
+		if (stored > MAX_MEMBERS)
+			return false;
 	}
-	return 0;
+	return true;
 }
 
 static void note_pair(struct counter *counter, uint32_t overlap, uint32_t a, uint32_t b)
@@ -164,20 +150,20 @@ static uint32_t common_members(struct rest a, struct rest b)
 }
 
 /* Hands that all hold `depth` chosen members, and `common` others before their rests. */
-struct crowd {
+struct subtree {
 	const struct rest *rests;
 	uint32_t count, depth, common;
 };
 
-static void count_pairwise(struct counter *counter, struct crowd crowd)
+static void count_pairwise(struct counter *counter, struct subtree subtree)
 {
-	for (const struct rest *a = crowd.rests; a < crowd.rests + crowd.count; a++) {
-		for (const struct rest *b = crowd.rests; b < a; b++) {
-			uint32_t common = crowd.common + common_members(*a, *b);
+	for (const struct rest *a = subtree.rests; a < subtree.rests + subtree.count; a++) {
+		for (const struct rest *b = subtree.rests; b < a; b++) {
+			uint32_t common = subtree.common + common_members(*a, *b);
 
 			counter->budget -= a->size + 1;
-			counter->terms[crowd.depth][common] += (uint64_t)a->tenants * b->tenants;
-			note_pair(counter, crowd.depth + common, a->row, b->row);
+			counter->terms[subtree.depth][common] += (uint64_t)a->tenants * b->tenants;
+			note_pair(counter, subtree.depth + common, a->row, b->row);
 		}
 	}
 }
@@ -189,12 +175,13 @@ struct branch {
 };
 
 /* Lists the members that two or more rests hold, and gives each its stretch of `scratch`. */
-static uint32_t find_branches(uint32_t *scratch, struct crowd crowd, struct branch *branches)
+static uint32_t find_branches(uint32_t *scratch, struct subtree subtree, struct branch *branches)
 {
 	uint32_t count = 0, total = 0;
 	bool any_common = false;
 
-	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
+	     rest++) {
 		for (uint32_t i = 0; i < rest->size; i++) {
 			branches[count].member = rest->members[i];
 			count += ++scratch[rest->members[i]] == 2;
@@ -203,7 +190,7 @@ static uint32_t find_branches(uint32_t *scratch, struct crowd crowd, struct bran
 	for (struct branch *branch = branches; branch < branches + count; branch++) {
 		branch->first = total;
 		branch->count = scratch[branch->member];
-		any_common |= branch->count == crowd.count;
+		any_common |= branch->count == subtree.count;
 		scratch[branch->member] = total + 2;
 		total += branch->count;
 	}
@@ -213,9 +200,10 @@ static uint32_t find_branches(uint32_t *scratch, struct crowd crowd, struct bran
 }
 
 /* Sorts what follows each member of each rest into that member's branch. */
-static void fill_branches(uint32_t *scratch, struct crowd crowd, struct rest *rests)
+static void fill_branches(uint32_t *scratch, struct subtree subtree, struct rest *rests)
 {
-	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
+	     rest++) {
 		for (uint32_t i = 0; i < rest->size; i++) {
 			uint32_t *next = &scratch[rest->members[i]];
 
@@ -229,66 +217,63 @@ static void fill_branches(uint32_t *scratch, struct crowd crowd, struct rest *re
 	}
 }
 
-static int walk(struct counter *counter, struct crowd crowd);
+static bool walk(struct counter *counter, struct subtree subtree);
 
 /* A member that all hold would only double the walk, so it is counted instead. */
-static int walk_branches(struct counter *counter, struct crowd *crowd,
-			 const struct branch *branches, uint32_t count, const struct rest *rests)
+static bool walk_branches(struct counter *counter, struct subtree *subtree,
+			  const struct branch *branches, uint32_t count, const struct rest *rests)
 {
 	int64_t budget = counter->budget;
 
 	for (uint32_t i = 0; i < count; i++)
 		counter->scratch[branches[i].member] = 0;
 	for (uint32_t i = 0; i < count; i++) {
-		struct crowd next = {rests + branches[i].first, branches[i].count, crowd->depth + 1,
-				     crowd->common};
-		int error = next.count == crowd->count ? 0 : walk(counter, next);
+		struct subtree next = {rests + branches[i].first, branches[i].count,
+				       subtree->depth + 1, subtree->common};
 
-		crowd->common += next.count == crowd->count;
+		if (next.count == subtree->count)
+			subtree->common++;
+		else if (!walk(counter, next))
+			return false;
 		/* The first branches are the largest, yet can rule the rest out early. */
-		if (!crowd->depth &&
+		if (!subtree->depth &&
 		    (budget - counter->budget) * count / (HEADSTART * (i + 1)) > budget)
-			error = error ?: -E2BIG;
-		if (error)
-			return error;
+			return false;
 	}
-	return 0;
+	return true;
 }
 
-static int walk(struct counter *counter, struct crowd crowd)
+static bool walk(struct counter *counter, struct subtree subtree)
 {
 	uint64_t tenants = 0, pairs = 0, members = 0;
 
-	if (crowd.count <= FEW_HANDS) {
-		count_pairwise(counter, crowd);
-		return 0;
+	if (subtree.count <= FEW_HANDS) {
+		count_pairwise(counter, subtree);
+		return true;
 	}
-	for (const struct rest *rest = crowd.rests; rest < crowd.rests + crowd.count; rest++) {
+	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
+	     rest++) {
 		pairs += tenants * rest->tenants;
 		tenants += rest->tenants;
 		members += rest->size;
 	}
-	counter->budget -= (int64_t)(2 * members + crowd.count);
+	counter->budget -= (int64_t)(2 * members + subtree.count);
 	if (counter->budget < 0)
-		return -E2BIG;
+		return false;
 
-	CLEANUP(free) struct rest *rests = malloc((members + 1) * sizeof(*rests));
+	CLEANUP(free) struct rest *rests = must_malloc((members + 1) * sizeof(*rests));
 	CLEANUP(free)
 	struct branch *branches =
-		malloc((MIN(members, MAX_SERVICE_BACKENDS) + 1) * sizeof(*branches));
+		must_malloc((MIN(members, MAX_SERVICE_BACKENDS) + 1) * sizeof(*branches));
+	uint32_t count = find_branches(counter->scratch, subtree, branches);
 
-	if (!rests || !branches)
-		return -ENOMEM;
-
-	uint32_t count = find_branches(counter->scratch, crowd, branches);
-
-	fill_branches(counter->scratch, crowd, rests);
-
-	int error = walk_branches(counter, &crowd, branches, count, rests);
-
-	counter->terms[crowd.depth][crowd.common] += pairs;
-	note_pair(counter, crowd.depth + crowd.common, crowd.rests[0].row, crowd.rests[1].row);
-	return error;
+	fill_branches(counter->scratch, subtree, rests);
+	if (!walk_branches(counter, &subtree, branches, count, rests))
+		return false;
+	counter->terms[subtree.depth][subtree.common] += pairs;
+	note_pair(counter, subtree.depth + subtree.common, subtree.rests[0].row,
+		  subtree.rests[1].row);
+	return true;
 }
 
 /* With y = 1 + x, the terms add up to the sum of y^overlap over all pairs. */
@@ -323,13 +308,11 @@ static void count_wide(struct counter *counter, const struct hand *wide)
 	}
 }
 
-static int count_pairs(struct counter *counter)
+static bool count_pairs(struct counter *counter)
 {
-	struct rest *rests = arena_array(&counter->arena, counter->hands.count, sizeof(*rests));
+	CLEANUP(free) struct rest *rests = NEW(struct rest, counter->hands.count);
 	uint32_t narrow = 0;
 
-	if (!rests)
-		return -ENOMEM;
 	for_each(hand, counter->hands) {
 		counter->pairs[hand->size] += (uint64_t)hand->tenants * (hand->tenants - 1) / 2;
 		if (hand->tenants > 1)
@@ -340,13 +323,9 @@ static int count_pairs(struct counter *counter)
 			rests[narrow++] =
 				(struct rest){hand->members, hand->row, hand->tenants, hand->size};
 		if (counter->budget < 0)
-			return -E2BIG;
+			return false;
 	}
-
-	int error = walk(counter, (struct crowd){rests, narrow, 0, 0});
-
-	terms_to_pairs(counter);
-	return error;
+	return walk(counter, (struct subtree){rests, narrow, 0, 0});
 }
 
 /* Anonymous tenants are drawn with replacement: a row also pairs with itself. */
@@ -358,6 +337,7 @@ static json_t *describe(struct counter *counter)
 	double shares[MAX_SERVICE_BACKENDS + 1] = {0}, any = 0;
 	json_t *overlap = json_array(), *worst = NULL;
 
+	terms_to_pairs(counter);
 	for_each(hand, counter->hands) {
 		identical += hand->tenants * (hand->tenants - 1.0) / 2;
 		shares[hand->size] += own_slot * hand->tenants / rows;
@@ -380,19 +360,16 @@ static json_t *describe(struct counter *counter)
 json_t *overlap_describe(const struct population *population, enum span span)
 {
 	json_t *result = NULL;
-	int error = -E2BIG;
 
-	for (uint32_t stride = 1; error == -E2BIG; stride *= 4) {
-		CLEANUP(free) struct counter *counter = calloc(1, sizeof(*counter));
+	for (uint32_t stride = 1; !result; stride *= 4) {
+		CLEANUP(free) struct counter *counter = NEW(struct counter, 1);
 
-		if (!counter)
-			return NULL;
 		counter->population = population;
 		counter->span = span;
 		counter->rows = howmany(population->table->rows, stride);
 		counter->budget = stride == 1 ? STEP_BUDGET : STEP_BUDGET / 8;
-		error = collect_hands(counter, stride) ?: count_pairs(counter);
-		result = error ? NULL : describe(counter);
+		if (collect_hands(counter, stride) && count_pairs(counter))
+			result = describe(counter);
 		arena_free(&counter->arena);
 	}
 	return result;

@@ -1,11 +1,7 @@
 #include "analysis/plan.h"
 
 #include "analysis/ledger.h"
-#include "analysis/load.h"
-#include "analysis/overlap.h"
 #include "analysis/warnings.h"
-
-enum { VIOLATIONS_LISTED = 1000 };
 
 static json_t *describe_population(const struct population *population)
 {
@@ -16,7 +12,8 @@ static json_t *describe_population(const struct population *population)
 	return json_pack("{si so so so so}", "tenants", population->table->rows, "shards",
 			 pairs ? overlap_describe(population, SPAN_SHARD) : json_null(), "reaches",
 			 pairs ? overlap_describe(population, SPAN_REACH) : json_null(), "backends",
-			 load_describe(population), "failures", failures_describe(population));
+			 load_describe(population, &(struct ratios){0}), "failures",
+			 failures_describe(population));
 }
 
 /* What the tenants of one shape have between them. */
@@ -45,14 +42,14 @@ static void add_usage(struct usage *usage, const struct population *population,
 
 			if (!members.listed && !first)
 				continue;
-			weight = tier == TIER_SHARD ? 0 : weight;
+			if (tier == TIER_SHARD)
+				weight = 0;
 			for (uint32_t j = 0; j < members.count; j++) {
-				const struct backend *member =
-					&service->backends.at[members_at(members, j)];
+				uint32_t seat = members_at(members, j);
 
-				usage->touched[tier][members_at(members, j)] = !member->vacant;
-				weight +=
-					tier == TIER_SHARD && !member->vacant ? member->weight : 0;
+				usage->touched[tier][seat] = !service->backends.at[seat].vacant;
+				if (tier == TIER_SHARD && usage->touched[tier][seat])
+					weight += service->backends.at[seat].weight;
 			}
 		}
 		usage->weight += weight;
@@ -94,17 +91,21 @@ json_t *plan_describe(const struct placement *placement, const struct service *s
 {
 	struct population anonymous = population_of(placement, service, false);
 	struct population named = population_of(placement, service, true);
-	json_auto_t *classes = json_array();
+	CLEANUP(free) violation_list violations = violations_find(&named, VIOLATIONS_LISTED);
+	json_t *classes = json_array(), *pairs = json_array();
 	TEXTS(warnings);
 
 	for_each(shape, service->shapes)
-		if (shape->cell &&
-		    json_array_append_new(classes, describe_shape(placement, service, shape)))
-			return NULL;
+		if (shape->cell)
+			json_array_append_new(classes, describe_shape(placement, service, shape));
+	for_each(pair, violations)
+		json_array_append_new(pairs,
+				      json_pack("{s[ss] si si}", "tenants", pair->first->name,
+						pair->second->name, "overlap", pair->overlap,
+						"max_overlap", pair->bound));
 	warnings_of_service(placement, service, &warnings);
-	return json_pack("{ss si sO so so so so}", "service", service->name, "backends",
+	return json_pack("{ss si so so so so so}", "service", service->name, "backends",
 			 service->by_name.count, "classes", classes, "anonymous",
 			 describe_population(&anonymous), "named", describe_population(&named),
-			 "violations", violations_list(&named, VIOLATIONS_LISTED), "warnings",
-			 texts_json(&warnings));
+			 "violations", pairs, "warnings", texts_json(&warnings));
 }

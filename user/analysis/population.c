@@ -20,7 +20,7 @@ void seat_set_put(struct seat_set *set, const struct service *service, uint32_t 
 	const struct backend *backend = &service->backends.at[seat];
 	const struct cell *cell = list_find(service->cells, backend->cell);
 
-	set->in_group[cell - service->cells.at][backend->backup] += in - set->has[seat];
+	set->in_group[2 * (cell - service->cells.at) + backend->backup] += in - set->has[seat];
 	set->has[seat] = in;
 }
 
@@ -33,11 +33,20 @@ void seat_set_put_tier(struct seat_set *set, const struct service *service, cons
 		seat_set_put(set, service, members_at(members, i), true);
 }
 
-void seat_set_fill(struct seat_set *set, const struct service *service)
+void seat_set_put_reach(struct seat_set *set, const struct service *service, const uint16_t *row)
 {
-	memset(set, 0, sizeof(*set));
+	for (enum tier tier = 0; tier < TIERS; tier++)
+		seat_set_put_tier(set, service, row, tier);
+}
+
+struct seat_set seats_alive(const struct service *service, const struct seat_set *failed)
+{
+	struct seat_set set = {0};
+
 	for (uint32_t seat = 0; seat < service->backends.count; seat++)
-		seat_set_put(set, service, seat, !service->backends.at[seat].vacant);
+		if (!service->backends.at[seat].vacant && !(failed && failed->has[seat]))
+			seat_set_put(&set, service, seat, true);
+	return set;
 }
 
 uint32_t seat_set_count(const struct seat_set *set, const struct service *service,
@@ -51,8 +60,7 @@ uint32_t seat_set_count(const struct seat_set *set, const struct service *servic
 			count += set->has[members.listed[i]];
 		return count;
 	}
-	count = set->in_group[row_shape(service, row)->cell - service->cells.at]
-			     [tier == TIER_BACKUPS];
+	count = set->in_group[row_group(service, row, tier)];
 	return tier == TIER_SPILL ? count - seat_set_count(set, service, row, TIER_SHARD) : count;
 }
 

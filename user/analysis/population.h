@@ -45,17 +45,26 @@ static inline uint32_t members_at(struct members members, uint32_t i)
 	return members.listed ? members.listed[i] : members.first + i;
 }
 
+/* Each cell has two groups of seats: its primaries, and then its backups. */
+enum { MAX_GROUPS = 2 * (MAX_CELLS + 1) };
+
+static inline uint32_t row_group(const struct service *service, const uint16_t *row, enum tier tier)
+{
+	return 2 * (row_shape(service, row)->cell - service->cells.at) + (tier == TIER_BACKUPS);
+}
+
 /* Some of a service's seats. A zeroed set is empty. */
 struct seat_set {
 	bool has[MAX_SERVICE_BACKENDS];
-	uint16_t in_group[MAX_CELLS + 1][2];
+	uint16_t in_group[MAX_GROUPS];
 };
 
 void seat_set_put(struct seat_set *set, const struct service *service, uint32_t seat, bool in);
 void seat_set_put_tier(struct seat_set *set, const struct service *service, const uint16_t *row,
 		       enum tier tier);
-/* The seats that are not vacant. */
-void seat_set_fill(struct seat_set *set, const struct service *service);
+void seat_set_put_reach(struct seat_set *set, const struct service *service, const uint16_t *row);
+/* The seats that are not vacant, but for those in `failed`, which may be NULL. */
+struct seat_set seats_alive(const struct service *service, const struct seat_set *failed);
 
 /* How many members of the tier are in the set. */
 uint32_t seat_set_count(const struct seat_set *set, const struct service *service,

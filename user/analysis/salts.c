@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Salts tried in vain before a plan gives up, which takes a few seconds. */
-enum { PATIENCE = 1 << 23 };
+enum { SEARCH_BUDGET = 1 << 23 };
 
 struct planner {
 	const struct population *named;
@@ -11,7 +11,7 @@ struct planner {
 	struct ledger *ledger;
 	uint32_t *salts;
 	LIST(uint32_t) waiting;
-	int64_t patience;
+	int64_t budget;
 	uint64_t turn;
 };
 
@@ -20,20 +20,20 @@ static void deal_index(struct planner *planner, uint32_t tenant, uint32_t salt, 
 	deal_tenant(planner->dealer, &planner->named->model->tenants.at[tenant], salt, row);
 }
 
-static int place(struct planner *planner, uint32_t tenant, uint32_t salt)
+static void place(struct planner *planner, uint32_t tenant, uint32_t salt)
 {
 	uint16_t row[MAX_ROW];
 
 	planner->salts[tenant] = salt;
 	deal_index(planner, tenant, salt, row);
-	return ledger_add(planner->ledger, tenant, row);
+	ledger_add(planner->ledger, tenant, row);
 }
 
 /*
- * Places the waiting tenant and returns 1, or else returns 0. With `may_evict`, it then swaps
+ * Places the waiting tenant, or returns false. With `may_evict`, it then swaps
  * places with a tenant that alone is in its way, which often can move where this one cannot.
  */
-static int try_tenant(struct planner *planner, uint32_t *tenant, bool may_evict)
+static bool try_tenant(struct planner *planner, uint32_t *tenant, bool may_evict)
 {
 	uint32_t clashes[2], evicted = UNSET, evicting_salt = 0, choices = 0;
 	uint16_t row[MAX_ROW];
@@ -43,40 +43,34 @@ static int try_tenant(struct planner *planner, uint32_t *tenant, bool may_evict)
 
 		uint32_t count = ledger_clashes(planner->ledger, row, clashes, may_evict ? 2 : 1);
 
-		if (!count)
-			return place(planner, *tenant, salt) ?: 1;
+		if (!count) {
+			place(planner, *tenant, salt);
+			return true;
+		}
 		if (may_evict && count == 1 && mix(++planner->turn) % ++choices == 0) {
 			evicted = clashes[0];
 			evicting_salt = salt;
 		}
 	}
-	planner->patience -=
+	planner->budget -=
 		SALT_TRIES * (1 + (int64_t)planner->named->service->backends.count / 200);
 	if (evicted == UNSET)
-		return 0;
+		return false;
 	deal_index(planner, evicted, planner->salts[evicted], row);
 	ledger_remove(planner->ledger, evicted, row);
-
-	int error = place(planner, *tenant, evicting_salt);
-
+	place(planner, *tenant, evicting_salt);
 	*tenant = evicted;
-	return error;
+	return false;
 }
 
-static int serve_waiting(struct planner *planner, bool may_evict)
+static void serve_waiting(struct planner *planner, bool may_evict)
 {
 	uint32_t left = 0;
 
-	for_each(tenant, planner->waiting) {
-		int placed = planner->patience > 0 ? try_tenant(planner, tenant, may_evict) : 0;
-
-		if (placed < 0)
-			return placed;
-		if (!placed)
+	for_each(tenant, planner->waiting)
+		if (planner->budget <= 0 || !try_tenant(planner, tenant, may_evict))
 			planner->waiting.at[left++] = *tenant;
-	}
 	planner->waiting.count = left;
-	return 0;
 }
 
 /* Johnson's bound on sets of one size that overlap this little. -1 if the tenants differ. */
@@ -93,36 +87,30 @@ static double most_tenants(const struct service *service)
 	return most < MAX_TENANTS ? most : -1;
 }
 
-static int run_planner(struct planner *planner)
+static void run_planner(struct planner *planner, bool hopeless)
 {
 	const struct population *named = planner->named;
-	double most = most_tenants(named->service);
 	uint32_t clash;
-	int error = 0;
 
-	for (uint32_t i = 0; i < named->table->rows && !error; i++) {
+	for (uint32_t i = 0; i < named->table->rows; i++) {
 		planner->salts[i] = service_salt(named->service, &named->model->tenants.at[i]);
 		if (ledger_clashes(planner->ledger, table_row(named->table, i), &clash, 1))
 			planner->waiting.at[planner->waiting.count++] = i;
 		else
-			error = ledger_add(planner->ledger, i, table_row(named->table, i));
+			ledger_add(planner->ledger, i, table_row(named->table, i));
 	}
-	error = error ?: serve_waiting(planner, false);
-	while (!error && planner->waiting.count && planner->patience > 0 &&
-	       (most < 0 || named->table->rows <= most))
-		error = serve_waiting(planner, true);
-	return error;
+	serve_waiting(planner, false);
+	while (planner->waiting.count && planner->budget > 0 && !hopeless)
+		serve_waiting(planner, true);
 }
 
-static json_t *describe_plan(struct planner *planner)
+static json_t *describe_plan(struct planner *planner, double most)
 {
 	const struct population *named = planner->named;
 	json_t *salts = json_object(), *moved = json_array(), *unplaced = json_array();
-	double most = most_tenants(named->service);
-	int error = 0;
 
 	for_each(tenant, planner->waiting) {
-		error |= json_array_append_new(unplaced, population_name(named, *tenant));
+		json_array_append_new(unplaced, population_name(named, *tenant));
 		planner->salts[*tenant] =
 			service_salt(named->service, &named->model->tenants.at[*tenant]);
 	}
@@ -130,32 +118,39 @@ static json_t *describe_plan(struct planner *planner)
 		const struct tenant *tenant = &named->model->tenants.at[i];
 
 		if (planner->salts[i])
-			error |= json_object_set_new(salts, tenant->name,
-						     json_integer(planner->salts[i]));
+			json_object_set_new(salts, tenant->name, json_integer(planner->salts[i]));
 		if (planner->salts[i] != service_salt(named->service, tenant))
-			error |= json_array_append_new(moved, population_name(named, i));
+			json_array_append_new(moved, population_name(named, i));
 	}
-
-	json_auto_t *plan = json_pack("{ss sb si so so so so?}", "service", named->service->name,
-				      "met", !planner->waiting.count, "tenants", named->table->rows,
-				      "salts", salts, "moved", moved, "unplaced", unplaced,
-				      "at_most", most < 0 ? NULL : json_integer((json_int_t)most));
-
-	return error ? NULL : json_incref(plan);
+	return json_pack("{ss sb si so so so so?}", "service", named->service->name, "met",
+			 !planner->waiting.count, "tenants", named->table->rows, "salts", salts,
+			 "moved", moved, "unplaced", unplaced, "at_most",
+			 most < 0 ? NULL : json_integer((json_int_t)most));
 }
 
-json_t *salts_plan(const struct population *named)
+json_t *salts_plan(const struct population *named, struct report *report)
 {
+	uint32_t tenants = named->table->rows;
 	CLEANUP(dealer_free)
-	struct dealer *dealer = dealer_new(named->model, named->service, ROW_SHORT);
+	struct dealer *dealer = must(dealer_new(named->model, named->service, ROW_SHORT));
 	CLEANUP(ledger_free) struct ledger *ledger = ledger_new(named->model, named->service);
-	CLEANUP(free) uint32_t *salts = zeroed(named->table->rows, sizeof(*salts));
-	CLEANUP(free) uint32_t *waiting = zeroed(named->table->rows, sizeof(*waiting));
-	struct planner planner = {named, dealer, ledger, salts, {waiting, 0}, PATIENCE, 0};
+	CLEANUP(free) uint32_t *salts = NEW(uint32_t, tenants);
+	CLEANUP(free) uint32_t *waiting = NEW(uint32_t, tenants);
+	struct planner planner = {named, dealer, ledger, salts, {waiting, 0}, SEARCH_BUDGET, 0};
+	double most = most_tenants(named->service);
 
-	return dealer && ledger && salts && waiting && !run_planner(&planner)
-		       ? describe_plan(&planner)
-		       : NULL;
+	run_planner(&planner, most >= 0 && most < tenants);
+	if (planner.waiting.count && most > 0 && most < tenants)
+		report_add(
+			report, NOWHERE,
+			"no salts exist that meet max_overlap: at most %.0f of the %u tenants could fit, and the search placed %u; raise the bound or add backends",
+			most, tenants, tenants - planner.waiting.count);
+	else if (planner.waiting.count)
+		report_add(
+			report, NOWHERE,
+			"found no salts that meet max_overlap: the search placed %u of the %u tenants; raise the bound or add backends",
+			tenants - planner.waiting.count, tenants);
+	return describe_plan(&planner, most);
 }
 
 /* What a new shard is judged against. */
@@ -165,10 +160,10 @@ struct judge {
 	struct seat_set old_shard, avoided_shard, avoided_reach;
 };
 
-enum { FLAW_BITS = 13 };
+enum { PENALTY_BITS = 13 };
 
 /* 0 is perfect. In falling order of weight: the bound, the tenant to avoid, the old shard. */
-static uint64_t flaws(struct judge *judge, const uint16_t *row, struct salt_choice *choice)
+static uint64_t penalty(struct judge *judge, const uint16_t *row, struct salt_choice *choice)
 {
 	uint32_t kept = seat_set_count(&judge->old_shard, judge->service, row, TIER_SHARD),
 		 near = 0, clash;
@@ -178,57 +173,55 @@ static uint64_t flaws(struct judge *judge, const uint16_t *row, struct salt_choi
 	choice->bounded = !ledger_clashes(judge->ledger, row, &clash, 1);
 	choice->shared = seat_set_count(&judge->avoided_shard, judge->service, row, TIER_SHARD);
 	choice->moved = kept < row_shape(judge->service, row)->sizes[TIER_SHARD];
-	return (((uint64_t)!choice->bounded << FLAW_BITS | choice->shared) << FLAW_BITS | near)
-		       << FLAW_BITS |
+	return (((uint64_t)!choice->bounded << PENALTY_BITS | choice->shared) << PENALTY_BITS |
+		near) << PENALTY_BITS |
 	       kept;
 }
 
-static int prepare_judge(struct judge *judge, const struct population *named,
-			 const struct salt_wish *wish)
+static void prepare_judge(struct judge *judge, const struct population *named,
+			  const struct salt_wish *wish)
 {
 	uint32_t own = wish->tenant - named->model->tenants.at;
 
 	seat_set_put_tier(&judge->old_shard, judge->service, table_row(named->table, own),
 			  TIER_SHARD);
-	for (enum tier tier = 0; wish->avoid && tier < TIERS; tier++)
-		seat_set_put_tier(&judge->avoided_reach, judge->service, wish->avoid, tier);
-	if (wish->avoid)
+	if (wish->avoid) {
 		seat_set_put_tier(&judge->avoided_shard, judge->service, wish->avoid, TIER_SHARD);
+		seat_set_put_reach(&judge->avoided_reach, judge->service, wish->avoid);
+	}
 	for (uint32_t i = 0; i < named->table->rows && service_is_bounded(judge->service); i++)
-		if (i != own && ledger_add(judge->ledger, i, table_row(named->table, i)))
-			return -ENOMEM;
-	return 0;
+		if (i != own)
+			ledger_add(judge->ledger, i, table_row(named->table, i));
 }
 
 int salt_pick(const struct population *named, const struct salt_wish *wish,
 	      struct salt_choice *choice)
 {
 	CLEANUP(dealer_free)
-	struct dealer *dealer = dealer_new(named->model, named->service, ROW_SHORT);
+	struct dealer *dealer = must(dealer_new(named->model, named->service, ROW_SHORT));
 	CLEANUP(ledger_free) struct ledger *ledger = ledger_new(named->model, named->service);
 	struct judge judge = {.service = named->service, .ledger = ledger};
 	uint32_t current = service_salt(named->service, wish->tenant);
 	uint16_t row[MAX_ROW];
 
-	if (!dealer || !ledger || prepare_judge(&judge, named, wish))
-		return -ENOMEM;
+	prepare_judge(&judge, named, wish);
 	deal_tenant(dealer, wish->tenant, current, row);
 	choice->salt = current;
 
-	uint64_t fewest = flaws(&judge, row, choice);
+	uint64_t lowest = penalty(&judge, row, choice);
 
 	/* One that need not move does so only for a real gain, so asking twice changes nothing. */
 	if (!wish->must_move)
-		fewest = fewest >> 2 * FLAW_BITS << 2 * FLAW_BITS;
-	for (uint32_t i = 1; i <= SALT_TRIES && fewest; i++) {
+		lowest = lowest >> 2 * PENALTY_BITS << 2 * PENALTY_BITS;
+	for (uint32_t i = 1; i <= SALT_TRIES && lowest; i++) {
 		struct salt_choice next = {.salt = ((uint64_t)current + i) % (UNSET - 1)};
 
 		deal_tenant(dealer, wish->tenant, next.salt, row);
 
-		uint64_t found = flaws(&judge, row, &next);
+		uint64_t found = penalty(&judge, row, &next);
 
-		if (found < fewest) {
-			fewest = found;
+		if (found < lowest) {
+			lowest = found;
 			*choice = next;
 		}
 	}

@@ -7,9 +7,10 @@ enum { SALT_TRIES = 4096 };
 /*
  * Salts under which the named tenants meet max_overlap, changing as few as it can. A new object:
  * "met", "salts" (all that are not 0), "moved" and "unplaced" (names), and "at_most", the number
- * of tenants that no choice of salts could exceed, where that is known.
+ * of tenants that no choice of salts could exceed, where that is known. If it finds
+ * none, it also adds the reason to the report.
  */
-json_t *salts_plan(const struct population *named);
+json_t *salts_plan(const struct population *named, struct report *report);
 
 struct salt_wish {
 	const struct tenant *tenant;

@@ -4,82 +4,81 @@
 #include <stdarg.h>
 
 #include "analysis/ledger.h"
-#include "base/text.h"
 #include "model/shape.h"
 #include "placement/identity.h"
 
-enum { SAMPLES = 4096, VIOLATIONS_COUNTED = 1000 };
+enum { SAMPLES = 4096 };
 
 /* A zone is worth a warning when its backends carry this much of their fair share. */
 #define OVERLOAD 1.2
 
-struct survey {
+struct scope {
 	const struct model *model;
 	const struct service *service;
 	const struct shape *shape; /* NULL: about the whole service */
 	text_list *warnings;
 };
 
-PRINTF(2) static void warn(struct survey *survey, const char *format, ...)
+PRINTF(2) static void warn(struct scope *scope, const char *format, ...)
 {
-	const struct shape *shape = survey->shape;
+	const struct shape *shape = scope->shape;
 	const char *class = shape ? shape->policy->class : NULL;
-	const char *cell = shape && survey->service->cells.count > 1 ? shape->cell->name : NULL;
+	const char *cell = shape && scope->service->cells.count > 1 ? shape->cell->name : NULL;
 	char text[1024];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	texts_add(survey->warnings, "%s%s%s%s%s: %s", survey->service->name,
-		  class ? ", class " : "", class ?: "", cell ? ", cell " : "", cell ?: "", text);
+	texts_add(scope->warnings, "%s%s%s%s%s: %s", scope->service->name, class ? ", class " : "",
+		  class ?: "", cell ? ", cell " : "", cell ?: "", text);
 }
 
-static void survey_size(struct survey *survey)
+static void check_size(struct scope *scope)
 {
-	const struct shape *shape = survey->shape;
+	const struct shape *shape = scope->shape;
 	const struct shard_settings *shard = &shape->policy->shard;
 	uint32_t count = shape->cell->primaries.count, size = shape->sizes[TIER_SHARD];
 	uint32_t more = shard_size(shard, count + 1), fewer = shard_size(shard, count - 1);
 
 	if (shard->mode == MODE_STRICT && shape->cell->backups.count)
-		warn(survey, "strict mode never uses the backups");
+		warn(scope, "strict mode never uses the backups");
 	if (shard->size == UNSET && shard->percent == UNSET) {
 		if (!shape->cell->dedicated)
-			warn(survey,
+			warn(scope,
 			     "not sharded, so every tenant reaches every backend; set shard: {size: N}");
 		return;
 	}
 	if (size == count && !shape->cell->dedicated)
-		warn(survey, "not sharded, so every tenant reaches every backend: %s",
+		warn(scope, "not sharded, so every tenant reaches every backend: %s",
 		     count < shard_min_backends(shard) ? "there are fewer than min_backends"
 						       : "the shard is as large as the pool");
 	else if (shape->whole[TIER_SPILL] && !shape->cell->dedicated)
-		warn(survey,
+		warn(scope,
 		     "shard and spill cover every backend, so a tenant that crashes its backends can crash them all");
 	if (more != size && more != count + 1)
-		warn(survey,
+		warn(scope,
 		     "one backend more changes the shard size from %u to %u, which moves every tenant",
 		     size, more);
 	if (fewer != size && size != count)
-		warn(survey,
+		warn(scope,
 		     "one backend fewer changes the shard size from %u to %u, which moves every tenant",
 		     size, fewer);
 }
 
-/* Draws, in seats, and the shards with no member or with members in one zone only. */
+/* How often each seat is selected, and the shards with no member or with members in one zone only.
+ */
 struct sample {
-	double draws[MAX_SERVICE_BACKENDS];
+	double selected[MAX_SERVICE_BACKENDS];
 	uint32_t empty, one_zone;
 };
 
-static void take_sample(const struct survey *survey, struct sample *sample)
+static void take_sample(const struct scope *scope, struct sample *sample)
 {
-	const struct seat_group *group = &survey->shape->cell->primaries;
-	uint32_t size = survey->shape->sizes[TIER_SHARD];
+	const struct seat_group *group = &scope->shape->cell->primaries;
+	uint32_t size = scope->shape->sizes[TIER_SHARD];
 	CLEANUP(ranker_free)
-	struct ranker *ranker =
-		must(group_ranker(survey->model, survey->service, group, size, true));
+	struct ranker *ranker = must(group_ranker(scope->model, scope->service, group, size, true));
 
 	for (uint32_t i = 0; i < SAMPLES; i++) {
 		const struct backend *first = NULL;
@@ -88,9 +87,9 @@ static void take_sample(const struct survey *survey, struct sample *sample)
 
 		ranker_rank(ranker, bucket_seed(i), group->first, shard);
 		for (uint32_t j = 0; j < size; j++) {
-			const struct backend *member = &survey->service->backends.at[shard[j]];
+			const struct backend *member = &scope->service->backends.at[shard[j]];
 
-			sample->draws[shard[j]]++;
+			sample->selected[shard[j]]++;
 			if (member->vacant)
 				continue;
 			first = first ?: member;
@@ -101,35 +100,35 @@ static void take_sample(const struct survey *survey, struct sample *sample)
 	}
 }
 
-static void survey_zone(struct survey *survey, const struct sample *sample,
-			const struct backend *first)
+static void check_zone(struct scope *scope, const struct sample *sample,
+		       const struct backend *first)
 {
-	const struct seat_group *group = &survey->shape->cell->primaries;
-	double draws = 0, weight = 0, total = 0;
+	const struct seat_group *group = &scope->shape->cell->primaries;
+	double selected = 0, weight = 0, total = 0;
 
 	for (uint32_t seat = group->first; seat < group->first + group->count; seat++) {
-		const struct backend *backend = &survey->service->backends.at[seat];
+		const struct backend *backend = &scope->service->backends.at[seat];
 		bool inside = !strcmp(backend->zone, first->zone);
 
 		if (inside && backend < first)
 			return;
-		draws += inside * sample->draws[seat];
+		selected += inside * sample->selected[seat];
 		weight += inside * backend->weight;
 		total += backend->weight;
 	}
 
-	double all = SAMPLES * survey->shape->sizes[TIER_SHARD], fair = all * weight / total;
+	double all = SAMPLES * scope->shape->sizes[TIER_SHARD], fair = all * weight / total;
 
-	if (draws > MAX(OVERLOAD * fair, fair + 5 * sqrt(fair) + 5))
-		warn(survey,
+	if (selected > MAX(OVERLOAD * fair, fair + 5 * sqrt(fair) + 5))
+		warn(scope,
 		     "the small zone %s has %.0f%% of the weight but draws %.0f%% of the load, %.1f times its share",
-		     first->zone, 100 * weight / total, 100 * draws / all, draws / fair);
+		     first->zone, 100 * weight / total, 100 * selected / all, selected / fair);
 }
 
-static void survey_members(struct survey *survey)
+static void check_seats(struct scope *scope)
 {
-	const struct seat_group *group = &survey->shape->cell->primaries;
-	const struct backend *first = &survey->service->backends.at[group->first];
+	const struct seat_group *group = &scope->shape->cell->primaries;
+	const struct backend *first = &scope->service->backends.at[group->first];
 	const struct backend *seated = NULL;
 	bool vacancies = false, one_zone = true;
 
@@ -141,43 +140,42 @@ static void survey_members(struct survey *survey)
 		one_zone &= !text_compare(backend->zone, seated->zone);
 	}
 	if (!seated) {
-		warn(survey, "every seat is vacant");
+		warn(scope, "every seat is vacant");
 		return;
 	}
 	if (seated->zone && one_zone)
-		warn(survey,
+		warn(scope,
 		     "all backends are in the zone %s, so one zone failure empties every shard",
 		     seated->zone);
-	if (survey->shape->whole[TIER_SHARD] || (one_zone && !vacancies))
+	if (scope->shape->whole[TIER_SHARD] || (one_zone && !vacancies))
 		return;
 
 	CLEANUP(free) struct sample *sample = NEW(struct sample, 1);
 
-	take_sample(survey, sample);
+	take_sample(scope, sample);
 	if (sample->empty)
-		warn(survey, "%.3g%% of shards consist of vacant seats alone",
+		warn(scope, "%.3g%% of shards consist of vacant seats alone",
 		     100.0 * sample->empty / SAMPLES);
 	if (sample->one_zone && !one_zone)
-		warn(survey,
+		warn(scope,
 		     "%.3g%% of shards lie in a single zone, so one zone failure empties them",
 		     100.0 * sample->one_zone / SAMPLES);
 	for (const struct backend *backend = first; !one_zone && backend < first + group->count;
 	     backend++)
-		survey_zone(survey, sample, backend);
+		check_zone(scope, sample, backend);
 }
 
-static void survey_bound(struct survey *survey, const struct population *named)
+static void check_bound(struct scope *scope, const struct population *named)
 {
-	json_auto_t *violations = violations_list(named, VIOLATIONS_COUNTED);
-	size_t count = json_array_size(violations);
-	const json_t *tenants = json_object_get(json_array_get(violations, 0), "tenants");
+	CLEANUP(free) violation_list violations = violations_find(named, VIOLATIONS_LISTED);
+	uint32_t count = violations.count;
 
 	if (count)
-		warn(survey,
-		     "%s%zu pair%s of named tenants %s above max_overlap (%s and %s%s); `plan --salts` finds salts that meet it",
-		     count == VIOLATIONS_COUNTED ? "at least " : "", count, plural(count),
-		     count == 1 ? "is" : "are", json_string_value(json_array_get(tenants, 0)),
-		     json_string_value(json_array_get(tenants, 1)), count == 1 ? "" : ", and more");
+		warn(scope,
+		     "%s%u pair%s of named tenants %s above max_overlap (%s and %s%s); `plan --salts` finds salts that meet it",
+		     count == VIOLATIONS_LISTED ? "at least " : "", count, plural(count),
+		     count == 1 ? "is" : "are", violations.at->first->name,
+		     violations.at->second->name, count == 1 ? "" : ", and more");
 }
 
 void warnings_of_limit(const struct model *model, const struct service *service,
@@ -209,18 +207,18 @@ static bool repeats_service(const struct service *service, const struct shape *s
 void warnings_of_service(const struct placement *placement, const struct service *service,
 			 text_list *warnings)
 {
-	struct survey survey = {placement->model, service, NULL, warnings};
+	struct scope scope = {placement->model, service, NULL, warnings};
 	struct population named = population_of(placement, service, true);
 
-	survey_bound(&survey, &named);
+	check_bound(&scope, &named);
 	for_each(limit, service->limits)
 		warnings_of_limit(placement->model, service, limit, warnings);
 	for_each(shape, service->shapes) {
 		if (!shape->cell || repeats_service(service, shape))
 			continue;
-		survey.shape = shape;
-		survey_size(&survey);
-		survey_members(&survey);
+		scope.shape = shape;
+		check_size(&scope);
+		check_seats(&scope);
 	}
 }
 

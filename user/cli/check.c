@@ -1,60 +1,47 @@
 /* `check` and `keygen`: preparing a file. */
 #include "analysis/ledger.h"
+#include "base/texts.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 
-enum { VIOLATIONS_LISTED = 1000 };
-
-static int check_bound(struct model *model, const struct service *service, struct report *report)
+static void check_bound(struct model *model, const struct service *service, struct report *report)
 {
 	CLEANUP(placement_free) struct placement *placement = NULL;
-	json_t *violation;
-	size_t i;
 
 	if (placement_build(model, service, FOR_ANALYSIS, NULL, &placement, report))
-		return -EINVAL;
+		return;
 
 	struct population named = population_of(placement, service, true);
-	json_auto_t *violations = violations_list(&named, VIOLATIONS_LISTED + 1);
+	CLEANUP(free) violation_list violations = violations_find(&named, VIOLATIONS_LISTED + 1);
 
-	json_array_foreach(violations, i, violation) {
-		const char *second =
-			json_string_value(json_array_get(json_object_get(violation, "tenants"), 1));
-		json_auto_t *text = violation_text(service, violation);
-
-		report_add(report, node_place(list_find(model->tenants, second)->node, "name"),
-			   "%s", json_string_value(text));
-	}
-	if (json_array_size(violations))
-		return refuse(
-			report,
+	for_each(pair, violations)
+		report_add(report, node_place(pair->second->node, "name"),
+			   "%s: the shards of %s and %s overlap by %u, above max_overlap %u",
+			   service->name, pair->first->name, pair->second->name, pair->overlap,
+			   pair->bound);
+	if (violations.count)
+		report_add(
+			report, NOWHERE,
 			"`shardlb --config FILE plan %s --salts` prints salts that meet max_overlap",
 			service->name);
-	return violations ? 0 : out_of_memory(report);
 }
 
 /* The bound depends on the key. Where the key is not at hand, the rest of the file still counts. */
-static int check_bounds(struct model *model, const char *path, json_t *warnings,
+static int check_bounds(struct model *model, const char *path, text_list *warnings,
 			struct report *report)
 {
-	int error = 0;
 	REPORT(no_key);
 
 	if (config_read_key(model, path, &no_key))
-		json_array_append_new(warnings, json_string(report_first(&no_key)));
+		texts_add(warnings, "%s", report_first(&no_key));
 	for_each(service, model->services) {
-		if (!service_is_bounded(service))
-			continue;
-		if (model->has_key)
-			error = check_bound(model, service, report) ?: error;
-		else
-			json_array_append_new(
-				warnings,
-				json_sprintf(
-					"%s: max_overlap is not checked, since that takes the key",
-					service->name));
+		if (service_is_bounded(service) && model->has_key)
+			check_bound(model, service, report);
+		else if (service_is_bounded(service))
+			texts_add(warnings,
+				  "%s: max_overlap is not checked, since that takes the key",
+				  service->name);
 	}
-	return error;
+	return report->count ? -EINVAL : 0;
 }
 
 int run_check(struct invocation *invocation)
@@ -68,12 +55,13 @@ int run_check(struct invocation *invocation)
 	if (!path)
 		return misuse(report, "usage: shardlb check FILE");
 
-	json_auto_t *warnings = json_array();
+	TEXTS(warnings);
 	int error = config_read(path, &model, report)
-			    ?: placement_check_size(model, report) ?: check_bounds(model, path, warnings, report);
+			    ?: placement_check_size(model, report) ?: check_bounds(model, path, &warnings, report);
 
-	invocation->result = json_pack("{so sb so sO}", "file", text_json(path), "valid", !error,
-				       "errors", report_json(report), "warnings", warnings);
+	invocation->result =
+		json_pack("{so sb so so}", "file", text_json(path), "valid", !error, "errors",
+			  report_json(report), "warnings", texts_json(&warnings));
 	if (error)
 		return error;
 	for_each(service, model->services)
@@ -90,7 +78,7 @@ void view_check(json_t *result)
 		   backends = integer_at(result, "backends");
 	json_int_t tenants = integer_at(result, "tenants");
 
-	view_lines(json_object_get(result, "warnings"), "warning: ", stdout);
+	view_lines(result, "warnings", "warning: ");
 	if (flag_at(result, "valid"))
 		printf("%s is valid: %lld service%s, %lld backend%s, %lld named tenant%s\n",
 		       text_at(result, "file"), services, plural(services), backends,
@@ -100,7 +88,7 @@ void view_check(json_t *result)
 int run_keygen(struct invocation *invocation)
 {
 	invocation->result = json_pack("{ss}", "key", key_generate().text);
-	return invocation->result ? 0 : out_of_memory(invocation->report);
+	return 0;
 }
 
 void view_keygen(json_t *result)

@@ -1,6 +1,7 @@
 /* A command computes its result once, as JSON. The text for people is a view of that. */
 #pragma once
 #include "api/commands.h"
+#include "cli/view.h"
 #include "model/config.h"
 
 enum { EXIT_USAGE = 2, EXIT_NO_DAEMON = 3 };
@@ -19,7 +20,7 @@ struct invocation {
 };
 
 typedef int runner(struct invocation *invocation);
-typedef void viewer(json_t *result);
+typedef void viewer(json_t *result); /* the result's last user, so it may change it */
 
 #define COMMAND(name, arguments, summary, options, access, serve, run, view) \
 	runner run;                                                          \
@@ -37,16 +38,20 @@ int input_expand(struct invocation *invocation);
 /* All of standard input, for the caller to free. */
 int input_read(char **text, struct report *report);
 
-/* options.c */
+/* These leave `value` alone if the option is absent. */
+int option_count(struct invocation *invocation, const char *name, uint32_t limit, uint32_t *value);
+int option_duration(struct invocation *invocation, const char *name, uint64_t *value);
+
 typedef LIST(struct label) prefix_list;
 
-/* Leaves `value` alone if the option is absent. */
-int option_count(struct invocation *invocation, const char *name, uint32_t limit, uint32_t *value);
 /* The prefixes of --from. The caller frees them, also after an error. */
 int option_senders(struct invocation *invocation, prefix_list *prefixes);
 
-/* plan_page.c */
-void plan_page(json_t *plan, FILE *stream);
+/* Takes over the value. */
+static inline void option_set(struct invocation *invocation, const char *name, json_t *value)
+{
+	json_object_set_new(json_object_get(invocation->request, "options"), name, value);
+}
 
 /* client.c */
 int ask_with(const struct invocation *invocation, json_t *request, json_t **result);
@@ -56,6 +61,3 @@ int ask_for(const struct invocation *invocation, const char *command, json_t **r
 int load_model(struct invocation *invocation, struct model **model);
 /* The same, for a command that does not need the key. */
 int load_settings(struct invocation *invocation, struct model **model);
-
-/* The part of `status` that is about routes. */
-viewer view_routes;

@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
 #include "dataplane/dataplane.h"
 
@@ -45,10 +44,9 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 	if (fd < 0)
 		return fd;
 
-	CLEANUP(fclose) FILE *stream = fdopen(fd, "r");
+	CLEANUP(fclose) FILE *stream = must(fdopen(fd, "r"));
 	sighandler_t on_pipe = signal(SIGPIPE, SIG_IGN);
-	json_auto_t *reply =
-		stream && dprintf(fd, "%s\n", text) > 0 ? json_loadf(stream, 0, NULL) : NULL;
+	json_auto_t *reply = dprintf(fd, "%s\n", text) > 0 ? json_loadf(stream, 0, NULL) : NULL;
 
 	signal(SIGPIPE, on_pipe);
 	if (!reply) {
@@ -81,13 +79,11 @@ int load_model(struct invocation *invocation, struct model **model)
 {
 	const char *path = request_text(invocation->request, "config");
 	struct report *report = invocation->report;
+	json_auto_t *config = NULL;
 
-	if (!path) {
-		json_auto_t *config = NULL;
-
+	if (!path)
 		return ask_for(invocation, "config", &config)
 			       ?: config_from_json(config, model, report);
-	}
 
 	int error = config_read(path, model, report) ?: config_read_key(*model, path, report);
 
@@ -130,7 +126,7 @@ int run_detach(struct invocation *invocation)
 		return error;
 	report_clear(invocation->report);
 
-	interface_names names = {0};
+	CLEANUP(free) interface_names names = {0};
 	json_auto_t *detached = json_array();
 
 	error = dataplane_remove(pin_dir, dry_run, &names, invocation->report);
@@ -139,7 +135,6 @@ int run_detach(struct invocation *invocation)
 	/* Pins whose interface has gone lead back from no program. */
 	if (!error && !pin_dir && !socket)
 		error = dataplane_remove(DEFAULT_PIN_DIR, dry_run, &names, invocation->report);
-	free(names.at);
 	if (!error && !dry_run && (socket || !pin_dir))
 		remove_dead_socket(socket ?: DEFAULT_SOCKET);
 	if (!error)

@@ -1,7 +1,6 @@
 /* `decapsulate`: a backend's end of the tunnels, for a kernel that has none. */
 #include "dataplane/decapsulate.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 
 static int by_prefix(const void *a, const void *b)
 {
@@ -31,11 +30,19 @@ static json_t *describe_senders(struct decapsulator *decapsulator)
 	return rows;
 }
 
-static int edit_senders(const struct invocation *invocation, struct decapsulator *decapsulator,
-			const prefix_list *prefixes, uint16_t gue_port)
+static int apply_options(const struct invocation *invocation, struct decapsulator *decapsulator,
+			 const prefix_list *prefixes, uint16_t gue_port)
 {
 	bool off = request_option(invocation->request, "off");
 
+	if (request_option(invocation->request, "generic")) {
+		if (decapsulator->program >= 0 && !decapsulator->generic)
+			return refuse(
+				invocation->report,
+				"%s runs the decapsulator in native mode; take it --off first",
+				decapsulator->interface);
+		decapsulator->generic = true;
+	}
 	if (off && !prefixes->count)
 		decapsulator->count = 0;
 	for_each(prefix, *prefixes) {
@@ -47,18 +54,6 @@ static int edit_senders(const struct invocation *invocation, struct decapsulator
 	return 0;
 }
 
-static int choose_mode(const struct invocation *invocation, struct decapsulator *decapsulator)
-{
-	if (!request_option(invocation->request, "generic"))
-		return 0;
-	if (decapsulator->program >= 0 && !decapsulator->generic)
-		return refuse(invocation->report,
-			      "%s runs the decapsulator in native mode; take it --off first",
-			      decapsulator->interface);
-	decapsulator->generic = true;
-	return 0;
-}
-
 int run_decapsulate(struct invocation *invocation)
 {
 	json_t *request = invocation->request;
@@ -66,7 +61,7 @@ int run_decapsulate(struct invocation *invocation)
 	bool off = request_option(request, "off"), dry_run = request_option(request, "dry-run");
 	bool adds = !off && request_option(request, "from");
 	CLEANUP(decapsulator_close) struct decapsulator *decapsulator = NULL;
-	prefix_list prefixes = {0};
+	CLEANUP(free) prefix_list prefixes = {0};
 	uint32_t gue_port = DEFAULT_GUE_PORT;
 
 	if (!adds && (request_option(request, "gue-port") || request_option(request, "generic")))
@@ -75,26 +70,25 @@ int run_decapsulate(struct invocation *invocation)
 	int error = option_count(invocation, "gue-port", UINT16_MAX, &gue_port)
 			    ?: option_senders(invocation, &prefixes)
 			    ?: decapsulator_open(request_argument(request, 0), &decapsulator, report);
-	CLEANUP(free) UNUSED struct label *owned = prefixes.at;
 
 	if (error)
 		return error;
 
 	uint32_t before = decapsulator->count;
 
-	error = choose_mode(invocation, decapsulator)
-			?: edit_senders(invocation, decapsulator, &prefixes, gue_port);
+	error = apply_options(invocation, decapsulator, &prefixes, gue_port);
 	if (!error && (adds || off) && !dry_run)
 		error = decapsulator_commit(decapsulator, report);
-	if (!error)
-		invocation->result = json_pack("{so ss? sb sb so}", "interface",
-					       text_json(decapsulator->interface), "mode",
-					       !decapsulator->count    ? NULL
-					       : decapsulator->generic ? "generic"
-								       : "native",
-					       "changed", decapsulator->count != before, "dry_run",
-					       dry_run, "senders", describe_senders(decapsulator));
-	return error;
+	if (error)
+		return error;
+
+	const char *mode = decapsulator->generic ? "generic" : "native";
+
+	invocation->result = json_pack(
+		"{so ss? sb sb so}", "interface", text_json(decapsulator->interface), "mode",
+		decapsulator->count ? mode : NULL, "changed", decapsulator->count != before,
+		"dry_run", dry_run, "senders", describe_senders(decapsulator));
+	return 0;
 }
 
 void view_decapsulate(json_t *result)

@@ -1,30 +1,25 @@
 /* `doctor`. The daemon examines, since it sees the network that matters. */
-#include <time.h>
-
-#include "base/quantity.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 
 enum { WATCH_MILLISECONDS = 1000, LONGEST_WATCH = 3600 * 1000 };
 
 int run_doctor(struct invocation *invocation)
 {
-	const char *text = request_text(invocation->request, "watch");
 	uint64_t watch = WATCH_MILLISECONDS;
-	const char *problem = text ? duration_parse(text, &watch) : NULL;
-	json_auto_t *marks = NULL;
+	json_t *marks = NULL;
 
-	if (problem || watch > LONGEST_WATCH)
-		return misuse(invocation->report, "--watch: \"%.80s\" %s", text,
-			      problem ?: "is over the limit of 1h");
+	if (option_duration(invocation, "watch", &watch))
+		return WRONG_USAGE;
+	if (watch > LONGEST_WATCH)
+		return misuse(invocation->report, "--watch: \"%.80s\" is over the limit of 1h",
+			      request_text(invocation->request, "watch"));
 
 	int error = ask_for(invocation, "doctor marks", &marks);
 
 	if (error)
 		return error;
-	nanosleep(&(struct timespec){watch / 1000, watch % 1000 * 1000000}, NULL);
-	if (json_object_set(json_object_get(invocation->request, "options"), "marks", marks))
-		return out_of_memory(invocation->report);
+	option_set(invocation, "marks", marks);
+	usleep(1000 * watch);
 	return ask_daemon(invocation) ?: flag_at(invocation->result, "healthy") ? 0 : -EINVAL;
 }
 

@@ -1,6 +1,5 @@
 /* The view of `explain`. */
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "counters.h"
 
 static const char *drop_meaning(const char *reason)
@@ -31,7 +30,7 @@ static void view_budget(json_t *budget)
 
 	if (flag_at(budget, "blocked"))
 		printf("budget       blocked\n");
-	else if (!rates || !*rates || !over)
+	else if (!*rates)
 		printf("budget       none\n");
 	else
 		printf("budget       %s%s; %s%s\n", rates,
@@ -41,14 +40,14 @@ static void view_budget(json_t *budget)
 
 static void view_flow(json_t *flow)
 {
-	if (json_is_null(flow)) {
+	if (json_is_null(flow))
 		printf("flow         not tracked\n");
-		return;
-	}
-	printf("flow         %s, on %s%s%s, for %lld s more if silent\n", text_at(flow, "state"),
-	       text_at(flow, "backend") ?: "a backend that has gone",
-	       text_at(flow, "source") ? " as " : "", text_at(flow, "source") ?: "",
-	       integer_at(flow, "seconds_left"));
+	else
+		printf("flow         %s, on %s%s%s, for %lld s more if silent\n",
+		       text_at(flow, "state"),
+		       text_at(flow, "backend") ?: "a backend that has gone",
+		       text_at(flow, "source") ? " as " : "", text_at(flow, "source") ?: "",
+		       integer_at(flow, "seconds_left"));
 }
 
 void view_explain(json_t *result)
@@ -73,8 +72,8 @@ void view_explain(json_t *result)
 	printf("\n");
 	view_table(json_object_get(result, "members"),
 		   COLUMNS(COLUMN("MEMBER", "name"), COLUMN("TIER", "tier"),
-			   COLUMN("USABLE", "usable"), COLUMN("VACANT", "vacant", .dull = "no"),
-			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .dull = "enabled"),
-			   COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
+			   COLUMN("USABLE", "usable"), COLUMN("VACANT", "vacant", .usual = "no"),
+			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .usual = "enabled"),
+			   PERCENT("SHARE", "share", .usual = "100.00%"),
 			   COLUMN("REASON", "reason")));
 }

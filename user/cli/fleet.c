@@ -1,6 +1,5 @@
 /* `push`, and the view of `fleet`. */
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "model/schema.h"
 
 /* The file is read here, so that its errors have their lines and its key goes nowhere. */
@@ -13,13 +12,13 @@ int run_push(struct invocation *invocation)
 
 	int error = config_read_shared(request_argument(invocation->request, 0), &blank, &model,
 				       invocation->report);
-	CLEANUP(free) char *text = error ? NULL : config_shared_text(model);
 
 	if (error)
 		return error;
-	if (json_object_set_new(json_object_get(invocation->request, "options"), "model",
-				json_string(text)))
-		return out_of_memory(invocation->report);
+
+	CLEANUP(free) char *text = must(config_shared_text(model));
+
+	option_set(invocation, "model", json_string(text));
 	return ask_daemon(invocation);
 }
 
@@ -31,7 +30,7 @@ void view_fleet(json_t *result)
 	view_table(json_object_get(result, "nodes"),
 		   COLUMNS(COLUMN("NODE", "id"), COLUMN("GENERATION", "generation"),
 			   COLUMN("FINGERPRINT", "fingerprint"),
-			   COLUMN("ALIVE", "alive", .dull = "yes"), COLUMN("AGREES", "agrees"),
-			   COLUMN("WITHDRAWN", "withdrawn", .dull = ""),
-			   COLUMN("PROBLEM", "problem", .dull = "")));
+			   COLUMN("ALIVE", "alive", .usual = "yes"), COLUMN("AGREES", "agrees"),
+			   COLUMN("WITHDRAWN", "withdrawn", .usual = ""),
+			   COLUMN("PROBLEM", "problem", .usual = "")));
 }

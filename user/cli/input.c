@@ -1,16 +1,60 @@
-/* Lists on standard input. */
-#include "base/file.h"
+/* What several commands read: the values of options, and lists on standard input. */
+#include "base/quantity.h"
 #include "cli/cli.h"
+
+int option_count(struct invocation *invocation, const char *name, uint32_t limit, uint32_t *value)
+{
+	const char *text = request_text(invocation->request, name);
+	uint64_t count = 0;
+
+	if (!text)
+		return 0;
+
+	const char *problem = count_parse(text, &count);
+
+	if (problem || !count)
+		return misuse(invocation->report, "--%s \"%s\" %s", name, text,
+			      problem ?: "must be at least 1");
+	if (count > limit)
+		return refuse(invocation->report, "--%s %s is above the limit of %u", name, text,
+			      limit);
+	*value = count;
+	return 0;
+}
+
+int option_duration(struct invocation *invocation, const char *name, uint64_t *value)
+{
+	const char *text = request_text(invocation->request, name);
+	const char *problem = text ? duration_parse(text, value) : NULL;
+
+	return problem ? misuse(invocation->report, "--%s: \"%.80s\" %s", name, text, problem) : 0;
+}
+
+int option_senders(struct invocation *invocation, prefix_list *prefixes)
+{
+	json_t *texts = request_option(invocation->request, "senders"), *text;
+	size_t i;
+
+	json_array_foreach(texts, i, text) {
+		struct label prefix;
+		const char *problem = prefix_parse(json_string_value(text), &prefix);
+
+		if (problem)
+			return misuse(invocation->report, "--from \"%s\" %s",
+				      json_string_value(text), problem);
+		list_push(*prefixes, prefix);
+	}
+	return 0;
+}
 
 int input_read(char **text, struct report *report)
 {
 	size_t size;
 	int error = stream_read(stdin, "standard input", MAX_REQUEST_BYTES, text, &size, report);
 
-	return error
-		       ?: strlen(*text) == size
-			  ? 0
-			  : refuse(report, "standard input must be text in UTF-8");
+	if (!error && strlen(*text) != size)
+		return refuse(report, "standard input must be text in UTF-8");
+	return error;
 }
 
 int input_expand(struct invocation *invocation)
@@ -28,8 +72,8 @@ int input_expand(struct invocation *invocation)
 		return -EINVAL;
 	for (char *rest = text_skip_mark(text), *line; (line = strsep(&rest, "\r\n"));) {
 		line = text_trim(line);
-		if (*line && *line != '#' && json_array_insert_new(words, at++, text_json(line)))
-			return out_of_memory(invocation->report);
+		if (*line && *line != '#')
+			json_array_insert_new(words, at++, text_json(line));
 	}
 	return 0;
 }

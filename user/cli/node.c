@@ -1,6 +1,5 @@
-/* `ready`, `node drain` and `node enable`, and their part of `status`. */
+/* `ready`, `node drain` and `node enable`. */
 #include "cli/cli.h"
-#include "cli/view.h"
 
 /* VRRP must not wait on a daemon that hangs, or is still starting. */
 enum { READY_SECONDS = 2 };
@@ -29,15 +28,4 @@ void view_node(json_t *result)
 		printf("This balancer would be %s; nothing was done.\n", state);
 	else
 		printf("This balancer is now %s.\n", state);
-}
-
-void view_routes(json_t *announce)
-{
-	if (!json_is_object(announce))
-		return;
-	printf("\n");
-	view_table(json_object_get(announce, "routes"),
-		   COLUMNS(COLUMN("VIP", "vip"), COLUMN("ANNOUNCED", "announced"),
-			   COLUMN("METRIC", "metric", .dull = ""),
-			   COLUMN("REASON", "reason", .dull = "")));
 }

@@ -3,7 +3,6 @@
 
 #include "base/quantity.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 
 /* Besides the rows of two tables. */
 enum { OTHER_LINES = 6, LIVE_MILLISECONDS = 2000 };
@@ -22,7 +21,7 @@ static json_t *rate(json_t *row, const char *key, double per)
 
 static json_t *with_rates(json_t *result, const char *key)
 {
-	json_t *rows = json_deep_copy(json_object_get(result, key)), *row;
+	json_t *rows = json_object_get(result, key), *row;
 	double per = 1 / MAX(number_at(result, "seconds"), 0.001);
 	size_t i;
 
@@ -35,34 +34,30 @@ static json_t *with_rates(json_t *result, const char *key)
 	return rows;
 }
 
-static const char *span_text(json_t *result, struct duration_string *text)
+static uint64_t rounded_span(json_t *result)
 {
 	uint64_t span = (uint64_t)(1000 * number_at(result, "seconds"));
 
-	*text = duration_format(span < 1000 ? span : (span + 500) / 1000 * 1000);
-	return text->text;
+	return span < 1000 ? span : (span + 500) / 1000 * 1000;
 }
 
 #define RATES COLUMN("PACKETS/S", "packets"), COLUMN("BITS/S", "bits"), COLUMN("FLOWS/S", "flows")
-#define LOAD_COLUMN COLUMN("LOAD", "load", .percent = true)
 
 void view_top(json_t *result)
 {
-	json_auto_t *tenants = with_rates(result, "tenants"),
-		    *backends = with_rates(result, "backends");
-	struct duration_string span;
+	json_t *tenants = with_rates(result, "tenants"), *backends = with_rates(result, "backends");
 
 	printf("%s the last %s.\n", json_array_size(tenants) ? "Over" : "No traffic in",
-	       span_text(result, &span));
+	       duration_text(rounded_span(result)));
 	if (!json_array_size(tenants))
 		return;
-	printf("\n");
-	view_table(tenants, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"),
-				    LOAD_COLUMN, RATES, COLUMN("DROPPED/S", "dropped")));
+	view_part("\n", tenants,
+		  COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"),
+			  PERCENT("LOAD", "load"), RATES, COLUMN("DROPPED/S", "dropped")));
 	printf("\n");
 	view_table(backends, COLUMNS(COLUMN("BACKEND", "name"), COLUMN("SERVICE", "service"),
-				     LOAD_COLUMN, RATES, COLUMN("HEALTH", "health"),
-				     COLUMN("ADMIN", "admin", .dull = "enabled")));
+				     PERCENT("LOAD", "load"), RATES, COLUMN("HEALTH", "health"),
+				     COLUMN("ADMIN", "admin", .usual = "enabled")));
 }
 
 int run_top(struct invocation *invocation)
@@ -74,16 +69,15 @@ int run_top(struct invocation *invocation)
 	    json_object_get(options, "once"))
 		return ask_daemon(invocation);
 	if (!json_object_get(options, "since"))
-		json_object_set_new(options, "since",
-				    json_string(duration_text(LIVE_MILLISECONDS)));
+		option_set(invocation, "since", json_string(duration_text(LIVE_MILLISECONDS)));
 	for (;; sleep(1)) {
 		struct winsize window = {0};
 		json_auto_t *result = NULL;
 
 		if (fits && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) &&
 		    window.ws_row > OTHER_LINES + 1)
-			json_object_set_new(options, "rows",
-					    json_sprintf("%d", (window.ws_row - OTHER_LINES) / 2));
+			option_set(invocation, "rows",
+				   json_sprintf("%d", (window.ws_row - OTHER_LINES) / 2));
 
 		int error = ask_with(invocation, invocation->request, &result);
 
@@ -97,24 +91,22 @@ int run_top(struct invocation *invocation)
 
 void view_neighbours(json_t *result)
 {
-	json_auto_t *backends = with_rates(result, "backends"),
-		    *tenants = with_rates(result, "neighbours");
+	json_t *backends = with_rates(result, "backends"), *row;
+	json_t *tenants = with_rates(result, "neighbours");
 	const char *tenant = text_at(result, "tenant");
-	struct duration_string span;
-	json_t *row;
 	size_t i;
 
 	printf("In the last %s, %s sent %lld packets to %s, of which %lld were dropped. Its backends:\n\n",
-	       span_text(result, &span), tenant, integer_at(result, "packets"),
+	       duration_text(rounded_span(result)), tenant, integer_at(result, "packets"),
 	       text_at(result, "service"), integer_at(result, "dropped"));
 	json_array_foreach(backends, i, row)
 		if (!text_compare(text_at(row, "health"), "up"))
 			json_object_del(row, "reason");
 	view_table(backends,
-		   COLUMNS(COLUMN("BACKEND", "name"), COLUMN("TIER", "tier", .dull = "shard"),
-			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .dull = "enabled"),
+		   COLUMNS(COLUMN("BACKEND", "name"), COLUMN("TIER", "tier", .usual = "shard"),
+			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin", .usual = "enabled"),
 			   COLUMN("ACTIVE", "active"), RATES,
-			   COLUMN("REASON", "reason", .dull = "")));
+			   COLUMN("REASON", "reason", .usual = "")));
 	if (!json_array_size(tenants)) {
 		printf("\nNo tenant has loaded them.\n");
 		return;
@@ -125,6 +117,6 @@ void view_neighbours(json_t *result)
 	printf("\nWho loads them, as estimated from each one's shard:\n\n");
 	view_table(tenants,
 		   COLUMNS(COLUMN("TENANT", "tenant"),
-			   COLUMN("SERVICE", "service", .dull = text_at(result, "service")),
-			   LOAD_COLUMN, RATES, COLUMN("ON", "shared")));
+			   COLUMN("SERVICE", "service", .usual = text_at(result, "service")),
+			   PERCENT("LOAD", "load"), RATES, COLUMN("ON", "shared")));
 }

@@ -3,13 +3,12 @@
 #include "base/quantity.h"
 #include "bounds.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 
 enum { MAX_ODDS_TENANTS = 4000000000, NEARBY_SIZES = 2, SHORT_OVERLAP = 32, SHORT_HANDS = 24 };
 
 /* Safely above where a double starts to lose digits. */
-#define LEAST_REAL 1e-300
-#define LEAST_OVERLAP_SHOWN 1e-9
+#define MIN_REAL 1e-300
+#define MIN_OVERLAP_SHOWN 1e-9
 
 struct query {
 	struct odds_question question;
@@ -29,9 +28,9 @@ static int read_blast_radius(const char *text, double *share, struct report *rep
 			      "fraction such as 0.001",
 			      text);
 	*share /= *end ? 100 : 1;
-	if (*share < LEAST_REAL || *share >= 1)
+	if (*share < MIN_REAL || *share >= 1)
 		return misuse(report, "--blast-radius %s must be at least %g and under 100%%%s",
-			      text, LEAST_REAL,
+			      text, MIN_REAL,
 			      !*end && *share >= 1 ? "; a percentage ends in %" : "");
 	return 0;
 }
@@ -83,10 +82,8 @@ static int read_query(struct invocation *invocation, struct query *query)
 		{"tenants", MAX_ODDS_TENANTS, &query->tenants},
 	};
 
-	*query = (struct query){.question = {.noisy = 1, .zones = 1}};
-	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
-		int error =
-			option_count(invocation, counts[i].name, counts[i].limit, counts[i].value);
+	for_each_in(count, counts) {
+		int error = option_count(invocation, count->name, count->limit, count->value);
 
 		if (error)
 			return error;
@@ -94,23 +91,11 @@ static int read_query(struct invocation *invocation, struct query *query)
 	return check_counts(query, invocation->report) ?: read_target(invocation, query);
 }
 
-static int check_effort(const struct oddsmaker *maker, uint32_t size, struct report *report)
-{
-	uint32_t zones = maker->question.zones, lower = size - size % zones;
-
-	if (odds_effort(maker, size, WITH_OVERLAP) <= 1)
-		return 0;
-	return refuse(report,
-		      "shards of %u over %u zones are above the limit on work for a size that is "
-		      "no multiple of the zones; try --size %u",
-		      size, zones, lower ?: zones);
-}
-
 static json_t *number_json(mpf_srcptr number)
 {
 	char digits[48];
 
-	if (!mpf_sgn(number) || mpf_cmp_d(number, LEAST_REAL) >= 0)
+	if (!mpf_sgn(number) || mpf_cmp_d(number, MIN_REAL) >= 0)
 		return json_real(mpf_get_d(number));
 	gmp_snprintf(digits, sizeof(digits), "%.14Fe", number);
 	return number_literal(digits);
@@ -119,53 +104,45 @@ static json_t *number_json(mpf_srcptr number)
 static json_t *expected_json(mpf_srcptr share, uint32_t tenants)
 {
 	NUMBERS(numbers);
-	mpf_ptr count = numbers_new(&numbers, 1, PLAIN_BITS);
+	mpf_ptr count = numbers_new(&numbers, 1, BASE_BITS);
 
-	if (!count)
-		return NULL;
 	mpf_mul_ui(count, share, tenants);
 	return number_json(count);
 }
 
 static json_t *hands_json(const struct odds *odds)
 {
-	CLEANUP(free) char *digits = malloc(mpz_sizeinbase(odds->hands, 10) + 2);
+	CLEANUP(free) char *digits = mpz_get_str(NULL, 10, odds->hands);
 
-	return digits ? json_string(mpz_get_str(digits, 10, odds->hands)) : NULL;
+	return json_string(digits);
 }
 
 static json_t *describe_odds(const struct oddsmaker *maker, uint32_t size)
 {
 	const struct odds_question *question = &maker->question;
-	CLEANUP(odds_free) struct odds *odds = odds_new(maker, size, WITH_OVERLAP);
-	json_auto_t *overlap = json_array();
+	ODDS(odds, maker, size, WITH_OVERLAP);
+	json_t *overlap = json_array();
 
-	if (!odds)
-		return NULL;
 	for (uint32_t i = 0; i <= size; i++)
-		if (json_array_append_new(overlap, number_json(&odds->overlap[i])))
-			return NULL;
-	return json_pack("{si si si si so so so so sO so so}", "backends", question->backends,
+		json_array_append_new(overlap, number_json(&odds.overlap[i]));
+	return json_pack("{si si si si so so so so so so so}", "backends", question->backends,
 			 "size", size, "noisy", question->noisy, "zones", question->zones, "slots",
 			 question->slots ? json_integer(question->slots) : json_null(), "hands",
-			 hands_json(odds), "identical", number_json(&odds->overlap[size]),
-			 "any_overlap", number_json(odds->any_overlap), "overlap", overlap,
-			 "covered", number_json(odds->covered), "touched",
-			 number_json(odds->touched));
+			 hands_json(&odds), "identical", number_json(&odds.overlap[size]),
+			 "any_overlap", number_json(odds.any_overlap), "overlap", overlap,
+			 "covered", number_json(odds.covered), "touched",
+			 number_json(odds.touched));
 }
 
 static json_t *describe_choice(const struct oddsmaker *maker, uint32_t size, uint32_t tenants)
 {
-	CLEANUP(odds_free) struct odds *odds = odds_new(maker, size, WITHOUT_OVERLAP);
+	ODDS(odds, maker, size, WITHOUT_OVERLAP);
 	uint32_t others = tenants - maker->question.noisy;
 
-	if (!odds)
-		return NULL;
-	return json_pack("{si so so so so so sf}", "size", size, "hands", hands_json(odds),
-			 "covered", number_json(odds->covered), "tenants_out",
-			 expected_json(odds->covered, others), "touched",
-			 number_json(odds->touched), "tenants_touched",
-			 expected_json(odds->touched, others), "pool_share",
+	return json_pack("{si so so so so so sf}", "size", size, "hands", hands_json(&odds),
+			 "covered", number_json(odds.covered), "tenants_out",
+			 expected_json(odds.covered, others), "touched", number_json(odds.touched),
+			 "tenants_touched", expected_json(odds.touched, others), "pool_share",
 			 (double)size / maker->question.backends);
 }
 
@@ -173,18 +150,16 @@ static json_t *describe_choice(const struct oddsmaker *maker, uint32_t size, uin
 static json_t *describe_trade_off(const struct oddsmaker *maker, const struct query *query,
 				  uint32_t advised)
 {
-	json_auto_t *rows = json_array();
+	json_t *rows = json_array();
 
 	for (uint32_t size = 1; size <= MIN(maker->question.backends, ODDS_MAX_SIZE); size++) {
 		bool nearby = size + NEARBY_SIZES >= advised && size <= advised + NEARBY_SIZES;
 
-		if (size != query->size &&
-		    (!nearby || odds_effort(maker, size, WITHOUT_OVERLAP) > 1))
-			continue;
-		if (json_array_append_new(rows, describe_choice(maker, size, query->tenants)))
-			return NULL;
+		if (size == query->size ||
+		    (nearby && odds_effort(maker, size, WITHOUT_OVERLAP) <= 1))
+			json_array_append_new(rows, describe_choice(maker, size, query->tenants));
 	}
-	return json_incref(rows);
+	return rows;
 }
 
 static json_t *describe_advice(const struct oddsmaker *maker, const struct query *query,
@@ -200,107 +175,76 @@ static json_t *describe_advice(const struct oddsmaker *maker, const struct query
 
 int run_odds(struct invocation *invocation)
 {
-	struct report *report = invocation->report;
 	struct odds_advice advice = {0};
-	struct query query;
+	struct query query = {.question = {.noisy = 1, .zones = 1}};
 	int error = read_query(invocation, &query);
 
 	if (error)
 		return error;
 
-	CLEANUP(oddsmaker_free) struct oddsmaker *maker = oddsmaker_new(&query.question);
+	struct oddsmaker maker = oddsmaker_of(query.question);
 
-	if (!maker)
-		return out_of_memory(report);
-	if (query.size && check_effort(maker, query.size, report))
-		return -EINVAL;
-	if (query.tenants && odds_advise(maker, query.target, &advice))
-		return out_of_memory(report);
-
-	json_auto_t *result = describe_odds(maker, query.size ?: advice.size);
-
-	if (!result || (query.tenants &&
-			json_object_update_new(result, describe_advice(maker, &query, &advice))))
-		return out_of_memory(report);
-	invocation->result = json_incref(result);
+	if (query.size && odds_effort(&maker, query.size, WITH_OVERLAP) > 1)
+		return refuse(
+			invocation->report,
+			"shards of %u over %u zones are above the limit on work for a size that is no multiple of the zones; try --size %u",
+			query.size, query.question.zones,
+			(query.size - query.size % query.question.zones) ?: query.question.zones);
+	if (query.tenants)
+		advice = odds_advise(&maker, query.target);
+	invocation->result = describe_odds(&maker, query.size ?: advice.size);
+	if (query.tenants)
+		json_object_update_new(invocation->result,
+				       describe_advice(&maker, &query, &advice));
 	return 0;
 }
 
-struct figure {
-	char text[48];
-};
-
 /* Rounds a number that is spelt in digits, whose exponent may be beyond any float's. */
-static struct figure scientific(double mantissa, long exponent, int digits, const char *unit)
+static json_t *scientific(const char *spelt, int shift, int digits, const char *unit)
 {
-	struct figure out;
-
-	snprintf(out.text, sizeof(out.text), "%.*g", digits, mantissa);
-
-	bool carried = !strcmp(out.text, "10");
-
-	snprintf(out.text, sizeof(out.text), "%.*ge%+ld%s", digits, carried ? 1 : mantissa,
-		 exponent + carried, unit);
-	return out;
-}
-
-static struct figure literal_figure(const char *literal, int shift, int digits, const char *unit)
-{
-	int length = (int)strcspn(literal, "e");
+	const char *exponent = strchr(spelt, 'e');
 	char mantissa[32];
 
-	snprintf(mantissa, sizeof(mantissa), "%.*s", length, literal);
-	return scientific(strtod(mantissa, NULL), strtol(literal + length + 1, NULL, 10) + shift,
-			  digits, unit);
+	snprintf(mantissa, sizeof(mantissa), "%.*s", (int)(exponent - spelt), spelt);
+	snprintf(mantissa, sizeof(mantissa), "%.*g", digits, strtod(mantissa, NULL));
+
+	bool carried = !strcmp(mantissa, "10");
+
+	return json_sprintf("%se%+ld%s", carried ? "1" : mantissa,
+			    strtol(exponent + 1, NULL, 10) + shift + carried, unit);
 }
 
-static struct figure number_figure(const json_t *value, int digits)
+static json_t *number_figure(const json_t *value, int digits)
 {
-	struct figure out;
-
-	if (literal_at(value))
-		return literal_figure(literal_at(value), 0, digits, "");
-	snprintf(out.text, sizeof(out.text), "%.*g", digits, json_number_value(value));
-	return out;
+	return literal_at(value) ? scientific(literal_at(value), 0, digits, "")
+				 : json_sprintf("%.*g", digits, json_number_value(value));
 }
 
-static struct figure percent_figure(const json_t *value)
+static json_t *percent_figure(const json_t *value)
 {
-	struct figure out;
-
-	if (literal_at(value))
-		return literal_figure(literal_at(value), 2, 3, "%");
-	snprintf(out.text, sizeof(out.text), "%s", percent_text(json_number_value(value)));
-	return out;
+	return literal_at(value) ? scientific(literal_at(value), 2, 3, "%")
+				 : json_string(percent_text(json_number_value(value)));
 }
 
-static struct figure tenants_figure(const json_t *value)
+static json_t *tenants_figure(const json_t *value)
 {
-	struct figure out;
-
-	if (json_number_value(value) < 100)
-		return number_figure(value, 3);
-	snprintf(out.text, sizeof(out.text), "%.0f", json_number_value(value));
-	return out;
+	return json_number_value(value) < 100 ? number_figure(value, 3)
+					      : json_sprintf("%.0f", json_number_value(value));
 }
 
-static struct figure hands_figure(const char *digits)
+static json_t *hands_figure(const char *digits)
 {
-	struct figure out;
+	char spelt[48];
 
-	if (strlen(digits) <= SHORT_HANDS) {
-		snprintf(out.text, sizeof(out.text), "%s", digits);
-		return out;
-	}
-	snprintf(out.text, sizeof(out.text), "%c.%.16s", digits[0], digits + 1);
-	return scientific(strtod(out.text, NULL), (long)strlen(digits) - 1, 10, "");
+	snprintf(spelt, sizeof(spelt), "%c.%.16se%zu", digits[0], digits + 1, strlen(digits) - 1);
+	return strlen(digits) <= SHORT_HANDS ? json_string(digits) : scientific(spelt, 0, 10, "");
 }
 
 static void add_chance(json_t *rows, json_t *label, const json_t *chance)
 {
-	json_array_append_new(rows, json_pack("{so ss ss}", "label", label, "chance",
-					      percent_figure(chance).text, "probability",
-					      number_figure(chance, 10).text));
+	json_array_append_new(rows, json_pack("{so so so}", "label", label, "chance",
+					      percent_figure(chance), "probability",
+					      number_figure(chance, 10)));
 }
 
 static void view_chances(json_t *rows, const char *title)
@@ -335,42 +279,36 @@ static void view_overlap(json_t *overlap)
 
 	json_array_foreach(overlap, i, chance)
 		if (json_array_size(overlap) <= SHORT_OVERLAP + 1 ||
-		    json_number_value(chance) >= LEAST_OVERLAP_SHOWN)
+		    json_number_value(chance) >= MIN_OVERLAP_SHOWN)
 			add_chance(rows, json_integer((json_int_t)i), chance);
 	view_chances(rows, "OVERLAP");
 	if (json_array_size(rows) < json_array_size(overlap))
 		printf("Every other overlap has a probability under %g; --json lists them.\n",
-		       LEAST_OVERLAP_SHOWN);
-}
-
-static json_t *choice_row(json_t *choice, const char *note)
-{
-	return json_pack("{sO ss ss ss ss sO ss}", "size", json_object_get(choice, "size"), "hands",
-			 hands_figure(text_at(choice, "hands")).text, "covered",
-			 percent_figure(json_object_get(choice, "covered")).text, "out",
-			 tenants_figure(json_object_get(choice, "tenants_out")).text, "touched",
-			 tenants_figure(json_object_get(choice, "tenants_touched")).text, "pool",
-			 json_object_get(choice, "pool_share"), "note", note);
+		       MIN_OVERLAP_SHOWN);
 }
 
 static void view_trade_off(json_t *result)
 {
 	const char *note = integer_at(result, "recommended") ? "recommended" : "best";
-	json_auto_t *rows = json_array();
-	json_t *choice;
+	json_t *rows = json_object_get(result, "trade_off"), *row;
 	size_t i;
 
-	json_array_foreach(json_object_get(result, "trade_off"), i, choice) {
-		bool advised = integer_at(choice, "size") == integer_at(result, "best");
-
-		json_array_append_new(rows, choice_row(choice, advised ? note : ""));
+	json_array_foreach(rows, i, row) {
+		json_object_set_new(row, "hands", hands_figure(text_at(row, "hands")));
+		json_object_set_new(row, "covered",
+				    percent_figure(json_object_get(row, "covered")));
+		json_object_set_new(row, "out",
+				    tenants_figure(json_object_get(row, "tenants_out")));
+		json_object_set_new(row, "touched",
+				    tenants_figure(json_object_get(row, "tenants_touched")));
+		if (integer_at(row, "size") == integer_at(result, "best"))
+			json_object_set_new(row, "note", json_string(note));
 	}
-	printf("\n");
-	view_table(rows,
-		   COLUMNS(COLUMN("SIZE", "size"), COLUMN("HANDS", "hands"),
-			   COLUMN("FULLY OUT", "covered"), COLUMN("TENANTS OUT", "out"),
-			   COLUMN("TENANTS TOUCHED", "touched"),
-			   COLUMN("POOL SHARE", "pool", .percent = true), COLUMN("NOTE", "note")));
+	view_part("\n", rows,
+		  COLUMNS(COLUMN("SIZE", "size"), COLUMN("HANDS", "hands"),
+			  COLUMN("FULLY OUT", "covered"), COLUMN("TENANTS OUT", "out"),
+			  COLUMN("TENANTS TOUCHED", "touched"), PERCENT("POOL SHARE", "pool_share"),
+			  COLUMN("NOTE", "note")));
 }
 
 static void view_advice(json_t *result)
@@ -404,6 +342,7 @@ void view_odds(json_t *result)
 	json_int_t backends = integer_at(result, "backends"), zones = integer_at(result, "zones");
 	json_int_t slots = integer_at(result, "slots");
 	const char *hands = text_at(result, "hands");
+	json_auto_t *figure = hands_figure(hands);
 
 	printf("Shards of %lld on %lld backend%s", integer_at(result, "size"), backends,
 	       plural(backends));
@@ -411,7 +350,7 @@ void view_odds(json_t *result)
 		printf(" in %lld zones", zones);
 	if (slots)
 		printf(", with %lld slot%s", slots, plural(slots));
-	printf(": %s hand%s\n", hands_figure(hands).text, strcmp(hands, "1") != 0 ? "s" : "");
+	printf(": %s hand%s\n", json_string_value(figure), strcmp(hands, "1") != 0 ? "s" : "");
 	view_events(result);
 	view_overlap(json_object_get(result, "overlap"));
 	if (json_object_get(result, "tenants"))

@@ -1,6 +1,5 @@
 /* A plan as one HTML page that needs no script and no other file. */
-#include "cli/cli.h"
-#include "cli/plan_sections.h"
+#include "cli/plan.h"
 
 enum {
 	WIDTH = 880,
@@ -26,32 +25,22 @@ static const char style[] =
 	"span.bar1{margin-left:1em}"
 	".bar0{fill:var(--a);color:var(--a)}.bar1{fill:var(--b);color:var(--b)}";
 
-static void print_escaped(const char *text, FILE *stream)
+static void print_escaped(const char *before, const char *text, const char *after, FILE *stream)
 {
-	for (; text && *text; text++)
+	fputs(before, stream);
+	for (; *text; text++)
 		fprintf(stream, strchr("<>&\"'", *text) ? "&#%d;" : "%c", *text);
+	fputs(after, stream);
 }
 
-static void print_cell(json_t *row, const struct column *column, FILE *stream)
+static void print_entry(json_t *row, const struct column *column, FILE *stream)
 {
 	CLEANUP(free) char *text = column_text(row, column);
 
-	print_escaped(text && *text ? text : "-", stream);
+	print_escaped("", *text ? text : "-", "", stream);
 }
 
-static void print_paragraphs(json_t *sentences, const char *attributes, FILE *stream)
-{
-	json_t *sentence;
-	size_t i;
-
-	json_array_foreach(sentences, i, sentence) {
-		fprintf(stream, "<p%s>", attributes);
-		print_escaped(json_string_value(sentence), stream);
-		fputs("</p>\n", stream);
-	}
-}
-
-static const char *bar_title(const struct section *section, int bar)
+static const char *bar_title(const struct plan_section *section, int bar)
 {
 	const struct column *column = section->columns;
 
@@ -60,7 +49,7 @@ static const char *bar_title(const struct section *section, int bar)
 	return column->title;
 }
 
-static void print_bars(const struct section *section, size_t index, double top, FILE *stream)
+static void print_bars(const struct plan_section *section, size_t index, double top, FILE *stream)
 {
 	json_t *row = json_array_get(section->rows, index);
 	size_t count = json_array_size(section->rows);
@@ -73,13 +62,13 @@ static void print_bars(const struct section *section, size_t index, double top, 
 		fprintf(stream,
 			"<rect class=\"bar%d\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"><title>",
 			bar, middle + (bar - 1) * width, TOP + HEIGHT - height, width, height);
-		print_cell(row, section->columns, stream);
+		print_entry(row, section->columns, stream);
 		fprintf(stream, ": %s</title></rect>", percent_text(value));
 	}
 }
 
 /* As many as fit. Where some are left out, the others start at their bars. */
-static void print_labels(const struct section *section, FILE *stream)
+static void print_labels(const struct plan_section *section, FILE *stream)
 {
 	size_t count = json_array_size(section->rows), room = 0;
 	double step = (double)(WIDTH - LEFT) / (double)count;
@@ -88,7 +77,7 @@ static void print_labels(const struct section *section, FILE *stream)
 		CLEANUP(free)
 		char *text = column_text(json_array_get(section->rows, i), section->columns);
 
-		room = MAX(room, LETTER * strlen(text ?: "") + LABEL_GAP);
+		room = MAX(room, LETTER * strlen(text) + LABEL_GAP);
 	}
 
 	size_t every = howmany(room * count, WIDTH - LEFT);
@@ -97,12 +86,12 @@ static void print_labels(const struct section *section, FILE *stream)
 		fprintf(stream, "<text x=\"%.2f\" y=\"%d\" text-anchor=\"%s\">",
 			LEFT + ((double)i + (every > 1 ? 0 : 0.5)) * step, TOP + HEIGHT + 18,
 			every > 1 ? "start" : "middle");
-		print_cell(json_array_get(section->rows, i), section->columns, stream);
+		print_entry(json_array_get(section->rows, i), section->columns, stream);
 		fputs("</text>\n", stream);
 	}
 }
 
-static void print_chart(const struct section *section, FILE *stream)
+static void print_chart(const struct plan_section *section, FILE *stream)
 {
 	double highest = 0, line = 1e-6;
 	json_t *row;
@@ -133,7 +122,7 @@ static void print_chart(const struct section *section, FILE *stream)
 }
 
 /* Row 0 holds the titles. */
-static void print_table(const struct section *section, FILE *stream)
+static void print_table(const struct plan_section *section, FILE *stream)
 {
 	enum column_form forms[MAX_COLUMNS] = {0};
 
@@ -148,8 +137,8 @@ static void print_table(const struct section *section, FILE *stream)
 			fprintf(stream, "<%s%s>", i ? "td" : "th",
 				forms[c] == COLUMN_NUMBERS ? " class=\"number\"" : "");
 			if (i)
-				print_cell(json_array_get(section->rows, i - 1),
-					   &section->columns[c], stream);
+				print_entry(json_array_get(section->rows, i - 1),
+					    &section->columns[c], stream);
 			else
 				fputs(section->columns[c].title, stream);
 			fputs(i ? "</td>" : "</th>", stream);
@@ -159,13 +148,14 @@ static void print_table(const struct section *section, FILE *stream)
 	fputs("</table>\n", stream);
 }
 
-static void print_section(const struct section *section, FILE *stream)
+static void print_section(const struct plan_section *section, FILE *stream)
 {
 	bool folded = json_array_size(section->rows) > OPEN_ROWS;
 
-	fprintf(stream, "<h2>%s%s%s</h2>\n", section->population ?: "",
-		section->population ? ": " : "", section->title);
-	print_paragraphs(section->remarks, "", stream);
+	fprintf(stream, "<h2>%s%s</h2>\n", section->population, section->title);
+	for_each_in(remark, section->remarks)
+		if (*remark)
+			print_escaped("<p>", *remark, "</p>\n", stream);
 	if (section->bars[0])
 		print_chart(section, stream);
 	if (folded)
@@ -178,16 +168,19 @@ static void print_section(const struct section *section, FILE *stream)
 
 void plan_page(json_t *plan, FILE *stream)
 {
+	const char *service = text_at(plan, "service");
+	json_t *warning;
+	size_t i;
+
 	fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-	      "<meta name=\"viewport\" content=\"width=device-width\">\n<title>shardlb plan: ",
+	      "<meta name=\"viewport\" content=\"width=device-width\">\n",
 	      stream);
-	print_escaped(text_at(plan, "service"), stream);
-	fprintf(stream,
-		"</title>\n<style>%s</style>\n</head>\n<body>\n<h1>Isolation of the service ",
-		style);
-	print_escaped(text_at(plan, "service"), stream);
-	fputs("</h1>\n", stream);
-	print_paragraphs(json_object_get(plan, "warnings"), " class=\"warning\"", stream);
+	print_escaped("<title>shardlb plan: ", service, "</title>\n", stream);
+	fprintf(stream, "<style>%s</style>\n</head>\n<body>\n", style);
+	print_escaped("<h1>Isolation of the service ", service, "</h1>\n", stream);
+	json_array_foreach(json_object_get(plan, "warnings"), i, warning)
+		print_escaped("<p class=\"warning\">", json_string_value(warning), "</p>\n",
+			      stream);
 	plan_sections(plan, print_section, stream);
 	fputs("</body>\n</html>\n", stream);
 }

@@ -11,15 +11,15 @@
 
 #include "base/digest.h"
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "model/resolve.h"
 #include "model/schema.h"
 
-enum { DEFAULT_MTU = 1500, LEAST_MTU = 1280, GUE_HEADERS = 12 };
+enum { DEFAULT_MTU = 1500, MIN_MTU = 1280 };
 enum family { IPV4, IPV6, FAMILIES };
 
 struct script {
 	const struct service *service;
+	uint32_t number; /* for names that must differ between the services of a machine */
 	const struct backend *backend; /* NULL: any of the service's */
 	uint32_t modes[FAMILIES];      /* for each family of backend, a bit for each enum forward */
 	struct label span[FAMILIES];   /* the longest prefix with all their addresses, if any */
@@ -29,7 +29,7 @@ struct script {
 	const char *interface;
 	prefix_list senders;
 	json_t *lines;
-	bool incomplete;
+	char chain[32]; /* that was opened last */
 };
 
 #define MODE(forward) (1U << (forward))
@@ -49,8 +49,7 @@ static PRINTF(2) void say(struct script *script, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	script->incomplete |=
-		json_array_append_new(script->lines, json_vsprintf(format, arguments));
+	json_array_append_new(script->lines, json_vsprintf(format, arguments));
 	va_end(arguments);
 }
 
@@ -63,11 +62,6 @@ static void heading(struct script *script, const char *text)
 static uint32_t all_modes(const struct script *script)
 {
 	return script->modes[IPV4] | script->modes[IPV6];
-}
-
-static uint32_t ip_header(enum family family)
-{
-	return family == IPV6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr);
 }
 
 /* Whether no earlier listener has the same address. */
@@ -208,87 +202,69 @@ static void unwrap_in_bpf(struct script *script)
 	}
 }
 
-static void unwrap(struct script *script)
-{
-	if (script->decapsulator)
-		unwrap_in_bpf(script);
-	else
-		unwrap_in_kernel(script);
-}
-
 /* Of the widest tunnel that the script serves. */
 static uint32_t overhead(const struct script *script)
 {
 	uint32_t most = 0;
 
-	for (enum family outer = 0; outer < FAMILIES; outer++) {
-		uint32_t modes = script->modes[outer];
-
-		if (modes & TUNNELS)
-			most = MAX(most, ip_header(outer) +
-						 (modes & MODE(FORWARD_GUE) ? GUE_HEADERS : 0));
-	}
+	for (enum family outer = 0; outer < FAMILIES; outer++)
+		for (enum forward forward = 0; forward_names[forward]; forward++)
+			if (script->modes[outer] & MODE(forward))
+				most = MAX(most, forward_overhead(forward, outer == IPV6));
 	return most;
 }
 
-static void clamp_listener(struct script *script, const char *chain, const struct label *listener)
+/* Empties a chain that sees what the backend sends. Its rules follow, and then END. */
+static void open_chain(struct script *script, const char *purpose, const char *type)
+{
+	snprintf(script->chain, sizeof(script->chain), "%s_%08" PRIx32, purpose, script->number);
+	say(script, "nft -f - <<END");
+	say(script, "add table inet shardlb");
+	say(script, "add chain inet shardlb %s { type %s hook output priority mangle; }",
+	    script->chain, type);
+	say(script, "flush chain inet shardlb %s", script->chain);
+}
+
+static void clamp_listener(struct script *script, const struct label *listener)
 {
 	struct label vip = endpoint_address(listener);
 	bool ipv6 = label_is_ipv6(listener);
 
 	say(script,
 	    "add rule inet shardlb %s %s saddr %s tcp sport %u tcp flags syn tcp option maxseg size set %zu",
-	    chain, ipv6 ? "ip6" : "ip", label_text(&vip), endpoint_port(listener),
-	    script->mtu - overhead(script) - ip_header(ipv6) - sizeof(struct tcphdr));
-}
-
-/* For names that must differ between the services of a machine. */
-static uint32_t service_number(const struct script *script)
-{
-	struct digest digest;
-
-	digest_begin(&digest, "chain");
-	digest_text(&digest, script->service->name);
-	return digest_end(&digest);
-}
-
-/* Empties a chain that sees what the backend sends. Its rules follow, and then END. */
-static void open_chain(struct script *script, const char *chain, const char *type)
-{
-	say(script, "nft -f - <<END");
-	say(script, "add table inet shardlb");
-	say(script, "add chain inet shardlb %s { type %s hook output priority mangle; }", chain,
-	    type);
-	say(script, "flush chain inet shardlb %s", chain);
+	    script->chain, ipv6 ? "ip6" : "ip", label_text(&vip), endpoint_port(listener),
+	    script->mtu - overhead(script) -
+		    (ipv6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr)) - sizeof(struct tcphdr));
 }
 
 /* A route's advmss would hold for all traffic, or need a copy of the routes, which goes stale. */
 static void clamp_mss(struct script *script)
 {
-	char chain[32];
-	bool tcp = false;
 
-	for_each(listener, script->service->listen)
-		tcp |= endpoint_protocol(&listener->label) == IPPROTO_TCP;
-	if (!tcp)
+	if (!service_listens_on(script->service, IPPROTO_TCP))
 		return;
-	snprintf(chain, sizeof(chain), "mss_%08" PRIx32, service_number(script));
 	heading(script, "Have this service's clients leave room for the tunnel.");
-	open_chain(script, chain, "filter");
+	open_chain(script, "mss", "filter");
 	for_each(listener, script->service->listen)
 		if (endpoint_protocol(&listener->label) == IPPROTO_TCP)
-			clamp_listener(script, chain, &listener->label);
+			clamp_listener(script, &listener->label);
 	say(script, "END");
 }
 
+/* A service with NAT has only one. */
+static enum family nat_family(const struct script *script)
+{
+	return script->listens[IPV6] ? IPV6 : IPV4;
+}
+
 /*
- * Marks the ports that backends under nat answer from; port 0 stands for the listeners'. Those at
- * one address share a chain, so the script of each has the ports of all.
+ * Marks what comes from the ports of the backends under nat; port 0 stands for the listeners'.
+ * Those at one address share a chain, so the script of each has the ports of all.
  */
-static void find_reply_ports(const struct script *script, uint8_t protocol, bool *ports)
+static void mark_replies(struct script *script, uint8_t protocol)
 {
 	const struct service *service = script->service;
-	bool found = false;
+	bool ports[UINT16_MAX + 1] = {0}, found = false;
 
 	if (!service_listens_on(service, protocol))
 		return;
@@ -303,24 +279,11 @@ static void find_reply_ports(const struct script *script, uint8_t protocol, bool
 	for_each(listener, service->listen)
 		if (endpoint_protocol(&listener->label) == protocol && (ports[0] || !found))
 			ports[endpoint_port(&listener->label)] = true;
-}
-
-/* A service with NAT has only one. */
-static enum family nat_family(const struct script *script)
-{
-	return script->listens[IPV6] ? IPV6 : IPV4;
-}
-
-static void mark_replies(struct script *script, const char *chain, uint8_t protocol)
-{
-	bool ports[UINT16_MAX + 1] = {0};
-
-	find_reply_ports(script, protocol, ports);
 	for (uint32_t port = 1; port <= UINT16_MAX; port++)
 		if (ports[port])
 			say(script,
 			    "add rule inet shardlb %s meta nfproto %s %s sport %u meta mark set $mark",
-			    chain, nat_family(script) == IPV6 ? "ipv6" : "ipv4",
+			    script->chain, nat_family(script) == IPV6 ? "ipv6" : "ipv4",
 			    protocol == IPPROTO_TCP ? "tcp" : "udp", port);
 }
 
@@ -332,7 +295,6 @@ static void route_replies(struct script *script)
 {
 	const struct label *balancer = first_sender(script, nat_family(script));
 	const char *ip = nat_family(script) == IPV6 ? "ip -6" : "ip";
-	char chain[32];
 
 	if (!balancer) {
 		heading(script,
@@ -342,36 +304,17 @@ static void route_replies(struct script *script)
 		say(script, "# with --from, and this script will route the service's replies.");
 		return;
 	}
-	snprintf(chain, sizeof(chain), "nat_%08" PRIx32, service_number(script));
 	heading(script, "Send the replies from this service's ports through the balancer.");
 	/* Firewalls give the low bits a meaning. The mark is the table's number too. */
-	say(script, "mark=%#" PRIx32, (service_number(script) >> 18 | 1U << 14) << 16);
+	say(script, "mark=%#" PRIx32, (script->number >> 18 | 1U << 14) << 16);
 	say(script, "%s route replace default via %s table $mark", ip, label_text(balancer));
 	say(script, "%s rule show table $mark | grep -q . || %s rule add fwmark $mark table $mark",
 	    ip, ip);
-	open_chain(script, chain, "route");
-	mark_replies(script, chain, IPPROTO_TCP);
-	mark_replies(script, chain, IPPROTO_UDP);
+	open_chain(script, "nat", "route");
+	mark_replies(script, IPPROTO_TCP);
+	mark_replies(script, IPPROTO_UDP);
 	say(script, "END");
 }
-
-static void need_nothing(struct script *script)
-{
-	heading(script, "With forward: snat, a backend needs nothing.");
-}
-
-/* In order, each with the modes that need it. */
-static const struct step {
-	uint32_t modes;
-	void (*write)(struct script *script);
-} steps[] = {
-	{DIRECT_RETURN, hold_vips},
-	{DIRECT_RETURN, loosen_link},
-	{TUNNELS, unwrap},
-	{TUNNELS, clamp_mss},
-	{MODE(FORWARD_NAT), route_replies},
-	{MODE(FORWARD_SNAT), need_nothing},
-};
 
 static void write_script(struct script *script)
 {
@@ -388,9 +331,18 @@ static void write_script(struct script *script)
 		say(script, "# They differ: name one to `backend setup` for only what it needs.");
 	say(script, "# Run it as root, at every boot. Running it again does no harm.");
 	say(script, "set -e");
-	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		if (steps[i].modes & modes)
-			steps[i].write(script);
+	if (modes & DIRECT_RETURN) {
+		hold_vips(script);
+		loosen_link(script);
+	}
+	if (modes & TUNNELS) {
+		(script->decapsulator ? unwrap_in_bpf : unwrap_in_kernel)(script);
+		clamp_mss(script);
+	}
+	if (modes & MODE(FORWARD_NAT))
+		route_replies(script);
+	if (modes & MODE(FORWARD_SNAT))
+		heading(script, "With forward: snat, a backend needs nothing.");
 }
 
 static void include_backend(struct script *script, const struct backend *backend)
@@ -406,10 +358,14 @@ static void include_backend(struct script *script, const struct backend *backend
 		*span = prefix_cut(span, prefix_length(span) - 1);
 }
 
-static void survey(struct script *script)
+static void read_service(struct script *script)
 {
 	const struct service *service = script->service;
+	struct digest digest;
 
+	digest_begin(&digest, "chain");
+	digest_text(&digest, service->name);
+	script->number = digest_end(&digest);
 	for_each(listener, service->listen)
 		script->listens[label_is_ipv6(&listener->label)] = true;
 	for_each(backend, service->backends)
@@ -422,7 +378,7 @@ static void survey(struct script *script)
 				script->listens[family] ? MODE(service->forward) : 0;
 }
 
-static bool is_plain_interface(const char *name)
+static bool is_safe_interface(const char *name)
 {
 	for (const char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && (at == name || !strchr("._-", *at)))
@@ -441,11 +397,11 @@ static int read_options(struct invocation *invocation, struct script *script)
 	script->interface = request_text(invocation->request, "interface");
 	if (error)
 		return error;
-	if (script->mtu < LEAST_MTU)
-		return misuse(report, "--mtu must be at least %d", LEAST_MTU);
+	if (script->mtu < MIN_MTU)
+		return misuse(report, "--mtu must be at least %d", MIN_MTU);
 	if (!script->decapsulator && (script->interface || script->generic))
 		return misuse(report, "--interface and --generic need --decapsulator");
-	if (script->interface && !is_plain_interface(script->interface))
+	if (script->interface && !is_safe_interface(script->interface))
 		return misuse(report,
 			      "--interface takes up to 15 letters, digits, dots, dashes and "
 			      "underscores, starting with a letter or a digit");
@@ -517,15 +473,15 @@ int run_setup(struct invocation *invocation)
 	if (!script.service ||
 	    (name && !(script.backend = service_need_backend(script.service, name, report))))
 		return -EINVAL;
-	survey(&script);
+	read_service(&script);
 	if ((error = check_gateway(&script, report) ?: check_senders(&script, report)))
 		return error;
 	write_script(&script);
-	invocation->result = script.incomplete ? NULL : describe(&script);
-	return invocation->result ? 0 : out_of_memory(report);
+	invocation->result = describe(&script);
+	return 0;
 }
 
 void view_setup(json_t *result)
 {
-	view_lines(json_object_get(result, "script"), "", stdout);
+	view_lines(result, "script", "");
 }

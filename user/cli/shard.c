@@ -1,28 +1,27 @@
 /* `shard` and `counters`: questions about given tenants. */
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "model/schema.h"
 #include "placement/identity.h"
 
 static json_t *describe_row(const struct service *service, const uint16_t *row, json_t *entry)
 {
 	const struct shape *shape = row_shape(service, row++);
-	json_auto_t *owned = entry;
 	json_t *vacant = json_array();
-	int error = json_object_set_new(entry, "cell", json_string(shape->cell->name));
 
+	json_object_set_new(entry, "cell", json_string(shape->cell->name));
 	for (enum tier tier = 0; tier < TIERS; tier++) {
 		json_t *names = json_array();
 
 		for (uint32_t i = 0; i < shape->sizes[tier]; i++) {
 			const struct backend *backend = &service->backends.at[*row++];
 
-			error |= json_array_append_new(backend->vacant ? vacant : names,
-						       json_string(backend->name));
+			json_array_append_new(backend->vacant ? vacant : names,
+					      json_string(backend->name));
 		}
-		error |= json_object_set_new(entry, tier_names[tier], names);
+		json_object_set_new(entry, tier_names[tier], names);
 	}
-	return json_object_set_new(entry, "vacant", vacant) || error ? NULL : json_incref(owned);
+	json_object_set_new(entry, "vacant", vacant);
+	return entry;
 }
 
 int run_shard(struct invocation *invocation)
@@ -40,36 +39,31 @@ int run_shard(struct invocation *invocation)
 	if (!service || input_expand(invocation))
 		return -EINVAL;
 
-	CLEANUP(dealer_free) struct dealer *dealer = dealer_new(model, service, ROW_COMPLETE);
+	CLEANUP(dealer_free) struct dealer *dealer = must(dealer_new(model, service, ROW_COMPLETE));
 	json_auto_t *result = json_array();
 	const char *text;
 
-	if (!dealer)
-		return out_of_memory(report);
 	for (size_t i = 1; (text = request_argument(invocation->request, i)); i++) {
 		struct identity identity;
 		uint16_t row[MAX_ROW];
 
-		if (identify(model, service, text, &identity, report)) {
-			error = -EINVAL;
+		if (identify(model, service, text, &identity, report))
 			continue;
-		}
 		deal_identity(dealer, service, &identity, row);
-		if (json_array_append_new(
-			    result, describe_row(service, row, identity_describe(&identity, text))))
-			return out_of_memory(report);
+		json_array_append_new(
+			result, describe_row(service, row, identity_describe(&identity, text)));
 	}
-	invocation->result = error ? NULL : json_incref(result);
-	return error;
+	invocation->result = report->count ? NULL : json_incref(result);
+	return report->count ? -EINVAL : 0;
 }
 
 void view_shard(json_t *result)
 {
-	view_table(result,
-		   COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("CELL", "cell", .dull = DEFAULT_CELL),
-			   COLUMN("SHARD", "shard"), COLUMN("SPILL", "spill", .dull = ""),
-			   COLUMN("BACKUPS", "backups", .dull = ""),
-			   COLUMN("VACANT", "vacant", .dull = "")));
+	view_table(result, COLUMNS(COLUMN("TENANT", "tenant"),
+				   COLUMN("CELL", "cell", .usual = DEFAULT_CELL),
+				   COLUMN("SHARD", "shard"), COLUMN("SPILL", "spill", .usual = ""),
+				   COLUMN("BACKUPS", "backups", .usual = ""),
+				   COLUMN("VACANT", "vacant", .usual = "")));
 }
 
 int run_counters(struct invocation *invocation)
@@ -81,8 +75,8 @@ void view_counters(json_t *result)
 {
 	view_table(result, COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("FLOWS", "flows"),
 				   COLUMN("PACKETS", "packets"), COLUMN("BYTES", "bytes"),
-				   COLUMN("REPLIES", "reply_packets", .dull = "0"),
-				   COLUMN("REPLY BYTES", "reply_bytes", .dull = "0"),
+				   COLUMN("REPLIES", "reply_packets", .usual = "0"),
+				   COLUMN("REPLY BYTES", "reply_bytes", .usual = "0"),
 				   COLUMN("DROPPED", "dropped"),
-				   COLUMN("OVER BUDGET", "over_budget", .dull = "0")));
+				   COLUMN("OVER BUDGET", "over_budget", .usual = "0")));
 }

@@ -1,58 +1,57 @@
 /* Views of the daemon's answers. */
 #include "cli/cli.h"
-#include "cli/view.h"
 #include "counters.h"
+
+#define MEANING(id, name, text) {name, text},
+
+static const struct meaning {
+	const char *name, *text;
+} drops[] = {DROP_REASONS(MEANING)}, events[] = {EVENTS(MEANING)};
 
 static void view_overrides(json_t *result)
 {
-	json_t *overrides = json_object_get(result, "overrides");
-
-	if (!json_array_size(overrides))
-		return;
-	printf("\nChanges made by command, on top of the file:\n");
-	view_table(overrides,
-		   COLUMNS(COLUMN("SERVICE", "service", .dull = ""), COLUMN("KIND", "kind"),
-			   COLUMN("NAME", "name"), COLUMN("CHANGE", "change"),
-			   COLUMN("SETTINGS", "settings", .dull = "")));
+	view_part("\nChanges made by command, on top of the file:\n",
+		  json_object_get(result, "overrides"),
+		  COLUMNS(COLUMN("SERVICE", "service", .usual = ""), COLUMN("KIND", "kind"),
+			  COLUMN("NAME", "name"), COLUMN("CHANGE", "change"),
+			  COLUMN("SETTINGS", "settings", .usual = "")));
 }
 
-static void add_counter(json_t *rows, json_t *counts, const char *name, const char *meaning)
+static void view_counts(json_t *counts, const char *title, const struct meaning *known, size_t size)
 {
-	if (integer_at(counts, name))
-		json_array_append_new(rows,
-				      json_pack("{ss sI ss}", "name", name, "count",
-						integer_at(counts, name), "meaning", meaning));
+	json_auto_t *rows = json_array();
+
+	for (const struct meaning *counter = known; counter < known + size; counter++)
+		if (integer_at(counts, counter->name))
+			json_array_append_new(rows,
+					      json_pack("{ss sI ss}", "name", counter->name,
+							"count", integer_at(counts, counter->name),
+							"meaning", counter->text));
+	view_part("\n", rows,
+		  COLUMNS(COLUMN(title, "name"), COLUMN("COUNT", "count"),
+			  COLUMN("MEANING", "meaning")));
 }
 
-static void view_counts(json_t *rows, const char *title)
+static void view_routes(json_t *announce)
 {
-	if (!json_array_size(rows))
-		return;
-	printf("\n");
-	view_table(rows, COLUMNS(COLUMN(title, "name"), COLUMN("COUNT", "count"),
-				 COLUMN("MEANING", "meaning")));
-}
-
-static void view_limits(json_t *limits)
-{
-	if (!json_array_size(limits))
+	if (!json_is_object(announce))
 		return;
 	printf("\n");
-	view_table(limits, COLUMNS(COLUMN("LIMITED", "tenant"), COLUMN("SERVICE", "service"),
-				   COLUMN("BLOCKED", "block"), COLUMN("UNTIL", "until"),
-				   COLUMN("BUDGET", "budget", .dull = "")));
+	view_table(json_object_get(announce, "routes"),
+		   COLUMNS(COLUMN("VIP", "vip"), COLUMN("ANNOUNCED", "announced"),
+			   COLUMN("METRIC", "metric", .usual = ""),
+			   COLUMN("REASON", "reason", .usual = "")));
 }
 
 void view_status(json_t *result)
 {
-	json_auto_t *drops = json_array(), *events = json_array();
 	json_t *flows = json_object_get(result, "flows"), *interface;
 	size_t i;
 
 	if (flag_at(result, "healthy"))
 		printf("All is well.\n");
-	view_lines(json_object_get(result, "problems"), "problem: ", stdout);
-	view_lines(json_object_get(result, "warnings"), "warning: ", stdout);
+	view_lines(result, "problems", "problem: ");
+	view_lines(result, "warnings", "warning: ");
 	printf("\ngeneration   %lld\nfingerprint  %s\ninterfaces  ",
 	       integer_at(result, "generation"), text_at(result, "fingerprint"));
 	json_array_foreach(json_object_get(result, "interfaces"), i, interface)
@@ -63,25 +62,21 @@ void view_status(json_t *result)
 	view_table(json_object_get(result, "services"),
 		   COLUMNS(COLUMN("SERVICE", "name"), COLUMN("FORWARD", "forward"),
 			   COLUMN("UP", "up"), COLUMN("DOWN", "down"),
-			   COLUMN("UNKNOWN", "unknown", .dull = "0"),
-			   COLUMN("DRAINING", "draining"), COLUMN("VACANT", "vacant", .dull = ""),
+			   COLUMN("UNKNOWN", "unknown", .usual = "0"),
+			   COLUMN("DRAINING", "draining"), COLUMN("VACANT", "vacant", .usual = ""),
 			   COLUMN("FLOWS", "active"), COLUMN("LISTEN", "listen")));
 	view_routes(json_object_get(result, "announce"));
-#define X(id, name, text) add_counter(drops, json_object_get(result, "drops"), name, text);
-	DROP_REASONS(X)
-#undef X
-#define X(id, name, text) add_counter(events, json_object_get(result, "events"), name, text);
-	EVENTS(X)
-#undef X
-	view_counts(drops, "DROPPED");
-	view_counts(events, "EVENT");
-	view_limits(json_object_get(result, "limits"));
+	view_counts(json_object_get(result, "drops"), "DROPPED", drops, ARRAY_SIZE(drops));
+	view_counts(json_object_get(result, "events"), "EVENT", events, ARRAY_SIZE(events));
+	view_part("\n", json_object_get(result, "limits"),
+		  COLUMNS(COLUMN("LIMITED", "tenant"), COLUMN("SERVICE", "service"),
+			  COLUMN("BLOCKED", "block"), COLUMN("UNTIL", "until"),
+			  COLUMN("BUDGET", "budget", .usual = "")));
 	view_overrides(result);
 }
 
-void view_backends(json_t *result)
+void view_backends(json_t *rows)
 {
-	json_auto_t *rows = json_deep_copy(result);
 	json_t *row;
 	size_t i;
 
@@ -92,32 +87,32 @@ void view_backends(json_t *result)
 			json_object_del(row, "address");
 	}
 	view_table(rows,
-		   COLUMNS(COLUMN("NAME", "name"), COLUMN("ADDRESS", "address", .dull = ""),
-			   COLUMN("PORT", "port", .dull = ""), COLUMN("SEAT", "seat", .dull = ""),
-			   COLUMN("CELL", "cell", .dull = DEFAULT_CELL),
-			   COLUMN("ZONE", "zone", .dull = ""),
-			   COLUMN("WEIGHT", "weight", .dull = "1"),
-			   COLUMN("BACKUP", "backup", .dull = "no"),
+		   COLUMNS(COLUMN("NAME", "name"), COLUMN("ADDRESS", "address", .usual = ""),
+			   COLUMN("PORT", "port", .usual = ""), COLUMN("SEAT", "seat", .usual = ""),
+			   COLUMN("CELL", "cell", .usual = DEFAULT_CELL),
+			   COLUMN("ZONE", "zone", .usual = ""),
+			   COLUMN("WEIGHT", "weight", .usual = "1"),
+			   COLUMN("BACKUP", "backup", .usual = "no"),
 			   COLUMN("FORWARD", "forward",
-				  .dull = text_at(json_array_get(rows, 0), "forward")),
+				  .usual = text_at(json_array_get(rows, 0), "forward")),
 			   COLUMN("HEALTH", "health"), COLUMN("ADMIN", "admin"),
-			   COLUMN("AGENT", "agent", .dull = ""),
-			   COLUMN("SHARE", "share", .dull = "100.00%", .percent = true),
+			   COLUMN("AGENT", "agent", .usual = ""),
+			   PERCENT("SHARE", "share", .usual = "100.00%"),
 			   COLUMN("ACTIVE", "active"), COLUMN("PACKETS", "packets"),
-			   COLUMN("REPLIES", "reply_packets", .dull = "0"),
+			   COLUMN("REPLIES", "reply_packets", .usual = "0"),
 			   COLUMN("REASON", "reason")));
 }
 
 void view_tenants(json_t *result)
 {
 	view_table(result,
-		   COLUMNS(COLUMN("NAME", "name"), COLUMN("CLASS", "class", .dull = ""),
+		   COLUMNS(COLUMN("NAME", "name"), COLUMN("CLASS", "class", .usual = ""),
 			   COLUMN("FLOWS", "flows"), COLUMN("PACKETS", "packets"),
-			   COLUMN("REPLIES", "reply_packets", .dull = "0"),
+			   COLUMN("REPLIES", "reply_packets", .usual = "0"),
 			   COLUMN("DROPPED", "dropped"),
-			   COLUMN("OVER BUDGET", "over_budget", .dull = "0"),
-			   COLUMN("SALTS", "salts", .dull = ""), COLUMN("TAGS", "tags", .dull = ""),
-			   COLUMN("PREFIXES", "prefixes")));
+			   COLUMN("OVER BUDGET", "over_budget", .usual = "0"),
+			   COLUMN("SALTS", "salts", .usual = ""),
+			   COLUMN("TAGS", "tags", .usual = ""), COLUMN("PREFIXES", "prefixes")));
 }
 
 void view_change(json_t *result)
@@ -131,8 +126,8 @@ void view_change(json_t *result)
 	if (integer_at(result, "added") || integer_at(result, "removed"))
 		printf("Backends: %lld added, %lld removed.\n", integer_at(result, "added"),
 		       integer_at(result, "removed"));
-	view_lines(json_object_get(result, "notes"), "note: ", stdout);
-	view_lines(json_object_get(result, "warnings"), "warning: ", stdout);
+	view_lines(result, "notes", "note: ");
+	view_lines(result, "warnings", "warning: ");
 	view_overrides(result);
 }
 

@@ -1,5 +1,5 @@
 /*
- * `backend sync` reads a YAML or JSON list like the file's `backends`, or else plain lines:
+ * `backend sync` reads a YAML or JSON list like the file's `backends`, or else lines of text:
  * "[NAME] ADDRESS [KEY=VALUE...]", or several bare addresses.
  */
 #include "changes/json.h"
@@ -94,14 +94,12 @@ static void read_document(struct list_reader *reader, const char *text)
 		return;
 	}
 	for_each(item, root->entries) {
-		const struct node *node = item->value;
-		json_t *settings =
-			node->text ? json_pack("{ss}", "address", node->text) : json_object();
-
-		if (json_array_size(reader->list) > MAX_SERVICE_BACKENDS) {
-			json_decref(settings);
+		if (json_array_size(reader->list) > MAX_SERVICE_BACKENDS)
 			return;
-		}
+
+		const struct node *node = item->value;
+		json_t *settings = json_pack("{ss*}", "address", node->text);
+
 		for_each(field, node->entries)
 			if (field->key && field->value->kind != NODE_NULL)
 				json_object_set_new(settings, field->key->text,
@@ -123,7 +121,7 @@ int run_sync(struct invocation *invocation)
 	struct list_reader reader = {.list = json_array(), .report = invocation->report};
 	CLEANUP(free) char *text = NULL;
 
-	json_object_set_new(json_object_get(invocation->request, "options"), "list", reader.list);
+	option_set(invocation, "list", reader.list);
 	if (input_read(&text, invocation->report))
 		return -EINVAL;
 	invocation->report->file = "standard input";

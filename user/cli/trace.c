@@ -3,7 +3,6 @@
 #include <sodium.h>
 
 #include "base/clock.h"
-#include "base/quantity.h"
 #include "cli/cli.h"
 #include "traces.h"
 
@@ -90,12 +89,11 @@ static void show(struct session *session, json_t *packets)
 static int read_options(struct invocation *invocation, struct session *session)
 {
 	json_t *options = json_object_get(invocation->request, "options");
-	const char *span = text_at(options, "for"),
-		   *problem = span ? duration_parse(span, &session->deadline) : NULL;
 	uint32_t sample = 1;
+	int error = option_duration(invocation, "for", &session->deadline);
 
-	if (problem)
-		return misuse(invocation->report, "--for: \"%.80s\" %s", span, problem);
+	if (error)
+		return error;
 	if (json_array_size(json_object_get(options, "tenant_list")) > 1 ||
 	    json_array_size(json_object_get(options, "backend_list")) > 1)
 		return misuse(invocation->report, "trace takes one --tenant and one --backend");
@@ -103,10 +101,12 @@ static int read_options(struct invocation *invocation, struct session *session)
 	if (session->json && !text_compare(text_at(options, "write"), "-"))
 		return misuse(invocation->report,
 			      "--json and --write - would share standard output");
-	session->deadline = span ? session->deadline + now_milliseconds() : UINT64_MAX;
-	return option_count(invocation, "count", UNSET - 1, &session->left)
-		       ?: option_count(invocation, "sample", UINT32_MAX, &sample)
-				  ?: json_object_set_new(options, "one-in", json_integer(sample));
+	session->deadline =
+		text_at(options, "for") ? session->deadline + now_milliseconds() : UINT64_MAX;
+	error = option_count(invocation, "count", UNSET - 1, &session->left)
+			?: option_count(invocation, "sample", UINT32_MAX, &sample);
+	option_set(invocation, "one-in", json_integer(sample));
+	return error;
 }
 
 static int open_pcap(const char *path, struct session *session, struct report *report)
@@ -129,8 +129,7 @@ static bool is_over(const struct session *session)
 
 int run_trace(struct invocation *invocation)
 {
-	json_t *options = json_object_get(invocation->request, "options");
-	const char *path = text_at(options, "write");
+	const char *path = request_text(invocation->request, "write");
 	struct session session = {.left = UNSET};
 	int error = read_options(invocation, &session);
 	json_int_t missed = 0;
@@ -142,7 +141,7 @@ int run_trace(struct invocation *invocation)
 
 		last = !first && is_over(&session);
 		if (last)
-			json_object_set_new(options, "last", json_true());
+			option_set(invocation, "last", json_true());
 		/* The file is touched only once the daemon has taken the filter. */
 		error = ask_with(invocation, invocation->request, &result)
 				?: first && path ? open_pcap(path, &session, invocation->report)
@@ -151,7 +150,7 @@ int run_trace(struct invocation *invocation)
 			break;
 		if (first)
 			fprintf(stderr, "tracing\n");
-		json_object_set(options, "ticket", json_object_get(result, "ticket"));
+		option_set(invocation, "ticket", json_incref(json_object_get(result, "ticket")));
 		missed = integer_at(result, "missed");
 		show(&session, json_object_get(result, "packets"));
 		if (!is_over(&session))

@@ -40,13 +40,11 @@ char *view_value(json_t *value)
 {
 	char *text = NULL;
 	size_t size;
-	FILE *stream = open_memstream(&text, &size);
+	FILE *stream = must(open_memstream(&text, &size));
 
-	if (stream) {
-		print_value(value, stream);
-		fclose(stream);
-	}
-	return text;
+	print_value(value, stream);
+	fclose(stream);
+	return must(text);
 }
 
 char *column_text(json_t *row, const struct column *column)
@@ -54,7 +52,7 @@ char *column_text(json_t *row, const struct column *column)
 	json_t *value = json_object_get(row, column->key);
 
 	return column->percent && json_is_number(value)
-		       ? strdup(percent_text(json_number_value(value)))
+		       ? must(strdup(percent_text(json_number_value(value))))
 		       : view_value(value);
 }
 
@@ -66,46 +64,66 @@ enum column_form column_form(json_t *rows, const struct column *column)
 	json_array_foreach(rows, i, row) {
 		CLEANUP(free) char *text = column_text(row, column);
 
-		if (text && *text && text_compare(text, column->dull))
+		if (*text && text_compare(text, column->usual))
 			return json_is_number(json_object_get(row, column->key)) ? COLUMN_NUMBERS
 										 : COLUMN_TEXT;
 	}
-	return column->dull ? COLUMN_HIDDEN : COLUMN_TEXT;
+	return column->usual ? COLUMN_HIDDEN : COLUMN_TEXT;
 }
 
 void view_table(json_t *rows, const struct column *columns)
 {
 	static const int flags[] = {
 		[COLUMN_NUMBERS] = SCOLS_FL_RIGHT, [COLUMN_HIDDEN] = SCOLS_FL_HIDDEN};
-	struct libscols_table *table = scols_new_table();
+	struct libscols_table *table = must(scols_new_table());
 	json_t *row;
 	size_t i;
 
-	if (!table)
-		return;
 	/* On a narrow terminal a line wraps, rather than lose its end. */
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");
 	for (const struct column *column = columns; column->title; column++)
 		scols_table_new_column(table, column->title, 0, flags[column_form(rows, column)]);
 	json_array_foreach(rows, i, row) {
-		struct libscols_line *line = scols_table_new_line(table, NULL);
+		struct libscols_line *line = must(scols_table_new_line(table, NULL));
 
-		for (const struct column *column = columns; line && column->title; column++) {
+		for (const struct column *column = columns; column->title; column++) {
 			CLEANUP(free) char *text = column_text(row, column);
 
-			scols_line_set_data(line, column - columns, text && *text ? text : "-");
+			scols_line_set_data(line, column - columns, *text ? text : "-");
 		}
 	}
 	scols_print_table(table);
 	scols_unref_table(table);
 }
 
-void view_lines(json_t *lines, const char *prefix, FILE *stream)
+void view_part(const char *heading, json_t *rows, const struct column *columns)
+{
+	if (!json_array_size(rows))
+		return;
+	fputs(heading, stdout);
+	view_table(rows, columns);
+}
+
+void view_excerpt(json_t *rows, const struct column *columns, size_t most, bool both_ends)
+{
+	json_auto_t *shown = json_array();
+	size_t count = json_array_size(rows), head = both_ends ? most / 2 : most;
+
+	for (size_t i = 0; i < count; i++)
+		if (i < head || i + most - head >= count)
+			json_array_append(shown, json_array_get(rows, i));
+	view_table(shown, columns);
+	if (count > most)
+		printf("(the %s of %zu rows; --json has all)\n",
+		       both_ends ? "highest and lowest" : "first", count);
+}
+
+void view_lines(json_t *result, const char *key, const char *prefix)
 {
 	json_t *line;
 	size_t i;
 
-	json_array_foreach(lines, i, line)
-		fprintf(stream, "%s%s\n", prefix, json_string_value(line));
+	json_array_foreach(json_object_get(result, key), i, line)
+		printf("%s%s\n", prefix, json_string_value(line));
 }

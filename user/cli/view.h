@@ -6,31 +6,42 @@
 
 struct column {
 	const char *title, *key;
-	const char *dull; /* the column is left out if every row shows this */
-	bool percent;	  /* of a fraction */
+	const char *usual; /* the column is left out if every row shows this */
+	bool percent;	   /* of a fraction */
 };
 
 #define COLUMN(heading, ...)                           \
 	{                                              \
 		.title = (heading), .key = __VA_ARGS__ \
 	}
+#define PERCENT(heading, ...) COLUMN(heading, __VA_ARGS__, .percent = true)
 #define COLUMNS(...) ((const struct column[]){__VA_ARGS__, {0}})
 
-enum { MAX_COLUMNS = 16 };
+enum { MAX_COLUMNS = 16, EXCERPT_ROWS = 50 };
 enum column_form { COLUMN_TEXT, COLUMN_NUMBERS, COLUMN_HIDDEN };
 
 enum column_form column_form(json_t *rows, const struct column *column);
-/* The caller frees the text; NULL if memory ran out. */
+/* The caller frees the text. */
 char *column_text(json_t *row, const struct column *column);
 
 /* `rows` is an array of objects. Lists are joined by spaces, and numbers stand to the right. */
 void view_table(json_t *rows, const struct column *columns);
 
-/* A line for each string of the array. */
-void view_lines(json_t *lines, const char *prefix, FILE *stream);
+/* The same after a heading, or nothing at all if there are no rows. */
+void view_part(const char *heading, json_t *rows, const struct column *columns);
+/* Of over `most` rows it shows the first, or with `both_ends` the first and the last. */
+void view_excerpt(json_t *rows, const struct column *columns, size_t most, bool both_ends);
 
-/* The caller frees the text; NULL if memory ran out. */
+/* A line for each string in the array of that key. */
+void view_lines(json_t *result, const char *key, const char *prefix);
+
+/* The caller frees the text. */
 char *view_value(json_t *value);
+
+static inline json_t *nested_at(const json_t *object, const char *outer, const char *inner)
+{
+	return json_object_get(json_object_get(object, outer), inner);
+}
 
 struct percent_string {
 	char text[24];

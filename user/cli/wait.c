@@ -62,14 +62,12 @@ static int wait_for(struct invocation *invocation, pending *count, const char *w
 
 static int run_and_wait(struct invocation *invocation, pending *count, const char *what)
 {
-	const char *text = request_text(invocation->request, "timeout");
 	bool waits = request_option(invocation->request, "wait");
 	uint64_t timeout = UINT64_MAX;
-	const char *problem = text ? duration_parse(text, &timeout) : NULL;
 
-	if (problem)
-		return misuse(invocation->report, "--timeout: \"%.80s\" %s", text, problem);
-	if (text && !waits)
+	if (option_duration(invocation, "timeout", &timeout))
+		return WRONG_USAGE;
+	if (request_option(invocation->request, "timeout") && !waits)
 		return misuse(invocation->report, "--timeout goes with --wait");
 	if (!request_argument(invocation->request, 1) ==
 	    !request_option(invocation->request, "zone"))

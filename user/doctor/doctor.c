@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-enum { MAX_FINDINGS_PER_CHECK = 10, RECENT_MILLISECONDS = 60000 };
+enum { RECENT_MILLISECONDS = 60000 };
 
 static const struct {
 	const char *name;
@@ -51,47 +51,49 @@ struct sentence backend_command(const struct doctor *doctor, const char *verb,
 			       QUOTED(status->service->name), QUOTED(status->backend->name));
 }
 
-/* What one command mends is one finding, however many backends it concerns. */
-void doctor_add(struct doctor *doctor, const struct finding *finding)
+struct sentence setup_command(const struct doctor *doctor, const struct backend_status *status,
+			      const char *options)
 {
-	json_t *earlier;
-	size_t i;
+	return sentence_format("%s%s | ssh root@%s sh",
+			       backend_command(doctor, "setup", status).text, options,
+			       label_text(&status->backend->address.label));
+}
 
-	json_array_foreach(doctor->findings, i, earlier) {
-		if (finding->command &&
-		    !text_compare(text_at(earlier, "command"), finding->command) &&
-		    !text_compare(text_at(earlier, "remedy"), finding->remedy)) {
-			json_object_set_new(earlier, "alike",
-					    json_integer(integer_at(earlier, "alike") + 1));
+static const char *keep(struct doctor *doctor, const char *text)
+{
+	return text ? text_clean(must(arena_text(&doctor->texts, text))) : NULL;
+}
+
+/* What one command mends is one finding, however many backends it concerns. */
+void doctor_add(struct doctor *doctor, struct finding finding)
+{
+	for (struct finding *earlier = doctor->findings; earlier < doctor->findings + doctor->found;
+	     earlier++) {
+		if (finding.command && !text_compare(earlier->command, finding.command) &&
+		    !strcmp(earlier->remedy, finding.remedy)) {
+			earlier->alike++;
 			return;
 		}
 	}
-	if (json_array_size(doctor->findings) >= MAX_FINDINGS_PER_CHECK) {
+	if (doctor->found == MAX_FINDINGS_PER_CHECK) {
 		doctor->omitted++;
 		/* The exit status must not depend on what came first. */
-		if (finding->severity != PROBLEM)
+		if (finding.severity != PROBLEM)
 			return;
-		json_array_remove(doctor->findings, MAX_FINDINGS_PER_CHECK - 1);
+		doctor->found--;
 	}
-	json_array_append_new(
-		doctor->findings,
-		json_pack("{ss ss so si so so ss?}", "check", doctor->check, "severity",
-			  finding->severity == PROBLEM ? "problem" : "warning", "fault",
-			  text_json(finding->fault), "alike", 0, "remedy",
-			  text_json(finding->remedy), "command",
-			  finding->command ? text_json(finding->command) : json_null(), "place",
-			  finding->place));
+	finding.fault = keep(doctor, finding.fault);
+	finding.remedy = keep(doctor, finding.remedy);
+	finding.command = keep(doctor, finding.command);
+	doctor->findings[doctor->found++] = finding;
 }
 
-static bool has_problem(const json_t *findings)
+static json_t *describe_finding(const char *check, const struct finding *finding)
 {
-	json_t *finding;
-	size_t i;
-
-	json_array_foreach(findings, i, finding)
-		if (!text_compare(text_at(finding, "severity"), "problem"))
-			return true;
-	return false;
+	return json_pack("{ss ss ss si ss ss? ss?}", "check", check, "severity",
+			 finding->severity == PROBLEM ? "problem" : "warning", "fault",
+			 finding->fault, "alike", finding->alike, "remedy", finding->remedy,
+			 "command", finding->command, "place", finding->place);
 }
 
 int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, const char *socket,
@@ -101,6 +103,7 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 					 : sentence_format("shardlb");
 	CLEANUP(mnl_socket_close) struct mnl_socket *netlink = netlink_open(false);
 	json_auto_t *findings = json_array(), *fine = json_array();
+	bool healthy = true;
 
 	if (!netlink)
 		return fail(report, -errno, "cannot open a netlink socket");
@@ -118,21 +121,22 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 				.activity = activity};
 
 	netlink_links(netlink, &doctor.links);
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		json_auto_t *own = json_array();
+	for_each_in(check, checks) {
+		struct sentence summary = check->examine(&doctor);
 
-		doctor.check = checks[i].name;
-		doctor.findings = own;
-
-		struct sentence summary = checks[i].examine(&doctor);
-
-		if (!json_array_size(own) && summary.text[0])
-			json_array_append_new(fine, json_pack("{ss so}", "check", doctor.check,
+		if (!doctor.found && summary.text[0])
+			json_array_append_new(fine, json_pack("{ss so}", "check", check->name,
 							      "summary", text_json(summary.text)));
-		json_array_extend(findings, own);
+		for (uint32_t i = 0; i < doctor.found; i++) {
+			healthy &= doctor.findings[i].severity != PROBLEM;
+			json_array_append_new(findings,
+					      describe_finding(check->name, &doctor.findings[i]));
+		}
+		doctor.found = 0;
 	}
+	arena_free(&doctor.texts);
 	free(doctor.links.at);
-	return json_object_update_new(
-		result, json_pack("{sb sO si sO}", "healthy", !has_problem(findings), "findings",
-				  findings, "omitted", doctor.omitted, "fine", fine));
+	return json_object_update_new(result,
+				      json_pack("{sb sO si sO}", "healthy", healthy, "findings",
+						findings, "omitted", doctor.omitted, "fine", fine));
 }

@@ -38,8 +38,8 @@ static void examine_gateway(struct doctor *doctor, const struct backend_status *
 
 	if (status->reachable && link && !forwards(link->name, ipv6))
 		FIND(doctor, WARNING,
-		     SAY("%s: %s: IP forwarding is off, so of what nat backends route through the balancer, only replies for the VIP get out",
-			 status->service->name, status->backend->name),
+		     ABOUT(status,
+			   "IP forwarding is off, so of what nat backends route through the balancer, only replies for the VIP get out"),
 		     "If they have other connections, turn it on",
 		     ipv6 ? "sysctl -w net.ipv6.conf.all.forwarding=1"
 			  : "sysctl -w net.ipv4.conf.all.forwarding=1");
@@ -59,7 +59,7 @@ struct sentence examine_forwarding(struct doctor *doctor)
 		}
 	}
 	for_each(status, *doctor->survey)
-		if (backend_forward(status->service, status->backend) == FORWARD_NAT)
+		if (forward_of(status) == FORWARD_NAT)
 			examine_gateway(doctor, status);
 	return sentence_format("what passes to the host does not loop");
 }

@@ -2,22 +2,6 @@
 #pragma once
 #include "doctor/doctor.h"
 
-struct doctor {
-	struct dataplane *dataplane;
-	const struct placement *placement;
-	const struct survey *survey;
-	struct attachments attachments;
-	link_list links;
-	const struct model *model;
-	struct mnl_socket *netlink;
-	const char *shardlb;	  /* the command that reaches this daemon */
-	const json_t *marks;	  /* the counters of a moment ago */
-	struct activity activity; /* of the last minute */
-	const char *check;	  /* that is under way */
-	json_t *findings;	  /* of that check */
-	uint32_t omitted;
-};
-
 /* A problem loses packets. A warning may be meant. */
 enum severity { PROBLEM, WARNING };
 
@@ -26,14 +10,36 @@ struct finding {
 	const char *fault, *remedy;
 	const char *command; /* NULL: none would do it */
 	const char *place;   /* where to run it; NULL: on the balancer */
+	uint32_t alike;	     /* further findings that the same command mends */
 };
 
-#define FIND(doctor, ...) doctor_add(doctor, &(struct finding){.severity = __VA_ARGS__})
-void doctor_add(struct doctor *doctor, const struct finding *finding);
+enum { MAX_FINDINGS_PER_CHECK = 10 };
+
+struct doctor {
+	struct dataplane *dataplane;
+	const struct placement *placement;
+	const struct survey *survey;
+	struct attachments attachments;
+	link_list links;
+	const struct model *model;
+	struct mnl_socket *netlink;
+	const char *shardlb;				 /* the command that reaches this daemon */
+	const json_t *marks;				 /* the counters of a moment ago */
+	struct activity activity;			 /* of the last minute */
+	struct finding findings[MAX_FINDINGS_PER_CHECK]; /* of the check under way */
+	uint32_t found, omitted;
+	struct arena texts; /* of the findings */
+};
+
+#define FIND(doctor, ...) doctor_add(doctor, (struct finding){.severity = __VA_ARGS__})
+void doctor_add(struct doctor *doctor, struct finding finding);
 
 /* These last until the end of the statement. QUOTED makes one word for the shell. */
 #define SAY(...) (sentence_format(__VA_ARGS__).text)
 #define QUOTED(word) (sentence_quote(word).text)
+#define ABOUT(status, format, ...) \
+	SAY("%s: %s: " format, (status)->service->name, (status)->backend->name, ##__VA_ARGS__)
+#define SHARDLB(doctor, arguments) SAY("%s " arguments, (doctor)->shardlb)
 
 struct sentence {
 	char text[2048];
@@ -55,6 +61,10 @@ static inline enum forward forward_of(const struct backend_status *status)
 /* Such as `shardlb backend set api w1`. */
 struct sentence backend_command(const struct doctor *doctor, const char *verb,
 				const struct backend_status *status);
+
+/* The command that pipes `backend setup`, with these options, to the backend. */
+struct sentence setup_command(const struct doctor *doctor, const struct backend_status *status,
+			      const char *options);
 
 /* Returns what to say if it has found nothing: an empty text where it does not apply. */
 typedef struct sentence examination(struct doctor *doctor);

@@ -45,7 +45,7 @@ struct sentence examine_attachments(struct doctor *doctor)
 		if (!link && !attachment->exists)
 			FIND(doctor, PROBLEM, SAY("there is no interface %s", name),
 			     "Bring it back, or take it out of \"interfaces\" and reload",
-			     SAY("%s reload", doctor->shardlb));
+			     SHARDLB(doctor, "reload"));
 		else if (!link)
 			FIND(doctor, PROBLEM, SAY("the program is not on %s", name),
 			     "The daemon's log says why. If another program took its place, remove that",
@@ -59,11 +59,11 @@ struct sentence examine_attachments(struct doctor *doctor)
 			     SAY("%s runs generic XDP, and the interfaces in native mode cannot hand it packets",
 				 name),
 			     "Set xdp_mode: generic, detach, which stops all traffic, and start the daemon again",
-			     SAY("%s detach", doctor->shardlb));
+			     SHARDLB(doctor, "detach"));
 		else if (attachment->mode == XDP_GENERIC && doctor->model->xdp_mode == XDP_AUTO)
 			FIND(doctor, WARNING, SAY("%s runs generic XDP, which is slower", name),
 			     "Set xdp_mode: generic to accept that. Or mend what the daemon's log gave as the reason, detach, which stops all traffic, and start it again",
-			     SAY("%s detach", doctor->shardlb));
+			     SHARDLB(doctor, "detach"));
 	}
 	return sentence_format("the program is on %u interface%s, in %s mode",
 			       doctor->attachments.count, plural(doctor->attachments.count),

@@ -2,16 +2,6 @@
 #include "doctor/internal.h"
 #include "model/schema.h"
 
-#define ABOUT(status, format, ...) \
-	SAY("%s: %s: " format, (status)->service->name, (status)->backend->name, __VA_ARGS__)
-
-static struct sentence setup_command(const struct doctor *doctor,
-				     const struct backend_status *status)
-{
-	return sentence_format("%s | ssh root@%s sh", backend_command(doctor, "setup", status).text,
-			       label_text(&status->backend->address.label));
-}
-
 static void explain_broken(struct doctor *doctor, const struct backend_status *status,
 			   const char *fault)
 {
@@ -28,17 +18,17 @@ static void explain_broken(struct doctor *doctor, const struct backend_status *s
 	else if (!status->leaves_by_program)
 		FIND(doctor, PROBLEM, fault,
 		     SAY("Add %s to \"interfaces\", and reload", link->name),
-		     SAY("%s reload", doctor->shardlb));
+		     SHARDLB(doctor, "reload"));
 	else if (!link->running)
 		FIND(doctor, PROBLEM, fault, "Look at its cable or its peer, and bring it up",
 		     SAY("ip link set dev %s up", QUOTED(link->name)));
 	else if (forward_of(status) == FORWARD_L2 && status->route.gateway.kind)
 		FIND(doctor, PROBLEM, fault, "Reach it through a tunnel, and set it up for that",
 		     SAY("%s --forward ipip && %s", backend_command(doctor, "set", status).text,
-			 setup_command(doctor, status).text));
+			 setup_command(doctor, status, "").text));
 	else if (forward_of(status) != FORWARD_SNAT || doctor->survey->ports.count)
 		FIND(doctor, PROBLEM, fault, "Mend that in the file or on the link, and reload",
-		     SAY("%s reload", doctor->shardlb));
+		     SHARDLB(doctor, "reload"));
 }
 
 struct sentence examine_routes(struct doctor *doctor)
@@ -51,12 +41,11 @@ struct sentence examine_routes(struct doctor *doctor)
 
 struct sentence examine_neighbours(struct doctor *doctor)
 {
-	uint32_t known = 0, all = 0;
+	uint32_t known = 0;
 
 	for_each(status, *doctor->survey) {
 		enum reachability reach = status->reach;
 
-		all++;
 		known += reach == REACH_READY;
 		if (reach == REACH_READY || reach == REACH_BROKEN)
 			continue;
@@ -73,7 +62,8 @@ struct sentence examine_neighbours(struct doctor *doctor)
 			     "Bring that machine back, or remove it if it is gone for good",
 			     backend_command(doctor, "remove", status).text);
 	}
-	return known ? sentence_format("the next hop answers for %u of %u backends", known, all)
+	return known ? sentence_format("the next hop answers for %u of %u backends", known,
+				       doctor->survey->count)
 		     : NOT_APPLICABLE;
 }
 
@@ -149,7 +139,7 @@ struct sentence examine_backends(struct doctor *doctor)
 			continue;
 		if (probe->answers_directly)
 			FIND(doctor, PROBLEM, ABOUT(status, "%s", probe->reason), "Set it up",
-			     setup_command(doctor, status).text);
+			     setup_command(doctor, status, "").text);
 		else if (!status->backend->drain)
 			FIND(doctor, PROBLEM, ABOUT(status, "it is down: %s", status->reason),
 			     "Mend its application, or drain it for as long as that takes",

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "doctor/internal.h"
+#include "model/resolve.h"
 
 /* Less traffic than this proves nothing. */
 enum { TELLING_FLOWS = 3, TELLING_PACKETS = 200 };
@@ -99,14 +100,6 @@ struct sentence examine_arrival(struct doctor *doctor)
 	return sentence_format("every service gets packets, or this machine holds its VIPs");
 }
 
-static bool listens_on_tcp(const struct service *service)
-{
-	for_each(listen, service->listen)
-		if (endpoint_protocol(&listen->label) == IPPROTO_TCP)
-			return true;
-	return false;
-}
-
 /* It has never replied, or not to the flows that it got since the marks. */
 static bool is_mute(const struct doctor *doctor, const struct backend_status *status)
 {
@@ -121,12 +114,13 @@ static bool is_mute(const struct doctor *doctor, const struct backend_status *st
 static void explain_mute(struct doctor *doctor, const struct backend_status *status)
 {
 	/* A UDP service may well have nothing to say. */
-	enum severity severity = listens_on_tcp(status->service) ? PROBLEM : WARNING;
+	enum severity severity =
+		service_listens_on(status->service, IPPROTO_TCP) ? PROBLEM : WARNING;
 	const struct route *route = &status->route;
 	struct sentence fault = sentence_format("%s: %s gets packets, and no replies come back",
 						status->service->name, status->backend->name);
 
-	if (backend_forward(status->service, status->backend) == FORWARD_SNAT)
+	if (forward_of(status) == FORWARD_SNAT)
 		FIND(doctor, severity, fault.text,
 		     "Route the service's \"source\" to one of the balancer's \"interfaces\"");
 	else if (route->gateway.kind || !route->source.kind)
@@ -134,9 +128,8 @@ static void explain_mute(struct doctor *doctor, const struct backend_status *sta
 		     "Have its network route its replies through the balancer, or use forward: snat");
 	else
 		FIND(doctor, severity, fault.text, "Route its replies through the balancer",
-		     SAY("%s --from %s | ssh root@%s sh",
-			 backend_command(doctor, "setup", status).text, label_text(&route->source),
-			 label_text(&status->backend->address.label)));
+		     setup_command(doctor, status, SAY(" --from %s", label_text(&route->source)))
+			     .text);
 }
 
 struct sentence examine_replies(struct doctor *doctor)
@@ -164,7 +157,7 @@ static void explain_exhausted(struct doctor *doctor, const char *fault)
 			return;
 		}
 	}
-	FIND(doctor, PROBLEM, fault, remedy, SAY("%s top", doctor->shardlb));
+	FIND(doctor, PROBLEM, fault, remedy, SHARDLB(doctor, "top"));
 }
 
 static void explain_drops(struct doctor *doctor, enum drop reason, const char *fault)
@@ -179,12 +172,12 @@ static void explain_drops(struct doctor *doctor, enum drop reason, const char *f
 	case DROP_NAT_UNTRACKED:
 		FIND(doctor, WARNING, fault,
 		     "If `status` shows a full flow table, raise max_flows, and reload",
-		     SAY("%s reload", doctor->shardlb));
+		     SHARDLB(doctor, "reload"));
 		break;
 	case DROP_PORTS_EXHAUSTED:
 		FIND(doctor, PROBLEM, fault,
 		     "Set a wider \"source\" prefix or a shorter \"idle\", and reload",
-		     SAY("%s reload", doctor->shardlb));
+		     SHARDLB(doctor, "reload"));
 		break;
 	case DROP_MERGED:
 		FIND(doctor, PROBLEM, fault,
