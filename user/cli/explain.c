@@ -1,14 +1,12 @@
 /* The view of `explain`. */
 #include "cli/cli.h"
-#include "counters.h"
+#include "dataplane/stats.h"
 
 static const char *drop_meaning(const char *reason)
 {
-#define X(id, name, text)          \
-	if (!strcmp(reason, name)) \
-		return text;
-	DROP_REASONS(X)
-#undef X
+	for_each_in(drop, drop_names)
+		if (!text_compare(reason, drop->name))
+			return drop->meaning;
 	return "";
 }
 

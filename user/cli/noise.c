@@ -51,9 +51,10 @@ void view_top(json_t *result)
 	       duration_text(rounded_span(result)));
 	if (!json_array_size(tenants))
 		return;
-	view_part("\n", tenants,
-		  COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"),
-			  PERCENT("LOAD", "load"), RATES, COLUMN("DROPPED/S", "dropped")));
+	printf("\n");
+	view_table(tenants,
+		   COLUMNS(COLUMN("TENANT", "tenant"), COLUMN("SERVICE", "service"),
+			   PERCENT("LOAD", "load"), RATES, COLUMN("DROPPED/S", "dropped")));
 	printf("\n");
 	view_table(backends, COLUMNS(COLUMN("BACKEND", "name"), COLUMN("SERVICE", "service"),
 				     PERCENT("LOAD", "load"), RATES, COLUMN("HEALTH", "health"),

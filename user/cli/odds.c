@@ -183,13 +183,13 @@ int run_odds(struct invocation *invocation)
 		return error;
 
 	struct oddsmaker maker = oddsmaker_of(query.question);
+	uint32_t zones = query.question.zones;
 
 	if (query.size && odds_effort(&maker, query.size, WITH_OVERLAP) > 1)
 		return refuse(
 			invocation->report,
 			"shards of %u over %u zones are above the limit on work for a size that is no multiple of the zones; try --size %u",
-			query.size, query.question.zones,
-			(query.size - query.size % query.question.zones) ?: query.question.zones);
+			query.size, zones, query.size / zones * zones ?: zones);
 	if (query.tenants)
 		advice = odds_advise(&maker, query.target);
 	invocation->result = describe_odds(&maker, query.size ?: advice.size);

@@ -70,17 +70,17 @@ static void print_bars(const struct plan_section *section, size_t index, double 
 /* As many as fit. Where some are left out, the others start at their bars. */
 static void print_labels(const struct plan_section *section, FILE *stream)
 {
-	size_t count = json_array_size(section->rows), room = 0;
+	size_t count = json_array_size(section->rows), widest = 0;
 	double step = (double)(WIDTH - LEFT) / (double)count;
 
 	for (size_t i = 0; i < count; i++) {
 		CLEANUP(free)
 		char *text = column_text(json_array_get(section->rows, i), section->columns);
 
-		room = MAX(room, LETTER * strlen(text) + LABEL_GAP);
+		widest = MAX(widest, LETTER * strlen(text) + LABEL_GAP);
 	}
 
-	size_t every = howmany(room * count, WIDTH - LEFT);
+	size_t every = howmany(widest * count, WIDTH - LEFT);
 
 	for (size_t i = 0; i + every <= count; i += every) {
 		fprintf(stream, "<text x=\"%.2f\" y=\"%d\" text-anchor=\"%s\">",

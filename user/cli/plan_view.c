@@ -35,17 +35,17 @@ static void lay_out_classes(const struct layout *layout, json_t *plan)
 
 static void remark_on_overlap(text_list *remarks, json_t *overlap, const char *what)
 {
-	json_t *pair = nested_at(overlap, "worst", "tenants");
+	json_t *worst = json_object_get(overlap, "worst");
+	const char *first, *second;
 	json_auto_t *example =
-		json_sprintf("; the worst pair, %s and %s, has %lld in common",
-			     json_string_value(json_array_get(pair, 0)) ?: "",
-			     json_string_value(json_array_get(pair, 1)) ?: "",
-			     json_integer_value(nested_at(overlap, "worst", "overlap")));
+		json_unpack(worst, "{s[ss]}", "tenants", &first, &second)
+			? json_string("")
+			: json_sprintf("; the worst pair, %s and %s, has %lld in common", first,
+				       second, integer_at(worst, "overlap"));
 
 	texts_add(remarks, "%s: %s of pairs overlap and %s are identical%s%s.", what,
 		  percent_text(number_at(overlap, "any_overlap")),
-		  percent_text(number_at(overlap, "identical")),
-		  pair ? json_string_value(example) : "",
+		  percent_text(number_at(overlap, "identical")), json_string_value(example),
 		  flag_at(overlap, "exact") ? "" : " (from a sample of the tenants)");
 }
 

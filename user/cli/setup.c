@@ -240,7 +240,6 @@ static void clamp_listener(struct script *script, const struct label *listener)
 /* A route's advmss would hold for all traffic, or need a copy of the routes, which goes stale. */
 static void clamp_mss(struct script *script)
 {
-
 	if (!service_listens_on(script->service, IPPROTO_TCP))
 		return;
 	heading(script, "Have this service's clients leave room for the tunnel.");
@@ -420,7 +419,7 @@ static int check_gateway(const struct script *script, struct report *report)
 		return script->decapsulator
 			       ? 0
 			       : misuse(report, "--from needs --decapsulator, or forward: nat");
-	if (!balancer || prefix_length(balancer) != (family == IPV6 ? 128 : 32) ||
+	if (!balancer || prefix_length(balancer) != label_bits(balancer) ||
 	    !address_is_unicast(balancer) || (script->senders.count > 1 && !script->decapsulator))
 		return misuse(
 			report,

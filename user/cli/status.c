@@ -1,12 +1,6 @@
 /* Views of the daemon's answers. */
 #include "cli/cli.h"
-#include "counters.h"
-
-#define MEANING(id, name, text) {name, text},
-
-static const struct meaning {
-	const char *name, *text;
-} drops[] = {DROP_REASONS(MEANING)}, events[] = {EVENTS(MEANING)};
+#include "dataplane/stats.h"
 
 static void view_overrides(json_t *result)
 {
@@ -17,16 +11,17 @@ static void view_overrides(json_t *result)
 			  COLUMN("SETTINGS", "settings", .usual = "")));
 }
 
-static void view_counts(json_t *counts, const char *title, const struct meaning *known, size_t size)
+static void view_counts(json_t *counts, const char *title, const struct counter_name *known,
+			size_t size)
 {
 	json_auto_t *rows = json_array();
 
-	for (const struct meaning *counter = known; counter < known + size; counter++)
-		if (integer_at(counts, counter->name))
+	for (const struct counter_name *counter = known; counter < known + size; counter++)
+		if (counter->name && integer_at(counts, counter->name))
 			json_array_append_new(rows,
 					      json_pack("{ss sI ss}", "name", counter->name,
 							"count", integer_at(counts, counter->name),
-							"meaning", counter->text));
+							"meaning", counter->meaning));
 	view_part("\n", rows,
 		  COLUMNS(COLUMN(title, "name"), COLUMN("COUNT", "count"),
 			  COLUMN("MEANING", "meaning")));
@@ -66,8 +61,8 @@ void view_status(json_t *result)
 			   COLUMN("DRAINING", "draining"), COLUMN("VACANT", "vacant", .usual = ""),
 			   COLUMN("FLOWS", "active"), COLUMN("LISTEN", "listen")));
 	view_routes(json_object_get(result, "announce"));
-	view_counts(json_object_get(result, "drops"), "DROPPED", drops, ARRAY_SIZE(drops));
-	view_counts(json_object_get(result, "events"), "EVENT", events, ARRAY_SIZE(events));
+	view_counts(json_object_get(result, "drops"), "DROPPED", drop_names, DROP_COUNT);
+	view_counts(json_object_get(result, "events"), "EVENT", event_names, EVENT_COUNT);
 	view_part("\n", json_object_get(result, "limits"),
 		  COLUMNS(COLUMN("LIMITED", "tenant"), COLUMN("SERVICE", "service"),
 			  COLUMN("BLOCKED", "block"), COLUMN("UNTIL", "until"),

@@ -6,19 +6,9 @@
 enum { POLL_MILLISECONDS = 250 };
 
 /* What is still to come: flows that must end, or backends that must come up. */
-typedef json_int_t pending(const json_t *backend);
+enum awaited { FLOWS_END, BACKENDS_UP };
 
-static json_int_t flows_left(const json_t *backend)
-{
-	return integer_at(backend, "active");
-}
-
-static json_int_t not_up(const json_t *backend)
-{
-	return text_compare(text_at(backend, "health"), "up") != 0;
-}
-
-static int count_pending(struct invocation *invocation, pending *count, json_int_t *total)
+static int count_pending(struct invocation *invocation, enum awaited awaited, json_int_t *total)
 {
 	json_auto_t *request = json_pack("{ss s[s]}", "command", "backend list", "arguments",
 					 request_argument(invocation->request, 0));
@@ -31,18 +21,21 @@ static int count_pending(struct invocation *invocation, pending *count, json_int
 	json_array_foreach(json_object_get(invocation->result, "backends"), i, item)
 		json_object_set(names, json_string_value(item), json_true());
 	json_array_foreach(backends, i, item)
-		*total += json_object_get(names, text_at(item, "name")) ? count(item) : 0;
+		if (json_object_get(names, text_at(item, "name")))
+			*total += awaited == FLOWS_END
+					  ? integer_at(item, "active")
+					  : text_compare(text_at(item, "health"), "up") != 0;
 	return error;
 }
 
-static int wait_for(struct invocation *invocation, pending *count, const char *what,
-		    uint64_t timeout)
+static int wait_for(struct invocation *invocation, enum awaited awaited, uint64_t timeout)
 {
+	const char *what = awaited == FLOWS_END ? "flows remaining" : "backends not up yet";
 	uint64_t start = now_milliseconds();
 	json_int_t shown = -1, left;
 	int error;
 
-	while (!(error = count_pending(invocation, count, &left))) {
+	while (!(error = count_pending(invocation, awaited, &left))) {
 		uint64_t elapsed = now_milliseconds() - start;
 
 		json_object_set_new(invocation->result, "remaining", json_integer(left));
@@ -60,7 +53,7 @@ static int wait_for(struct invocation *invocation, pending *count, const char *w
 	return error;
 }
 
-static int run_and_wait(struct invocation *invocation, pending *count, const char *what)
+static int run_and_wait(struct invocation *invocation, enum awaited awaited)
 {
 	bool waits = request_option(invocation->request, "wait");
 	uint64_t timeout = UINT64_MAX;
@@ -78,15 +71,15 @@ static int run_and_wait(struct invocation *invocation, pending *count, const cha
 
 	if (error || !waits || request_option(invocation->request, "dry-run"))
 		return error;
-	return wait_for(invocation, count, what, timeout);
+	return wait_for(invocation, awaited, timeout);
 }
 
 int run_drain(struct invocation *invocation)
 {
-	return run_and_wait(invocation, flows_left, "flows remaining");
+	return run_and_wait(invocation, FLOWS_END);
 }
 
 int run_enable(struct invocation *invocation)
 {
-	return run_and_wait(invocation, not_up, "backends not up yet");
+	return run_and_wait(invocation, BACKENDS_UP);
 }

@@ -2,8 +2,7 @@
 #pragma once
 #include "observe/parts.h"
 
-/* The counters as they stand. The client hands them back a moment later, so nothing is kept here.
- */
+/* The counters as they stand. The client hands them back later, so nothing is kept here. */
 void doctor_mark(const struct parts *parts, const struct snapshot *snapshot, json_t *marks);
 
 /* Fills in the result. `socket` is the path that the client gave, or NULL. */

@@ -23,9 +23,10 @@ struct doctor {
 	link_list links;
 	const struct model *model;
 	struct mnl_socket *netlink;
-	const char *shardlb;				 /* the command that reaches this daemon */
-	const json_t *marks;				 /* the counters of a moment ago */
-	struct activity activity;			 /* of the last minute */
+	const char *shardlb;	  /* the command that reaches this daemon */
+	const json_t *marks;	  /* the counters of a moment ago */
+	struct activity activity; /* of the last minute */
+
 	struct finding findings[MAX_FINDINGS_PER_CHECK]; /* of the check under way */
 	uint32_t found, omitted;
 	struct arena texts; /* of the findings */
