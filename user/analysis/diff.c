@@ -6,11 +6,20 @@
 /* Fewer named tenants than this are moved on purpose, even if they are all there are. */
 enum { GUARDED_NAMED = 10, NO_SEAT = UINT16_MAX };
 
-struct movement {
+/* One population of a service, before and after. */
+struct comparison {
+	struct population old, new;
+	json_t *moves; /* of the named tenants; may be NULL */
+
 	uint32_t tenants;  /* that both models have */
-	uint32_t moved;	   /* whose shards differ */
 	uint32_t uprooted; /* left with none of their old members */
-	uint32_t by_members[MAX_SERVICE_BACKENDS + 1], most;
+	uint32_t by_members[MAX_SERVICE_BACKENDS + 1], most; /* by the number that change */
+
+	uint16_t successors[MAX_SERVICE_BACKENDS];
+	uint32_t marks[MAX_SERVICE_BACKENDS], mark;
+	/* The last answer, which serves again while whole cells meet whole cells. */
+	struct members before, after;
+	uint32_t kept;
 };
 
 /* A member stays the same one if it keeps its seat, or else its address. */
@@ -27,58 +36,48 @@ static void match_seats(const struct service *old, const struct service *new, ui
 	}
 }
 
-struct comparison {
-	const struct population *old, *new;
-	uint16_t successors[MAX_SERVICE_BACKENDS];
-	uint32_t marks[MAX_SERVICE_BACKENDS], mark;
-	/* The last answer, which serves again while whole cells meet whole cells. */
-	uint32_t last_firsts[2], last_kept;
-	bool last_whole;
-};
+static bool is_same_run(struct members a, struct members b)
+{
+	return !a.listed && !b.listed && a.first == b.first && a.count == b.count;
+}
 
 static uint32_t count_kept(struct comparison *comparison, struct members before,
 			   struct members after)
 {
-	bool whole = !before.listed && !after.listed;
-	uint32_t kept = 0;
-
-	if (whole && comparison->last_whole && before.first == comparison->last_firsts[0] &&
-	    after.first == comparison->last_firsts[1])
-		return comparison->last_kept;
+	if (is_same_run(before, comparison->before) && is_same_run(after, comparison->after))
+		return comparison->kept;
+	comparison->before = before;
+	comparison->after = after;
+	comparison->kept = 0;
 	comparison->mark++;
 	for (uint32_t i = 0; i < after.count; i++)
 		comparison->marks[members_at(after, i)] = comparison->mark;
 	for (uint32_t i = 0; i < before.count; i++) {
 		uint32_t seat = comparison->successors[members_at(before, i)];
 
-		kept += seat != NO_SEAT && comparison->marks[seat] == comparison->mark;
+		comparison->kept += seat != NO_SEAT && comparison->marks[seat] == comparison->mark;
 	}
-	comparison->last_whole = whole;
-	comparison->last_firsts[0] = before.first;
-	comparison->last_firsts[1] = after.first;
-	comparison->last_kept = kept;
-	return kept;
+	return comparison->kept;
 }
 
-static void compare_rows(struct comparison *comparison, uint32_t old_row, uint32_t new_row,
-			 struct movement *movement, json_t *moves)
+static void compare_rows(struct comparison *comparison, uint32_t old_row, uint32_t new_row)
 {
-	const struct population *old = comparison->old, *new = comparison->new;
+	const struct population *old = &comparison->old, *new = &comparison->new;
 	struct members before =
 		members_of(old->service, table_row(old->table, old_row), TIER_SHARD);
 	struct members after = members_of(new->service, table_row(new->table, new_row), TIER_SHARD);
-	uint32_t kept = count_kept(comparison, before, after),
-		 changed = MAX(before.count, after.count) - kept;
+	uint32_t kept = count_kept(comparison, before, after);
+	uint32_t changed = MAX(before.count, after.count) - kept;
 
-	movement->tenants++;
-	movement->moved += changed > 0;
-	movement->uprooted += !kept;
-	movement->by_members[changed]++;
-	movement->most = MAX(movement->most, changed);
-	if (changed && moves)
-		json_array_append_new(moves, json_pack("{so si si}", "tenant",
-						       population_name(new, new_row), "changed",
-						       changed, "kept", kept));
+	comparison->tenants++;
+	comparison->uprooted += !kept;
+	comparison->by_members[changed]++;
+	comparison->most = MAX(comparison->most, changed);
+	if (changed && comparison->moves && new->named)
+		json_array_append_new(comparison->moves,
+				      json_pack("{so si si}", "tenant",
+						population_name(new, new_row), "changed", changed,
+						"kept", kept));
 }
 
 /* Then a tenant's new slot has nothing to do with its old one. */
@@ -90,49 +89,43 @@ static bool is_rehashed(const struct population *old, const struct population *n
 	       a->ipv4_prefix != b->ipv4_prefix || a->ipv6_prefix != b->ipv6_prefix;
 }
 
-/* Appends the named tenants that move to `moves`, if it is given. */
-static struct movement movement_of(const struct population *old, const struct population *new,
-				   json_t *moves)
+static void compare(struct comparison *comparison)
 {
-	struct comparison comparison = {.old = old, .new = new};
+	const struct population *old = &comparison->old, *new = &comparison->new;
 	uint32_t points = MAX(old->table->rows, new->table->rows);
-	bool rehashed = is_rehashed(old, new);
-	struct movement movement = {0};
+	bool rehashed = is_rehashed(old, new), named = new->named;
 
-	match_seats(old->service, new->service, comparison.successors);
-	for (uint32_t i = 0; new->named &&i < new->table->rows; i++) {
+	match_seats(old->service, new->service, comparison->successors);
+	for (uint32_t i = 0; named && i < new->table->rows; i++) {
 		const struct tenant *before =
 			list_find(old->model->tenants, new->model->tenants.at[i].name);
 
 		if (before)
-			compare_rows(&comparison, before - old->model->tenants.at, i, &movement,
-				     moves);
+			compare_rows(comparison, before - old->model->tenants.at, i);
 	}
 	/* Evenly spaced hashes stand for the anonymous tenants. */
-	for (uint64_t i = 0; !new->named &&i < points; i++) {
+	for (uint64_t i = 0; !named && i < points; i++) {
 		uint64_t hash = ((2 * i + 1) << 31) / points << 32;
 
-		compare_rows(&comparison, scale(hash, old->table->rows),
-			     scale(rehashed ? mix(hash) : hash, new->table->rows), &movement, NULL);
+		compare_rows(comparison, scale(hash, old->table->rows),
+			     scale(rehashed ? mix(hash) : hash, new->table->rows));
 	}
-	return movement;
 }
 
-static void guard_population(const struct population *old, const struct population *new,
-			     struct report *report)
+static void guard_population(struct population old, struct population new, struct report *report)
 {
-	if (old->table->digest == new->table->digest && !is_rehashed(old, new))
+	struct comparison comparison = {.old = old, .new = new};
+
+	if (old.table->digest == new.table->digest && !is_rehashed(&old, &new))
 		return;
-
-	struct movement movement = movement_of(old, new, NULL);
-
-	if (4ULL * movement.uprooted > movement.tenants &&
-	    (!new->named || movement.uprooted >= GUARDED_NAMED))
+	compare(&comparison);
+	if (4ULL * comparison.uprooted > comparison.tenants &&
+	    (!new.named || comparison.uprooted >= GUARDED_NAMED))
 		report_add(
 			report, NOWHERE,
 			"this would leave %.0f%% of the %s tenants of %s with none of their old members",
-			100 * share(movement.uprooted, movement.tenants),
-			population_key(new->named), new->service->name);
+			100 * share(comparison.uprooted, comparison.tenants),
+			population_key(new.named), new.service->name);
 }
 
 int diff_guard(const struct placement *old, const struct placement *new, struct report *report)
@@ -143,12 +136,9 @@ int diff_guard(const struct placement *old, const struct placement *new, struct 
 	for_each(service, new->model->services) {
 		const struct service *earlier = service_before(old->model, new->model, service);
 
-		for (int named = 0; earlier && named < 2; named++) {
-			struct population from = population_of(old, earlier, named);
-			struct population to = population_of(new, service, named);
-
-			guard_population(&from, &to, report);
-		}
+		for (int named = 0; earlier && named < 2; named++)
+			guard_population(population_of(old, earlier, named),
+					 population_of(new, service, named), report);
 	}
 	/* This is also what a file that was cut short looks like. */
 	for_each(service, old->model->services)
@@ -177,16 +167,18 @@ static json_t *describe_side(const struct population *population)
 	return side;
 }
 
-static json_t *describe_population(const struct population *old, const struct population *new)
+static json_t *describe_population(struct population old, struct population new)
 {
-	json_t *moves = json_array(), *by_members = json_array();
-	struct movement movement = movement_of(old, new, moves);
+	struct comparison comparison = {.old = old, .new = new, .moves = json_array()};
+	json_t *by_members = json_array();
 
-	for (uint32_t i = 0; i <= movement.most; i++)
-		json_array_append_new(by_members, json_integer(movement.by_members[i]));
-	return json_pack("{si si si so so so so}", "tenants", movement.tenants, "moved",
-			 movement.moved, "uprooted", movement.uprooted, "by_members", by_members,
-			 "moves", moves, "before", describe_side(old), "after", describe_side(new));
+	compare(&comparison);
+	for (uint32_t i = 0; i <= comparison.most; i++)
+		json_array_append_new(by_members, json_integer(comparison.by_members[i]));
+	return json_pack("{si si si so so so so}", "tenants", comparison.tenants, "moved",
+			 comparison.tenants - comparison.by_members[0], "uprooted",
+			 comparison.uprooted, "by_members", by_members, "moves", comparison.moves,
+			 "before", describe_side(&old), "after", describe_side(&new));
 }
 
 static json_t *describe_service(const struct placement *old, const struct placement *new,
@@ -196,12 +188,10 @@ static json_t *describe_service(const struct placement *old, const struct placem
 	json_t *entry = json_pack("{ss ss}", "service", service->name, "change",
 				  earlier ? "kept" : "added");
 
-	for (int named = 0; earlier && named < 2; named++) {
-		struct population from = population_of(old, earlier, named),
-				  to = population_of(new, service, named);
-
-		json_object_set_new(entry, population_key(named), describe_population(&from, &to));
-	}
+	for (int named = 0; earlier && named < 2; named++)
+		json_object_set_new(entry, population_key(named),
+				    describe_population(population_of(old, earlier, named),
+							population_of(new, service, named)));
 	return entry;
 }
 

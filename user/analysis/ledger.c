@@ -50,6 +50,7 @@ void ledger_add(struct ledger *ledger, uint32_t tenant, const uint16_t *row)
 		list_push(ledger->holders[members_at(shard, i)], tenant);
 }
 
+/* A list that shrinks keeps enough capacity, so list_push() may go on with it. */
 void ledger_remove(struct ledger *ledger, uint32_t tenant, const uint16_t *row)
 {
 	struct members shard = members_of(ledger->service, row, TIER_SHARD);
@@ -64,7 +65,7 @@ void ledger_remove(struct ledger *ledger, uint32_t tenant, const uint16_t *row)
 }
 
 uint32_t ledger_clashes(struct ledger *ledger, const uint16_t *row, uint32_t *clashes,
-			uint32_t room)
+			uint32_t limit)
 {
 	struct members shard = members_of(ledger->service, row, TIER_SHARD);
 	uint32_t bound = row_bound(ledger->service, row), query = ++ledger->query, count = 0;
@@ -78,7 +79,7 @@ uint32_t ledger_clashes(struct ledger *ledger, const uint16_t *row, uint32_t *cl
 			if (other->common - 1 != MIN(bound, other->bound))
 				continue;
 			clashes[count++] = *holder;
-			if (count == room)
+			if (count == limit)
 				return count;
 		}
 	}

@@ -15,9 +15,9 @@ DEFINE_CLEANUP(struct ledger, ledger_free)
 void ledger_add(struct ledger *ledger, uint32_t tenant, const uint16_t *row);
 void ledger_remove(struct ledger *ledger, uint32_t tenant, const uint16_t *row);
 
-/* Lists up to `room` tenants in the ledger with which the row would break the bound. */
+/* Lists up to `limit` tenants in the ledger with which the row would break the bound. */
 uint32_t ledger_clashes(struct ledger *ledger, const uint16_t *row, uint32_t *clashes,
-			uint32_t room);
+			uint32_t limit);
 
 struct violation {
 	const struct tenant *first, *second;

@@ -99,15 +99,20 @@ static void integrate(const struct deal *deal, long double *sums)
 		i++;
 }
 
-static void normalise(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances)
+void deal_extra_chances(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances)
 {
+	NUMBERS(numbers);
+	mpf_ptr total = numbers_new(&numbers, 1, bits), part = numbers_new(&numbers, 1, bits);
+	long double sums[ODDS_MAX_ZONES] = {0};
 	mpz_t sets, small_sets;
-	mpf_t total, part;
 
+	if (deal_fewest_large(deal) == deal_most_large(deal))
+		sums[deal_most_large(deal)] = 1;
+	else
+		integrate(deal, sums);
 	mpz_inits(sets, small_sets, NULL);
-	mpf_init2(total, bits);
-	mpf_init2(part, bits);
 	for (uint32_t large = 0; large <= deal->extras; large++) {
+		number_set(&chances[large], sums[large]);
 		mpz_bin_uiui(sets, deal->groups[LARGE_ZONE].zones, large);
 		mpz_bin_uiui(small_sets, deal->groups[SMALL_ZONE].zones, deal->extras - large);
 		mpz_mul(sets, sets, small_sets);
@@ -115,21 +120,7 @@ static void normalise(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances
 		mpf_mul(part, part, &chances[large]);
 		mpf_add(total, total, part);
 	}
+	mpz_clears(sets, small_sets, NULL);
 	for (uint32_t large = 0; large <= deal->extras; large++)
 		mpf_div(&chances[large], &chances[large], total);
-	mpz_clears(sets, small_sets, NULL);
-	mpf_clears(total, part, NULL);
-}
-
-void deal_extra_chances(const struct deal *deal, mp_bitcnt_t bits, mpf_ptr chances)
-{
-	long double sums[ODDS_MAX_ZONES] = {0};
-
-	if (deal_fewest_large(deal) == deal_most_large(deal))
-		sums[deal_most_large(deal)] = 1;
-	else
-		integrate(deal, sums);
-	for (uint32_t large = 0; large <= deal->extras; large++)
-		number_set(&chances[large], sums[large]);
-	normalise(deal, bits, chances);
 }

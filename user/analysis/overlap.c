@@ -151,14 +151,14 @@ static uint32_t common_members(struct rest a, struct rest b)
 
 /* Hands that all hold `depth` chosen members, and `common` others before their rests. */
 struct subtree {
-	const struct rest *rests;
-	uint32_t count, depth, common;
+	LIST(const struct rest) rests;
+	uint32_t depth, common;
 };
 
 static void count_pairwise(struct counter *counter, struct subtree subtree)
 {
-	for (const struct rest *a = subtree.rests; a < subtree.rests + subtree.count; a++) {
-		for (const struct rest *b = subtree.rests; b < a; b++) {
+	for_each(a, subtree.rests) {
+		for (const struct rest *b = subtree.rests.at; b < a; b++) {
 			uint32_t common = subtree.common + common_members(*a, *b);
 
 			counter->budget -= a->size + 1;
@@ -180,8 +180,7 @@ static uint32_t find_branches(uint32_t *scratch, struct subtree subtree, struct 
 	uint32_t count = 0, total = 0;
 	bool any_common = false;
 
-	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
-	     rest++) {
+	for_each(rest, subtree.rests) {
 		for (uint32_t i = 0; i < rest->size; i++) {
 			branches[count].member = rest->members[i];
 			count += ++scratch[rest->members[i]] == 2;
@@ -190,7 +189,7 @@ static uint32_t find_branches(uint32_t *scratch, struct subtree subtree, struct 
 	for (struct branch *branch = branches; branch < branches + count; branch++) {
 		branch->first = total;
 		branch->count = scratch[branch->member];
-		any_common |= branch->count == subtree.count;
+		any_common |= branch->count == subtree.rests.count;
 		scratch[branch->member] = total + 2;
 		total += branch->count;
 	}
@@ -202,8 +201,7 @@ static uint32_t find_branches(uint32_t *scratch, struct subtree subtree, struct 
 /* Sorts what follows each member of each rest into that member's branch. */
 static void fill_branches(uint32_t *scratch, struct subtree subtree, struct rest *rests)
 {
-	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
-	     rest++) {
+	for_each(rest, subtree.rests) {
 		for (uint32_t i = 0; i < rest->size; i++) {
 			uint32_t *next = &scratch[rest->members[i]];
 
@@ -228,10 +226,11 @@ static bool walk_branches(struct counter *counter, struct subtree *subtree,
 	for (uint32_t i = 0; i < count; i++)
 		counter->scratch[branches[i].member] = 0;
 	for (uint32_t i = 0; i < count; i++) {
-		struct subtree next = {rests + branches[i].first, branches[i].count,
-				       subtree->depth + 1, subtree->common};
+		struct subtree next = {{rests + branches[i].first, branches[i].count},
+				       subtree->depth + 1,
+				       subtree->common};
 
-		if (next.count == subtree->count)
+		if (next.rests.count == subtree->rests.count)
 			subtree->common++;
 		else if (!walk(counter, next))
 			return false;
@@ -247,17 +246,16 @@ static bool walk(struct counter *counter, struct subtree subtree)
 {
 	uint64_t tenants = 0, pairs = 0, members = 0;
 
-	if (subtree.count <= FEW_HANDS) {
+	if (subtree.rests.count <= FEW_HANDS) {
 		count_pairwise(counter, subtree);
 		return true;
 	}
-	for (const struct rest *rest = subtree.rests; rest < subtree.rests + subtree.count;
-	     rest++) {
+	for_each(rest, subtree.rests) {
 		pairs += tenants * rest->tenants;
 		tenants += rest->tenants;
 		members += rest->size;
 	}
-	counter->budget -= (int64_t)(2 * members + subtree.count);
+	counter->budget -= (int64_t)(2 * members + subtree.rests.count);
 	if (counter->budget < 0)
 		return false;
 
@@ -271,8 +269,8 @@ static bool walk(struct counter *counter, struct subtree subtree)
 	if (!walk_branches(counter, &subtree, branches, count, rests))
 		return false;
 	counter->terms[subtree.depth][subtree.common] += pairs;
-	note_pair(counter, subtree.depth + subtree.common, subtree.rests[0].row,
-		  subtree.rests[1].row);
+	note_pair(counter, subtree.depth + subtree.common, subtree.rests.at[0].row,
+		  subtree.rests.at[1].row);
 	return true;
 }
 
@@ -325,10 +323,10 @@ static bool count_pairs(struct counter *counter)
 		if (counter->budget < 0)
 			return false;
 	}
-	return walk(counter, (struct subtree){rests, narrow, 0, 0});
+	return walk(counter, (struct subtree){.rests = {rests, narrow}});
 }
 
-/* Anonymous tenants are drawn with replacement: a row also pairs with itself. */
+/* Anonymous tenants are sampled with replacement: a row also pairs with itself. */
 static json_t *describe(struct counter *counter)
 {
 	const struct population *population = counter->population;
