@@ -132,14 +132,13 @@ TEST(a_picked_salt_gives_a_shard_with_no_old_member)
 {
 	PLACEMENT *placement = place("shard: {size: 3}", 12, 20, 0);
 	struct population named = named_of(placement);
-	struct salt_choice choice;
 
 	for_each(tenant, named.model->tenants) {
-		assert_int_equal(
-			salt_pick(&named, &(struct salt_wish){tenant, false, NULL}, &choice), 0);
-		assert_int_equal(choice.salt, 0);
-		assert_int_equal(
-			salt_pick(&named, &(struct salt_wish){tenant, true, NULL}, &choice), 0);
+		struct salt_choice choice =
+			salt_pick(&named, &(struct salt_wish){tenant, true, NULL});
+
+		assert_int_equal(salt_pick(&named, &(struct salt_wish){tenant, false, NULL}).salt,
+				 0);
 		assert_true(choice.moved);
 		assert_int_equal(shard_of(named.model, tenant, 0) &
 					 shard_of(named.model, tenant, choice.salt),

@@ -30,8 +30,8 @@ static void place(struct planner *planner, uint32_t tenant, uint32_t salt)
 }
 
 /*
- * Places the waiting tenant, or returns false. With `may_evict`, it then swaps
- * places with a tenant that alone is in its way, which often can move where this one cannot.
+ * Places the waiting tenant, or returns false. With `may_evict`, it then swaps places with a
+ * tenant that alone is in its way, which often can move where this one cannot.
  */
 static bool try_tenant(struct planner *planner, uint32_t *tenant, bool may_evict)
 {
@@ -178,37 +178,30 @@ static uint64_t penalty(struct judge *judge, const uint16_t *row, struct salt_ch
 	       kept;
 }
 
-static void prepare_judge(struct judge *judge, const struct population *named,
-			  const struct salt_wish *wish)
-{
-	uint32_t own = wish->tenant - named->model->tenants.at;
-
-	seat_set_put_tier(&judge->old_shard, judge->service, table_row(named->table, own),
-			  TIER_SHARD);
-	if (wish->avoid) {
-		seat_set_put_tier(&judge->avoided_shard, judge->service, wish->avoid, TIER_SHARD);
-		seat_set_put_reach(&judge->avoided_reach, judge->service, wish->avoid);
-	}
-	for (uint32_t i = 0; i < named->table->rows && service_is_bounded(judge->service); i++)
-		if (i != own)
-			ledger_add(judge->ledger, i, table_row(named->table, i));
-}
-
-int salt_pick(const struct population *named, const struct salt_wish *wish,
-	      struct salt_choice *choice)
+struct salt_choice salt_pick(const struct population *named, const struct salt_wish *wish)
 {
 	CLEANUP(dealer_free)
 	struct dealer *dealer = must(dealer_new(named->model, named->service, ROW_SHORT));
 	CLEANUP(ledger_free) struct ledger *ledger = ledger_new(named->model, named->service);
 	struct judge judge = {.service = named->service, .ledger = ledger};
 	uint32_t current = service_salt(named->service, wish->tenant);
+	struct salt_choice choice = {.salt = current};
 	uint16_t row[MAX_ROW];
 
-	prepare_judge(&judge, named, wish);
+	for (uint32_t i = 0; i < named->table->rows; i++) {
+		if (&named->model->tenants.at[i] == wish->tenant)
+			seat_set_put_tier(&judge.old_shard, judge.service,
+					  table_row(named->table, i), TIER_SHARD);
+		else if (service_is_bounded(judge.service))
+			ledger_add(ledger, i, table_row(named->table, i));
+	}
+	if (wish->avoid) {
+		seat_set_put_tier(&judge.avoided_shard, judge.service, wish->avoid, TIER_SHARD);
+		seat_set_put_reach(&judge.avoided_reach, judge.service, wish->avoid);
+	}
 	deal_tenant(dealer, wish->tenant, current, row);
-	choice->salt = current;
 
-	uint64_t lowest = penalty(&judge, row, choice);
+	uint64_t lowest = penalty(&judge, row, &choice);
 
 	/* One that need not move does so only for a real gain, so asking twice changes nothing. */
 	if (!wish->must_move)
@@ -222,8 +215,8 @@ int salt_pick(const struct population *named, const struct salt_wish *wish,
 
 		if (found < lowest) {
 			lowest = found;
-			*choice = next;
+			choice = next;
 		}
 	}
-	return 0;
+	return choice;
 }

@@ -7,8 +7,8 @@ enum { SALT_TRIES = 4096 };
 /*
  * Salts under which the named tenants meet max_overlap, changing as few as it can. A new object:
  * "met", "salts" (all that are not 0), "moved" and "unplaced" (names), and "at_most", the number
- * of tenants that no choice of salts could exceed, where that is known. If it finds
- * none, it also adds the reason to the report.
+ * of tenants that no choice of salts could exceed, where that is known. If they do not meet it,
+ * the report says why.
  */
 json_t *salts_plan(const struct population *named, struct report *report);
 
@@ -25,5 +25,4 @@ struct salt_choice {
 	uint32_t shared; /* shard members in common with the row to avoid */
 };
 
-int salt_pick(const struct population *named, const struct salt_wish *wish,
-	      struct salt_choice *choice);
+struct salt_choice salt_pick(const struct population *named, const struct salt_wish *wish);
