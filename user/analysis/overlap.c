@@ -50,6 +50,19 @@ static int by_member(const void *a, const void *b)
 	return COMPARE(*(const uint16_t *)a, *(const uint16_t *)b);
 }
 
+/* By insertion: lists are short, or else runs that are in order already. */
+static void sort_members(uint16_t *members, uint32_t count)
+{
+	for (uint32_t i = 1; i < count; i++) {
+		uint16_t member = members[i];
+		uint32_t at = i;
+
+		for (; at && members[at - 1] > member; at--)
+			members[at] = members[at - 1];
+		members[at] = member;
+	}
+}
+
 /* Lists the row's members that are not vacant, or with `out` NULL only hashes them. */
 static uint32_t read_row(const struct counter *counter, struct hand *hand, uint16_t *out)
 {
@@ -115,7 +128,7 @@ static bool collect_hands(struct counter *counter, uint32_t stride)
 	counter->hands.count = count;
 	for_each(hand, counter->hands) {
 		hand->size = read_row(counter, hand, members);
-		sort(members, hand->size, sizeof(*members), by_member);
+		sort_members(members, hand->size);
 		hand->members =
 			must(arena_copy(&counter->arena, members, hand->size, sizeof(*members)));
 		counter->widest = MAX(counter->widest, hand->size);
@@ -259,10 +272,9 @@ static bool walk(struct counter *counter, struct subtree subtree)
 	if (counter->budget < 0)
 		return false;
 
-	CLEANUP(free) struct rest *rests = must_malloc((members + 1) * sizeof(*rests));
+	CLEANUP(free) struct rest *rests = NEW(struct rest, members);
 	CLEANUP(free)
-	struct branch *branches =
-		must_malloc((MIN(members, MAX_SERVICE_BACKENDS) + 1) * sizeof(*branches));
+	struct branch *branches = NEW(struct branch, MIN(members, MAX_SERVICE_BACKENDS) + 1);
 	uint32_t count = find_branches(counter->scratch, subtree, branches);
 
 	fill_branches(counter->scratch, subtree, rests);
