@@ -8,7 +8,8 @@
 #include "base/arena.h"
 #include "hash.h"
 
-#ifdef __x86_64__
+/* The loader picks a clone before ThreadSanitizer has started, which would crash. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define VECTORISED
