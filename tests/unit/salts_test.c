@@ -68,8 +68,11 @@ static uint32_t pairs_above(const struct model *model, json_t *salts, int bound,
 static json_t *plan_of(const struct placement *placement)
 {
 	struct population named = named_of(placement);
+	REPORT(report);
+	json_t *plan = salts_plan(&named, &report);
 
-	return salts_plan(&named);
+	assert_int_equal(report.count, !flag_at(plan, "met"));
+	return plan;
 }
 
 TEST(salts_fit_125_tenants_on_30_backends_with_one_in_common)
@@ -115,11 +118,12 @@ TEST(the_stricter_of_two_bounds_applies)
 				     "  classes: {gold: {shard: {size: 4, max_overlap: 1}}}",
 				     20, 60, 12);
 	struct population named = named_of(placement);
-	json_auto_t *violations = violations_list(&named, 1000), *few = violations_list(&named, 3);
+	CLEANUP(free) violation_list violations = violations_find(&named, 1000);
+	CLEANUP(free) violation_list few = violations_find(&named, 3);
 	json_auto_t *plan = plan_of(placement);
 
-	assert_int_equal(json_array_size(violations), pairs_above(placement->model, NULL, 2, 1));
-	assert_int_equal(json_array_size(few), 3);
+	assert_int_equal(violations.count, pairs_above(placement->model, NULL, 2, 1));
+	assert_int_equal(few.count, 3);
 	assert_true(flag_at(plan, "met"));
 	assert_int_equal(pairs_above(placement->model, json_object_get(plan, "salts"), 2, 1), 0);
 }
@@ -128,14 +132,13 @@ TEST(a_picked_salt_gives_a_shard_with_no_old_member)
 {
 	PLACEMENT *placement = place("shard: {size: 3}", 12, 20, 0);
 	struct population named = named_of(placement);
-	struct salt_choice choice;
 
 	for_each(tenant, named.model->tenants) {
-		assert_int_equal(
-			salt_pick(&named, &(struct salt_wish){tenant, false, NULL}, &choice), 0);
-		assert_int_equal(choice.salt, 0);
-		assert_int_equal(
-			salt_pick(&named, &(struct salt_wish){tenant, true, NULL}, &choice), 0);
+		struct salt_choice choice =
+			salt_pick(&named, &(struct salt_wish){tenant, true, NULL});
+
+		assert_int_equal(salt_pick(&named, &(struct salt_wish){tenant, false, NULL}).salt,
+				 0);
 		assert_true(choice.moved);
 		assert_int_equal(shard_of(named.model, tenant, 0) &
 					 shard_of(named.model, tenant, choice.salt),

@@ -87,7 +87,6 @@ static int keep_within_bounds(struct call *call)
 		return error;
 	for_each(service, model->services) {
 		struct salt_wish wish = {list_find(model->tenants, call->name), false, NULL};
-		struct salt_choice choice;
 
 		if (!service_is_bounded(service))
 			continue;
@@ -97,10 +96,10 @@ static int keep_within_bounds(struct call *call)
 			return -EINVAL;
 
 		struct population named = population_of(placement, service, true);
+		struct salt_choice choice = salt_pick(&named, &wish);
 
-		error = salt_pick(&named, &wish, &choice) ? out_of_memory(call->report)
-			: choice.bounded ? set_salt(call, service, wish.tenant, choice.salt)
-					 : refuse_overlap(call, service, wish.tenant);
+		error = choice.bounded ? set_salt(call, service, wish.tenant, choice.salt)
+				       : refuse_overlap(call, service, wish.tenant);
 		if (error)
 			return error;
 	}
@@ -235,7 +234,6 @@ static int reshuffle_in(struct call *call, const struct service *service,
 	struct population named = population_of(call->snapshot->placement, service, true);
 	const char *given = request_text(call->request, "salt");
 	struct salt_wish wish = {tenant, true, NULL};
-	struct salt_choice choice;
 	uint64_t salt = 0;
 
 	if (given && (count_parse(given, &salt) || salt >= UNSET || call_has(call, "away-from")))
@@ -247,8 +245,9 @@ static int reshuffle_in(struct call *call, const struct service *service,
 		return set_salt(call, service, tenant, salt);
 	if (find_avoided(call, service, &wish))
 		return -EINVAL;
-	if (salt_pick(&named, &wish, &choice))
-		return out_of_memory(call->report);
+
+	struct salt_choice choice = salt_pick(&named, &wish);
+
 	if (!choice.bounded && refuse_overlap(call, service, tenant))
 		return -EINVAL;
 	if (wish.must_move && !choice.moved)
