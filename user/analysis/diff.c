@@ -74,10 +74,8 @@ static void compare_rows(struct comparison *comparison, uint32_t old_row, uint32
 	comparison->by_members[changed]++;
 	comparison->most = MAX(comparison->most, changed);
 	if (changed && comparison->moves && new->named)
-		json_array_append_new(comparison->moves,
-				      json_pack("{so si si}", "tenant",
-						population_name(new, new_row), "changed", changed,
-						"kept", kept));
+		json_push(comparison->moves, "{so si si}", "tenant", population_name(new, new_row),
+			  "changed", changed, "kept", kept);
 }
 
 /* Then a tenant's new slot has nothing to do with its old one. */
@@ -162,8 +160,8 @@ static json_t *describe_side(const struct population *population)
 	json_t *side = overlap_describe(population, SPAN_SHARD);
 	json_t *loads = load_describe(population, &ratios);
 
-	json_object_update_new(side, json_pack("{sf sf so}", "highest_ratio", ratios.highest,
-					       "lowest_ratio", ratios.lowest, "backends", loads));
+	json_add(side, "{sf sf so}", "highest_ratio", ratios.highest, "lowest_ratio", ratios.lowest,
+		 "backends", loads);
 	return side;
 }
 
@@ -232,9 +230,8 @@ json_t *diff_describe(const struct placement *old, const struct placement *new)
 		json_array_append_new(services, describe_service(old, new, service));
 	for_each(service, old->model->services)
 		if (!service_before(new->model, old->model, service))
-			json_array_append_new(services,
-					      json_pack("{ss ss}", "service", service->name,
-							"change", "removed"));
+			json_push(services, "{ss ss}", "service", service->name, "change",
+				  "removed");
 	list_reassigned(labels, old->model, new->model);
 	list_reassigned(labels, new->model, old->model);
 	return json_pack("{sO s{so so sI} so sb}", "services", services, "tenants", "added",

@@ -88,12 +88,10 @@ static json_t *describe_population(const struct outage *outage, bool named)
 	}
 	list_sort(victims, by_harm);
 	for_each(victim, victims)
-		json_array_append_new(affected,
-				      json_pack("{so si si sb sb}", "tenant",
-						population_name(&population, victim->row), "lost",
-						victim->lost, "members", victim->members, "out",
-						victim->out, "out_if_reach_fails",
-						victim->out_if_spread));
+		json_push(affected, "{so si si sb sb}", "tenant",
+			  population_name(&population, victim->row), "lost", victim->lost,
+			  "members", victim->members, "out", victim->out, "out_if_reach_fails",
+			  victim->out_if_spread);
 	for (uint32_t i = 0; i <= most; i++)
 		json_array_append_new(counts, json_integer(lost[i]));
 	return json_pack("{si so si si si so}", "tenants", tenants, "lost", counts, "all", all,

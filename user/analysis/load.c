@@ -111,13 +111,11 @@ json_t *load_describe(const struct population *population, struct ratios *ratios
 		if (fair[seat] > 0)
 			*ratios = (struct ratios){MIN(ratios->lowest, ratio),
 						  MAX(ratios->highest, ratio)};
-		json_array_append_new(list,
-				      json_pack("{ss ss ss? si sb si sf sf so?}", "name",
-						backend->name, "cell", backend->cell, "zone",
-						backend->zone, "weight", backend->weight, "backup",
-						backend->backup, "tenants", tenants[seat], "load",
-						load.seats[seat] / rows, "fair", fair[seat] / rows,
-						"ratio", fair[seat] > 0 ? json_real(ratio) : NULL));
+		json_push(list, "{ss ss ss? si sb si sf sf so?}", "name", backend->name, "cell",
+			  backend->cell, "zone", backend->zone, "weight", backend->weight, "backup",
+			  backend->backup, "tenants", tenants[seat], "load",
+			  load.seats[seat] / rows, "fair", fair[seat] / rows, "ratio",
+			  fair[seat] > 0 ? json_real(ratio) : NULL);
 	}
 	return list;
 }

@@ -99,10 +99,8 @@ json_t *plan_describe(const struct placement *placement, const struct service *s
 		if (shape->cell)
 			json_array_append_new(classes, describe_shape(placement, service, shape));
 	for_each(pair, violations)
-		json_array_append_new(pairs,
-				      json_pack("{s[ss] si si}", "tenants", pair->first->name,
-						pair->second->name, "overlap", pair->overlap,
-						"max_overlap", pair->bound));
+		json_push(pairs, "{s[ss] si si}", "tenants", pair->first->name, pair->second->name,
+			  "overlap", pair->overlap, "max_overlap", pair->bound);
 	warnings_of_service(placement, service, &warnings);
 	return json_pack("{ss si so so so so so}", "service", service->name, "backends",
 			 service->by_name.count, "classes", classes, "anonymous",

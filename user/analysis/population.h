@@ -1,5 +1,6 @@
 /* The tenants that an analysis counts, and ways to look at their rows. */
 #pragma once
+#include "base/text.h"
 #include "placement/placement.h"
 
 /* Nobody knows how many anonymous tenants there are, so slots and named tenants count apart. */

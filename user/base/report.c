@@ -87,19 +87,16 @@ json_t *report_json(const struct report *report)
 						  problem->place.column, "reason", problem->reason)
 				      : json_pack("{ss}", "reason", problem->reason));
 	if (report->count > MAX_PROBLEMS)
-		json_array_append_new(
-			list, json_pack("{so}", "reason",
-					json_sprintf("and %u more", report->count - MAX_PROBLEMS)));
+		json_push(list, "{so}", "reason",
+			  json_sprintf("and %u more", report->count - MAX_PROBLEMS));
 	return list;
 }
 
 void report_from_json(struct report *report, const json_t *problems)
 {
-	const json_t *problem;
 	char reason[MAX_REASON];
-	size_t i;
 
-	json_array_foreach(problems, i, problem) {
+	for_each_item(problem, problems) {
 		snprintf(reason, sizeof(reason), "%s", text_at(problem, "reason") ?: "");
 		insert(report, text_at(problem, "file"),
 		       (struct place){integer_at(problem, "line"), integer_at(problem, "column")},

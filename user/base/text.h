@@ -36,6 +36,17 @@ json_t *number_literal(const char *digits);
 const char *literal_at(const json_t *value);
 void json_print(const json_t *value, FILE *stream);
 
+/* These pack a value as json_pack() does: members for an object, or an item for an array. */
+#define json_add(object, ...) json_object_update_new(object, json_pack(__VA_ARGS__))
+#define json_push(array, ...) json_array_append_new(array, json_pack(__VA_ARGS__))
+
+/* Declares `item`. The inner loop runs once, and a `break` in it ends the outer one too. */
+#define for_each_item(item, array)                                                             \
+	for (size_t item##_at = 0, item##_end = 0;                                             \
+	     item##_at == item##_end && item##_at < json_array_size(array); item##_end++)      \
+		for (json_t *item = json_array_get(array, item##_at); item##_at == item##_end; \
+		     item##_at++)
+
 static inline const char *text_at(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));

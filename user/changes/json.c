@@ -56,11 +56,9 @@ json_t *changes_describe(const struct changes *changes)
 	for_each(change, *changes) {
 		struct target target = (*change)->target;
 
-		json_array_append_new(target.service ? others : tenants,
-				      json_pack("{ss? ss ss ss so}", "service", target.service,
-						"kind", subjects[target.section], "name",
-						target.name, "change", kinds[(*change)->kind],
-						"settings", write_settings(*change)));
+		json_push(target.service ? others : tenants, "{ss? ss ss ss so}", "service",
+			  target.service, "kind", subjects[target.section], "name", target.name,
+			  "change", kinds[(*change)->kind], "settings", write_settings(*change));
 	}
 	json_array_extend(tenants, others);
 	return tenants;

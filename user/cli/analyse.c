@@ -114,13 +114,12 @@ int run_diff(struct invocation *invocation)
 
 int run_impact(struct invocation *invocation)
 {
-	json_t *tenants = request_option(invocation->request, "tenant_list"), *name;
+	json_t *tenants = request_option(invocation->request, "tenant_list");
 	json_t *backends = request_option(invocation->request, "backend_list");
 	json_t *zones = request_option(invocation->request, "zone_list");
 	CLEANUP(placement_free) struct placement *placement = NULL;
 	struct report *report = invocation->report;
 	const struct service *service;
-	size_t i;
 	int error = tenants || backends || zones
 			    ? load_service(invocation, &placement, &service)
 			    : misuse(report, "impact needs --tenant, --backend or --zone");
@@ -131,11 +130,11 @@ int run_impact(struct invocation *invocation)
 	CLEANUP(free) bool *culprits = NEW(bool, placement->model->tenants.count);
 	struct outage outage = {placement, service, .culprits = culprits};
 
-	json_array_foreach(tenants, i, name)
+	for_each_item(name, tenants)
 		outage_add_tenant(&outage, json_string_value(name), report);
-	json_array_foreach(backends, i, name)
+	for_each_item(name, backends)
 		outage_add_backend(&outage, json_string_value(name), report);
-	json_array_foreach(zones, i, name)
+	for_each_item(name, zones)
 		outage_add_zone(&outage, json_string_value(name), report);
 	if (report->count)
 		return -EINVAL;

@@ -50,9 +50,8 @@ static void add_figure(json_t *rows, json_t *population, const char *name, const
 	json_t *after = nested_at(population, "after", key);
 
 	if (before || after)
-		json_array_append_new(rows, json_pack("{so sO? sO?}", "label",
-						      json_sprintf("%s: %s", name, label), "before",
-						      before, "after", after));
+		json_push(rows, "{so sO? sO?}", "label", json_sprintf("%s: %s", name, label),
+			  "before", before, "after", after);
 }
 
 static void view_service_diff(json_t *service)

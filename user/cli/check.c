@@ -66,9 +66,8 @@ int run_check(struct invocation *invocation)
 		return error;
 	for_each(service, model->services)
 		backends += service->by_name.count;
-	json_object_update_new(invocation->result,
-			       json_pack("{si si si}", "services", model->services.count,
-					 "backends", backends, "tenants", model->tenants.count));
+	json_add(invocation->result, "{si si si}", "services", model->services.count, "backends",
+		 backends, "tenants", model->tenants.count);
 	return 0;
 }
 

@@ -202,11 +202,8 @@ int run_complete(struct invocation *invocation)
 /* No name starts with a dash, and no option is called so. */
 void view_complete(json_t *result)
 {
-	json_t *word;
-	size_t i;
-
 	if (flag_at(result, "files"))
 		puts("-files");
-	json_array_foreach(json_object_get(result, "words"), i, word)
+	for_each_item(word, json_object_get(result, "words"))
 		puts(json_string_value(word));
 }

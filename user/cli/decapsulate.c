@@ -23,9 +23,8 @@ static json_t *describe_senders(struct decapsulator *decapsulator)
 		if (sender->gue_port)
 			json_array_append_new(ports, json_integer(sender->gue_port));
 		else
-			json_array_append_new(rows,
-					      json_pack("{ss so}", "from", label_text(&prefix),
-							"gue_ports", ports = json_array()));
+			json_push(rows, "{ss so}", "from", label_text(&prefix), "gue_ports",
+				  ports = json_array());
 	}
 	return rows;
 }

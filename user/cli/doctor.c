@@ -39,12 +39,11 @@ static void view_finding(json_t *finding)
 
 void view_doctor(json_t *result)
 {
-	json_t *findings = json_object_get(result, "findings"), *finding;
-	size_t i;
+	json_t *findings = json_object_get(result, "findings");
 
 	if (!json_array_size(findings))
 		printf("Nothing is wrong.\n\n");
-	json_array_foreach(findings, i, finding)
+	for_each_item(finding, findings)
 		view_finding(finding);
 	if (integer_at(result, "omitted"))
 		printf("%lld more of these kinds are not shown.\n\n",

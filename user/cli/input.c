@@ -32,10 +32,9 @@ int option_duration(struct invocation *invocation, const char *name, uint64_t *v
 
 int option_senders(struct invocation *invocation, prefix_list *prefixes)
 {
-	json_t *texts = request_option(invocation->request, "senders"), *text;
-	size_t i;
+	json_t *texts = request_option(invocation->request, "senders");
 
-	json_array_foreach(texts, i, text) {
+	for_each_item(text, texts) {
 		struct label prefix;
 		const char *problem = prefix_parse(json_string_value(text), &prefix);
 

@@ -21,16 +21,13 @@ static json_t *rate(json_t *row, const char *key, double per)
 
 static json_t *with_rates(json_t *result, const char *key)
 {
-	json_t *rows = json_object_get(result, key), *row;
+	json_t *rows = json_object_get(result, key);
 	double per = 1 / MAX(number_at(result, "seconds"), 0.001);
-	size_t i;
 
-	json_array_foreach(rows, i, row)
-		json_object_update_new(row, json_pack("{so so so so}", "packets",
-						      rate(row, "packets", per), "bits",
-						      rate(row, "bytes", 8 * per), "flows",
-						      rate(row, "flows", per), "dropped",
-						      rate(row, "dropped", per)));
+	for_each_item(row, rows)
+		json_add(row, "{so so so so}", "packets", rate(row, "packets", per), "bits",
+			 rate(row, "bytes", 8 * per), "flows", rate(row, "flows", per), "dropped",
+			 rate(row, "dropped", per));
 	return rows;
 }
 
@@ -92,15 +89,14 @@ int run_top(struct invocation *invocation)
 
 void view_neighbours(json_t *result)
 {
-	json_t *backends = with_rates(result, "backends"), *row;
+	json_t *backends = with_rates(result, "backends");
 	json_t *tenants = with_rates(result, "neighbours");
 	const char *tenant = text_at(result, "tenant");
-	size_t i;
 
 	printf("In the last %s, %s sent %lld packets to %s, of which %lld were dropped. Its backends:\n\n",
 	       duration_text(rounded_span(result)), tenant, integer_at(result, "packets"),
 	       text_at(result, "service"), integer_at(result, "dropped"));
-	json_array_foreach(backends, i, row)
+	for_each_item(row, backends)
 		if (!text_compare(text_at(row, "health"), "up"))
 			json_object_del(row, "reason");
 	view_table(backends,
@@ -112,7 +108,7 @@ void view_neighbours(json_t *result)
 		printf("\nNo tenant has loaded them.\n");
 		return;
 	}
-	json_array_foreach(tenants, i, row)
+	for_each_item(row, tenants)
 		if (!text_compare(text_at(row, "tenant"), tenant))
 			json_object_set_new(row, "tenant", json_sprintf("%s (itself)", tenant));
 	printf("\nWho loads them, as estimated from each one's shard:\n\n");

@@ -242,9 +242,8 @@ static json_t *hands_figure(const char *digits)
 
 static void add_chance(json_t *rows, json_t *label, const json_t *chance)
 {
-	json_array_append_new(rows, json_pack("{so so so}", "label", label, "chance",
-					      percent_figure(chance), "probability",
-					      number_figure(chance, 10)));
+	json_push(rows, "{so so so}", "label", label, "chance", percent_figure(chance),
+		  "probability", number_figure(chance, 10));
 }
 
 static void view_chances(json_t *rows, const char *title)
@@ -290,10 +289,9 @@ static void view_overlap(json_t *overlap)
 static void view_trade_off(json_t *result)
 {
 	const char *note = integer_at(result, "recommended") ? "recommended" : "best";
-	json_t *rows = json_object_get(result, "trade_off"), *row;
-	size_t i;
+	json_t *rows = json_object_get(result, "trade_off");
 
-	json_array_foreach(rows, i, row) {
+	for_each_item(row, rows) {
 		json_object_set_new(row, "hands", hands_figure(text_at(row, "hands")));
 		json_object_set_new(row, "covered",
 				    percent_figure(json_object_get(row, "covered")));

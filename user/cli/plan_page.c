@@ -169,8 +169,6 @@ static void print_section(const struct plan_section *section, FILE *stream)
 void plan_page(json_t *plan, FILE *stream)
 {
 	const char *service = text_at(plan, "service");
-	json_t *warning;
-	size_t i;
 
 	fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
 	      "<meta name=\"viewport\" content=\"width=device-width\">\n",
@@ -178,7 +176,7 @@ void plan_page(json_t *plan, FILE *stream)
 	print_escaped("<title>shardlb plan: ", service, "</title>\n", stream);
 	fprintf(stream, "<style>%s</style>\n</head>\n<body>\n", style);
 	print_escaped("<h1>Isolation of the service ", service, "</h1>\n", stream);
-	json_array_foreach(json_object_get(plan, "warnings"), i, warning)
+	for_each_item(warning, json_object_get(plan, "warnings"))
 		print_escaped("<p class=\"warning\">", json_string_value(warning), "</p>\n",
 			      stream);
 	plan_sections(plan, print_section, stream);

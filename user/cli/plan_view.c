@@ -60,9 +60,8 @@ static void lay_out_overlap(const struct layout *layout, json_t *population)
 		json_t *shard = json_array_get(shards, i), *reach = json_array_get(reaches, i);
 
 		if (json_real_value(shard) > 0 || json_real_value(reach) > 0)
-			json_array_append_new(rows,
-					      json_pack("{sI sO? sO?}", "common", (json_int_t)i,
-							"shards", shard, "reaches", reach));
+			json_push(rows, "{sI sO? sO?}", "common", (json_int_t)i, "shards", shard,
+				  "reaches", reach);
 	}
 	remark_on_overlap(&remarks, json_object_get(population, "shards"), "Shards");
 	remark_on_overlap(&remarks, json_object_get(population, "reaches"), "Reaches");

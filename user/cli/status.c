@@ -18,10 +18,8 @@ static void view_counts(json_t *counts, const char *title, const struct counter_
 
 	for (const struct counter_name *counter = known; counter < known + size; counter++)
 		if (counter->name && integer_at(counts, counter->name))
-			json_array_append_new(rows,
-					      json_pack("{ss sI ss}", "name", counter->name,
-							"count", integer_at(counts, counter->name),
-							"meaning", counter->meaning));
+			json_push(rows, "{ss sI ss}", "name", counter->name, "count",
+				  integer_at(counts, counter->name), "meaning", counter->meaning);
 	view_part("\n", rows,
 		  COLUMNS(COLUMN(title, "name"), COLUMN("COUNT", "count"),
 			  COLUMN("MEANING", "meaning")));
@@ -72,10 +70,7 @@ void view_status(json_t *result)
 
 void view_backends(json_t *rows)
 {
-	json_t *row;
-	size_t i;
-
-	json_array_foreach(rows, i, row) {
+	for_each_item(row, rows) {
 		if (!text_compare(text_at(row, "seat"), text_at(row, "name")))
 			json_object_del(row, "seat");
 		if (!text_compare(text_at(row, "address"), text_at(row, "name")))

@@ -68,10 +68,7 @@ static void print_line(const json_t *packet)
 
 static void show(struct session *session, json_t *packets)
 {
-	json_t *packet;
-	size_t i;
-
-	json_array_foreach(packets, i, packet) {
+	for_each_item(packet, packets) {
 		if (!session->left)
 			break;
 		session->left -= session->left != UNSET;

@@ -58,10 +58,7 @@ char *column_text(json_t *row, const struct column *column)
 
 enum column_form column_form(json_t *rows, const struct column *column)
 {
-	json_t *row;
-	size_t i;
-
-	json_array_foreach(rows, i, row) {
+	for_each_item(row, rows) {
 		CLEANUP(free) char *text = column_text(row, column);
 
 		if (*text && text_compare(text, column->usual))
@@ -76,15 +73,13 @@ void view_table(json_t *rows, const struct column *columns)
 	static const int flags[] = {
 		[COLUMN_NUMBERS] = SCOLS_FL_RIGHT, [COLUMN_HIDDEN] = SCOLS_FL_HIDDEN};
 	struct libscols_table *table = must(scols_new_table());
-	json_t *row;
-	size_t i;
 
 	/* On a narrow terminal a line wraps, rather than lose its end. */
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");
 	for (const struct column *column = columns; column->title; column++)
 		scols_table_new_column(table, column->title, 0, flags[column_form(rows, column)]);
-	json_array_foreach(rows, i, row) {
+	for_each_item(row, rows) {
 		struct libscols_line *line = must(scols_table_new_line(table, NULL));
 
 		for (const struct column *column = columns; column->title; column++) {
@@ -121,9 +116,6 @@ void view_excerpt(json_t *rows, const struct column *columns, size_t most, bool 
 
 void view_lines(json_t *result, const char *key, const char *prefix)
 {
-	json_t *line;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, key), i, line)
+	for_each_item(line, json_object_get(result, key))
 		printf("%s%s\n", prefix, json_string_value(line));
 }

@@ -14,13 +14,11 @@ static int count_pending(struct invocation *invocation, enum awaited awaited, js
 					 request_argument(invocation->request, 0));
 	json_auto_t *backends = NULL, *names = json_object();
 	int error = ask_with(invocation, request, &backends);
-	json_t *item;
-	size_t i;
 
 	*total = 0;
-	json_array_foreach(json_object_get(invocation->result, "backends"), i, item)
+	for_each_item(item, json_object_get(invocation->result, "backends"))
 		json_object_set(names, json_string_value(item), json_true());
-	json_array_foreach(backends, i, item)
+	for_each_item(item, backends)
 		if (json_object_get(names, text_at(item, "name")))
 			*total += awaited == FLOWS_END
 					  ? integer_at(item, "active")

@@ -125,8 +125,8 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 		struct sentence summary = check->examine(&doctor);
 
 		if (!doctor.found && summary.text[0])
-			json_array_append_new(fine, json_pack("{ss so}", "check", check->name,
-							      "summary", text_json(summary.text)));
+			json_push(fine, "{ss so}", "check", check->name, "summary",
+				  text_json(summary.text));
 		for (uint32_t i = 0; i < doctor.found; i++) {
 			healthy &= doctor.findings[i].severity != PROBLEM;
 			json_array_append_new(findings,
@@ -136,7 +136,6 @@ int doctor_examine(const struct parts *parts, const struct snapshot *snapshot, c
 	}
 	arena_free(&doctor.texts);
 	free(doctor.links.at);
-	return json_object_update_new(result,
-				      json_pack("{sb sO si sO}", "healthy", healthy, "findings",
-						findings, "omitted", doctor.omitted, "fine", fine));
+	return json_add(result, "{sb sO si sO}", "healthy", healthy, "findings", findings,
+			"omitted", doctor.omitted, "fine", fine);
 }

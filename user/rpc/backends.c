@@ -5,10 +5,8 @@
 
 void health_describe(json_t *object, const struct backend_status *status)
 {
-	json_object_update_new(object,
-			       json_pack("{ss ss ss}", "health", health_names[status->health],
-					 "admin", status->backend->drain ? "draining" : "enabled",
-					 "reason", status->reason));
+	json_add(object, "{ss ss ss}", "health", health_names[status->health], "admin",
+		 status->backend->drain ? "draining" : "enabled", "reason", status->reason);
 }
 
 static json_t *positive(uint32_t number)
@@ -37,15 +35,12 @@ static json_t *describe_backend(const struct call *call, const struct backend_st
 				  "backup", backend->backup, "active", scan->flows[status->id]);
 
 	health_describe(entry, status);
-	json_object_update_new(entry,
-			       json_pack("{ss so sf so so}", "forward",
-					 forward_names[backend_forward(call->service, backend)],
-					 "port", positive(backend->port), "share",
-					 (double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL,
-					 "max_connections_per_second",
-					 positive(backend->max_connections_per_second), "agent",
-					 call->service->agent.port ? describe_agent(&status->agent)
-								   : json_null()));
+	json_add(entry, "{ss so sf so so}", "forward",
+		 forward_names[backend_forward(call->service, backend)], "port",
+		 positive(backend->port), "share",
+		 (double)(status->state >> SHARE_SHIFT) / SHARE_NORMAL,
+		 "max_connections_per_second", positive(backend->max_connections_per_second),
+		 "agent", call->service->agent.port ? describe_agent(&status->agent) : json_null());
 	counts_describe(entry, dataplane_backend_counts(call->parts->dataplane, status->id));
 	json_object_del(entry, "dropped");
 	json_object_del(entry, "over_budget");
@@ -210,15 +205,13 @@ static int set_drain(struct call *call, bool drain)
 {
 	const struct backend *named =
 		call->name ? service_need_backend(call->service, call->name, call->report) : NULL;
-	json_t *item;
-	size_t i;
 
 	if (call->name && !named)
 		return -ENOENT;
 	json_object_set_new(call->result, "backends", json_array());
 	if (named)
 		drain_one(call, named, drain);
-	json_array_foreach(request_option(call->request, "zone_list"), i, item) {
+	for_each_item(item, request_option(call->request, "zone_list")) {
 		const char *zone = json_string_value(item) ?: "";
 
 		if (!service_need_zone(call->service, zone, call->report))
@@ -312,7 +305,6 @@ int serve_backend_sync(struct call *call)
 		}
 	}
 	seating_apply(&seating, &call->proposal->draft);
-	return json_object_update_new(call->result,
-				      json_pack("{si sI}", "added", seating.newcomers.count,
-						"removed", (json_int_t)removed));
+	return json_add(call->result, "{si sI}", "added", seating.newcomers.count, "removed",
+			(json_int_t)removed);
 }

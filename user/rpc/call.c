@@ -60,14 +60,10 @@ void call_conclude(struct call *call, const struct proposal *proposal)
 	const char *first = request_argument(call->request, 0),
 		   *second = request_argument(call->request, 1);
 
-	json_object_update_new(
-		call->result,
-		json_pack("{so so* sb sb sI so}", "notes", texts_json(&proposal->notes),
-			  "overrides",
-			  proposal->overrides ? changes_describe(proposal->overrides) : NULL,
-			  "changed", proposal->changed, "dry_run", proposal->dry_run, "generation",
-			  (json_int_t)proposal->generation, "warnings",
-			  texts_json(&proposal->warnings)));
+	json_add(call->result, "{so so* sb sb sI so}", "notes", texts_json(&proposal->notes),
+		 "overrides", proposal->overrides ? changes_describe(proposal->overrides) : NULL,
+		 "changed", proposal->changed, "dry_run", proposal->dry_run, "generation",
+		 (json_int_t)proposal->generation, "warnings", texts_json(&proposal->warnings));
 	if (proposal->changed && !proposal->dry_run)
 		log_line("generation %llu: %s%s%s%s%s", (unsigned long long)proposal->generation,
 			 text_at(call->request, "command"), first ? " " : "",

@@ -169,8 +169,7 @@ int serve_explain(struct call *call)
 	if (error)
 		return fail(call->report, error, "cannot ask the data path");
 	if (!service)
-		return json_object_update_new(call->result,
-					      json_pack("{sn ss}", "service", "verdict", "passed"));
+		return json_add(call->result, "{sn ss}", "service", "verdict", "passed");
 
 	SURVEY(survey, call->parts->pool, call->snapshot, NULL);
 	json_t *rule = describe_rule(call->model, service, &inquiry, &tenant);
@@ -183,13 +182,11 @@ int serve_explain(struct call *call)
 		    tenant_owner(inquiry.service, inquiry.tenant), &tenant.label, &naming);
 	json_object_update_new(call->result,
 			       describe_fate(&survey, &inquiry, inquiry.phase == FLOW_BUSY));
-	return json_object_update_new(
-		call->result,
-		json_pack("{ss ss so* so ss? ss so so so}", "service", service->name, "tenant",
-			  naming.name, "slot",
-			  naming.slot == UNSET ? NULL : json_integer(naming.slot), "rule", rule,
-			  "class", shape->policy->class, "cell", shape->cell->name, "members",
-			  describe_members(&survey, service, row), "budget",
-			  describe_budget(call, service, &tenant, &inquiry), "flow",
-			  describe_flow(&survey, &inquiry)));
+	return json_add(call->result, "{ss ss so* so ss? ss so so so}", "service", service->name,
+			"tenant", naming.name, "slot",
+			naming.slot == UNSET ? NULL : json_integer(naming.slot), "rule", rule,
+			"class", shape->policy->class, "cell", shape->cell->name, "members",
+			describe_members(&survey, service, row), "budget",
+			describe_budget(call, service, &tenant, &inquiry), "flow",
+			describe_flow(&survey, &inquiry));
 }

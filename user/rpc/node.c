@@ -53,9 +53,8 @@ int serve_detach(struct call *call)
 
 	for_each(interface, call->model->interfaces)
 		json_array_append_new(names, json_string(interface->name));
-	json_object_update_new(call->result,
-			       json_pack("{sb sb so}", "changed", true, "dry_run",
-					 call_has(call, "dry-run"), "interfaces", names));
+	json_add(call->result, "{sb sb so}", "changed", true, "dry_run", call_has(call, "dry-run"),
+		 "interfaces", names);
 	if (call_has(call, "dry-run"))
 		return 0;
 	if (balancer_withdraw(parts->balancer, call->report) ||
@@ -73,9 +72,8 @@ static int set_drained(struct call *call, bool drained)
 
 	if (balancer_drain(call->parts->balancer, drained, dry_run, &changed, call->report))
 		return -EIO;
-	return json_object_update_new(call->result,
-				      json_pack("{sb sb sb}", "changed", changed, "dry_run",
-						dry_run, "drained", drained));
+	return json_add(call->result, "{sb sb sb}", "changed", changed, "dry_run", dry_run,
+			"drained", drained);
 }
 
 int serve_node_drain(struct call *call)
@@ -95,9 +93,8 @@ int serve_ready(struct call *call)
 	if (balancer_ask(call->parts->balancer, call->name, call_has(call, "healthy"), &reason,
 			 call->report))
 		return -EINVAL;
-	return json_object_update_new(call->result,
-				      json_pack("{sb ss?}", "ready", !reason.text[0], "reason",
-						reason.text[0] ? reason.text : NULL));
+	return json_add(call->result, "{sb ss?}", "ready", !reason.text[0], "reason",
+			reason.text[0] ? reason.text : NULL);
 }
 
 int serve_doctor_marks(struct call *call)

@@ -74,10 +74,7 @@ static bool forget_listed_limit(struct call *call, const struct service *only, c
 
 static void forget_each(struct call *call, const struct service *only, json_t *names, bool tenants)
 {
-	json_t *item;
-	size_t i;
-
-	json_array_foreach(names, i, item) {
+	for_each_item(item, names) {
 		const char *name = json_string_value(item) ?: "";
 		bool known = false;
 

@@ -6,11 +6,10 @@ void counts_describe(json_t *object, struct counts counts)
 {
 	struct totals totals = counts.totals;
 
-	json_object_update_new(
-		object, json_pack("{sI sI sI sI sI sI sI}", "packets", totals.packets, "bytes",
-				  totals.bytes, "flows", totals.flows, "dropped", totals.dropped,
-				  "over_budget", counts.over_budget, "reply_packets",
-				  counts.replies.packets, "reply_bytes", counts.replies.bytes));
+	json_add(object, "{sI sI sI sI sI sI sI}", "packets", totals.packets, "bytes", totals.bytes,
+		 "flows", totals.flows, "dropped", totals.dropped, "over_budget",
+		 counts.over_budget, "reply_packets", counts.replies.packets, "reply_bytes",
+		 counts.replies.bytes);
 }
 
 static json_t *describe_limits(const struct configuration *now)
@@ -36,10 +35,8 @@ static json_t *describe_interfaces(const struct attachments *attachments)
 	json_t *list = json_array();
 
 	for_each(attachment, *attachments)
-		json_array_append_new(list, json_pack("{ss ss}", "name", attachment->name, "mode",
-						      attachment->ifindex
-							      ? xdp_mode_names[attachment->mode]
-							      : "detached"));
+		json_push(list, "{ss ss}", "name", attachment->name, "mode",
+			  attachment->ifindex ? xdp_mode_names[attachment->mode] : "detached");
 	return list;
 }
 
@@ -48,11 +45,10 @@ static json_t *describe_routes(const struct balancer_status *balancer)
 	json_t *routes = balancer->table ? json_array() : NULL;
 
 	for_each(vip, balancer->vips)
-		json_array_append_new(
-			routes, json_pack("{ss sb so ss?}", "vip", label_text(&vip->address),
-					  "announced", vip->metric, "metric",
-					  vip->metric ? json_integer(vip->metric) : json_null(),
-					  "reason", vip->reason.text[0] ? vip->reason.text : NULL));
+		json_push(routes, "{ss sb so ss?}", "vip", label_text(&vip->address), "announced",
+			  vip->metric, "metric",
+			  vip->metric ? json_integer(vip->metric) : json_null(), "reason",
+			  vip->reason.text[0] ? vip->reason.text : NULL);
 	return routes ? json_pack("{sI so}", "table", (json_int_t)balancer->table, "routes", routes)
 		      : json_null();
 }
@@ -111,22 +107,17 @@ int serve_status(struct call *call)
 	find_problems(parts, call->model, &attachments, &balancer, &survey, &problems, &warnings);
 	for_each(service, call->model->services)
 		json_array_append_new(services, describe_service(service, &survey, scan));
-	json_object_update_new(
-		call->result,
-		json_pack("{s{sb ss? sb} so}", "node", "ready", !balancer.unready.text[0], "reason",
-			  balancer.unready.text[0] ? balancer.unready.text : NULL, "drained",
-			  balancer.drained, "announce", describe_routes(&balancer)));
-	json_object_update_new(
-		call->result,
-		json_pack("{so sb so sI so so so si s{sI si si} so so}", "warnings",
-			  texts_json(&warnings), "healthy", !problems.count, "problems",
-			  texts_json(&problems), "generation", call->now->generation, "fingerprint",
-			  json_sprintf("%016llx", (unsigned long long)call->snapshot->fingerprint),
-			  "interfaces", describe_interfaces(&attachments), "services", services,
-			  "tenants", call->model->tenants.count, "flows", "tracked", scan->total,
-			  "max", call->model->max_flows, "tables", scan->tables, "overrides",
-			  changes_describe(call->now->changes), "limits",
-			  describe_limits(call->now)));
+	json_add(call->result, "{s{sb ss? sb} so}", "node", "ready", !balancer.unready.text[0],
+		 "reason", balancer.unready.text[0] ? balancer.unready.text : NULL, "drained",
+		 balancer.drained, "announce", describe_routes(&balancer));
+	json_add(call->result, "{so sb so sI so so so si s{sI si si} so so}", "warnings",
+		 texts_json(&warnings), "healthy", !problems.count, "problems",
+		 texts_json(&problems), "generation", call->now->generation, "fingerprint",
+		 json_sprintf("%016llx", (unsigned long long)call->snapshot->fingerprint),
+		 "interfaces", describe_interfaces(&attachments), "services", services, "tenants",
+		 call->model->tenants.count, "flows", "tracked", scan->total, "max",
+		 call->model->max_flows, "tables", scan->tables, "overrides",
+		 changes_describe(call->now->changes), "limits", describe_limits(call->now));
 	return json_object_update_new(call->result, describe_counters(parts->dataplane));
 }
 

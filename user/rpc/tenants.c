@@ -177,15 +177,12 @@ int serve_tenant_set(struct call *call)
 	const struct tenant *tenant = model_need_tenant(call->model, call->name, call->report);
 	json_auto_t *settings = call_settings(call, &tenant_type);
 	struct patch patch;
-	json_t *text;
-	size_t i;
 	ARENA(arena);
 
 	if (!tenant)
 		return -ENOENT;
 	for (int add = 0; add < 2; add++)
-		json_array_foreach(request_option(call->request, add ? "additions" : "removals"), i,
-				   text)
+		for_each_item(text, request_option(call->request, add ? "additions" : "removals"))
 			if (edit_labels(call, tenant, settings, json_string_value(text) ?: "", add))
 				return -EINVAL;
 	if (!json_object_size(settings))

@@ -147,10 +147,9 @@ static int read_records(struct call *call, uint32_t index, uint64_t position)
 	for (uint32_t i = 0; i < count; i++)
 		json_array_append_new(packets, describe_record(call, &links, &records[i], offset));
 	free(links.at);
-	return json_object_update_new(call->result,
-				      json_pack("{so sI s{si sI sI}}", "packets", packets, "missed",
-						missed, "ticket", "tracer", index, "position",
-						position, "number", (json_int_t)tickets[index]));
+	return json_add(call->result, "{so sI s{si sI sI}}", "packets", packets, "missed", missed,
+			"ticket", "tracer", index, "position", position, "number",
+			(json_int_t)tickets[index]);
 }
 
 int serve_trace(struct call *call)

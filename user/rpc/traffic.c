@@ -151,10 +151,8 @@ int serve_top(struct call *call)
 		json_object_set_new(row, "load", json_real(entry->load));
 		json_array_append_new(hottest, row);
 	}
-	return json_object_update_new(
-		call->result,
-		json_pack("{sf so so}", "seconds", (double)activity.milliseconds / 1000, "tenants",
-			  describe_tenants(&tenants, query.rows), "backends", hottest));
+	return json_add(call->result, "{sf so so}", "seconds", (double)activity.milliseconds / 1000,
+			"tenants", describe_tenants(&tenants, query.rows), "backends", hottest);
 }
 
 /* The seats that a row's new flows go to now. */
@@ -268,10 +266,8 @@ static json_t *describe_home(const struct call *call, const struct survey *surve
 				describe_backend(call, survey, service->name, backend->name,
 						 backend_totals(activity, service, backend->name));
 
-			json_object_update_new(
-				entry,
-				json_pack("{ss si}", "tier", tier_names[tier], "active",
-					  scan->flows[status_of(survey, service, backend)->id]));
+			json_add(entry, "{ss si}", "tier", tier_names[tier], "active",
+				 scan->flows[status_of(survey, service, backend)->id]);
 			json_array_append_new(list, entry);
 			shard.has[seat] = true;
 			home->at[home->count++] =
@@ -318,9 +314,8 @@ int serve_neighbours(struct call *call)
 	}
 	json_object_update_new(call->result, identity_describe(&tenant, call->name));
 	json_object_update_new(call->result, describe_totals(own));
-	return json_object_update_new(
-		call->result, json_pack("{sI ss sf so so}", "dropped", own.dropped, "service",
-					call->service->name, "seconds",
-					(double)activity.milliseconds / 1000, "backends", backends,
-					"neighbours", describe_tenants(&neighbours, query.rows)));
+	return json_add(call->result, "{sI ss sf so so}", "dropped", own.dropped, "service",
+			call->service->name, "seconds", (double)activity.milliseconds / 1000,
+			"backends", backends, "neighbours",
+			describe_tenants(&neighbours, query.rows));
 }

@@ -18,7 +18,12 @@ enum { RETRY_MILLISECONDS = 10000 };
 		snprintf(place, sizeof(place), "%s", news); \
 	} while (0)
 
-struct key_check key_check_of(const struct model *model)
+struct key_check {
+	char text[17];
+};
+
+/* Shows whether two nodes have one key, and nothing of the key. */
+static struct key_check key_check_of(const struct model *model)
 {
 	struct key_check check;
 	struct digest digest;

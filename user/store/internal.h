@@ -23,13 +23,6 @@ struct fleet {
 	uint64_t retry_after; /* when that ends, since it was refused; 0: never */
 };
 
-struct key_check {
-	char text[17];
-};
-
-/* Shows whether two nodes have one key, and nothing of the key. */
-struct key_check key_check_of(const struct model *model);
-
 /* Parses the texts on top of the running file's own settings. `file` or `changes` may be NULL. */
 int revision_parse(const struct revision *revision, struct model *running, struct model **file,
 		   struct changes **changes, struct report *report);

@@ -158,7 +158,6 @@ int fleet_describe(struct fleet *fleet, const char *forget, json_t *result, stru
 		json_array_append_new(list,
 				      describe_node(id, node, problem, !strcmp(id, fleet->id)));
 	}
-	return json_object_update_new(result,
-				      json_pack("{sI sb sO}", "generation", (json_int_t)generation,
-						"agree", agree, "nodes", list));
+	return json_add(result, "{sI sb sO}", "generation", (json_int_t)generation, "agree", agree,
+			"nodes", list);
 }

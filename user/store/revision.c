@@ -7,7 +7,7 @@
 /* etcd refuses a request of more than 1.5 MiB. */
 enum { CHUNK_BYTES = 512 * 1024 };
 
-const char *const part_names[PARTS] = {"model", "changes"};
+static const char *const part_names[PARTS] = {"model", "changes"};
 
 void revision_clear(struct revision *revision)
 {

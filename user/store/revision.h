@@ -13,8 +13,6 @@ enum { REVISION_FORMAT = 1 };
 /* Tenants and services, as in a file; and the changes made by command. Both are JSON. */
 enum part { PART_MODEL, PART_CHANGES, PARTS };
 
-extern const char *const part_names[PARTS];
-
 struct revision {
 	int64_t mod_revision; /* etcd's, of its manifest; 0: there is none */
 	uint64_t generation;
