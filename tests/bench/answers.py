@@ -1,5 +1,7 @@
 """How soon a limit is live, and how soon `ready` answers beside other commands."""
 import concurrent.futures
+import json
+import socket
 import statistics
 import subprocess
 import time
@@ -18,15 +20,21 @@ def held(lab: Lab) -> int:
 
 
 def impose(lab: Lab, title: str, command: str, *where: str, first: int, **options: str) -> None:
-    """The reply comes after the maps are written, so its time is a bound."""
+    """From the start of the request until a packet of the tenant is dropped."""
     before, seconds = held(lab), []
     for number in range(first, first + BLOCKS):
         flow = Flow(f"100.0.{number}.1")
-        assert lab.route(flow.first())
-        start = time.perf_counter()
-        assert lab.ask(command, *where, flow.source, **options)["result"]["changed"]
-        seconds.append(time.perf_counter() - start)
-        assert None in [lab.route(flow.next()) for _ in range(5)]
+        request = {"command": command, "arguments": [*where, flow.source], "options": options}
+        assert lab.connect(flow)
+        with socket.socket(socket.AF_UNIX) as client:
+            start = time.perf_counter()
+            client.connect(str(lab.socket))
+            client.sendall(json.dumps(request).encode() + b"\n")
+            while lab.route(flow.next()):
+                assert time.perf_counter() < start + 10, "it never went live"
+                time.sleep(0.0001)
+            seconds.append(time.perf_counter() - start)
+            assert json.load(client.makefile())["result"]["changed"]
     median, size = statistics.median(seconds), max(0, held(lab) - before) / BLOCKS
     row(title, duration(median), duration(max(seconds)), f"{size / 1000:,.0f} kB",
         target("10 ms, 1 MB", median < MOST_SECONDS and size < MOST_BYTES))
