@@ -110,6 +110,15 @@ def test_checks_and_commands_go_on_while_nobody_reads_the_log(lab):
     assert before == 2 * 98
 
 
+def test_the_daemon_stops_while_nobody_reads_the_log(lab):
+    lab.write(service(pool(2)))
+    _, pipe = (lab.stack.enter_context(open(fd, mode)) for fd, mode in zip(os.pipe(), "rw"))
+    os.write(pipe.fileno(), bytes(fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)))
+    lab.launch(stderr=pipe)
+    lab.daemon.terminate()
+    assert lab.daemon.wait(20) == 0
+
+
 def test_a_lack_of_descriptors_changes_nothing_in_the_data_path(lab):
     def routes():
         return [lab.route(flow.next()) for flow in flows]

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -27,9 +28,9 @@
 	for (typeof(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
 #define for_each_in(item, array) \
 	for (typeof(*(array)) *item = (array); item < (array) + ARRAY_SIZE(array); item++)
-#define list_sort(list, order) sort((list).at, (list).count, sizeof(*(list).at), order)
+#define list_sort(list, order) sort((list).at, (list).count, sizeof(typeof(*(list).at)), order)
 #define list_search(list, key, order) \
-	search(key, (list).at, (list).count, sizeof(*(list).at), order)
+	search(key, (list).at, (list).count, sizeof(typeof(*(list).at)), order)
 
 /* A variable declared with CLEANUP is released at the end of its scope, unless TAKE moved it. */
 #define CLEANUP(release) __attribute__((cleanup(release##_at)))
@@ -88,11 +89,9 @@ static inline void *zeroed(size_t count, size_t size)
  */
 static inline void *must(void *memory)
 {
-	static const char message[] = "shardlb: out of memory\n";
-
 	if (memory)
 		return memory;
-	(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
+	fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
 	_exit(EXIT_FAILURE);
 }
 
@@ -108,7 +107,7 @@ static inline void *must_malloc(size_t size)
 	({                                                                                     \
 		if (!((list).count & ((list).count - 1)))                                      \
 			(list).at = must(reallocarray((list).at, 2 * (size_t)(list).count + 1, \
-						      sizeof(*(list).at)));                    \
+						      sizeof(typeof(*(list).at))));            \
 		(list).at[(list).count] = (__VA_ARGS__);                                       \
 		(list).count++;                                                                \
 	})

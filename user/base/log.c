@@ -25,9 +25,7 @@ void log_line(const char *format, ...)
 	va_end(arguments);
 	must(length < 0 ? NULL : line);
 	LOCKED(&lock);
-	if (!started) {
-		dprintf(STDERR_FILENO, "%s\n", line);
-	} else if (lost_lines || waiting_bytes + length > MAX_WAITING_BYTES) {
+	if (lost_lines || waiting_bytes + length > MAX_WAITING_BYTES) {
 		lost_lines++;
 	} else {
 		waiting = must(realloc(waiting, waiting_bytes + length + 2));
@@ -47,6 +45,18 @@ void log_report(const struct report *report, const char *prefix)
 		log_line("%.*s", (int)size - 1, text);
 }
 
+/* Not by stdio: exit() flushes its buffers, and would wait for the reader too. */
+static void write_out(const char *text, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(STDERR_FILENO, text + done, size - done);
+
+		if (written < 0 && errno != EINTR)
+			return;
+		done += MAX(written, 0);
+	}
+}
+
 static void *write_lines(void *unused)
 {
 	for (pthread_mutex_lock(&lock);;) {
@@ -54,16 +64,20 @@ static void *write_lines(void *unused)
 			pthread_cond_wait(&news, &lock);
 
 		CLEANUP(free) char *text = TAKE(waiting);
-		size_t lost = lost_lines;
+		size_t size = waiting_bytes, lost = lost_lines;
+		char gap[96];
 
 		waiting_bytes = lost_lines = 0;
 		writing = true;
 		pthread_mutex_unlock(&lock);
-		dprintf(STDERR_FILENO, "%s", text ?: "");
+		write_out(text, size);
 		if (lost)
-			dprintf(STDERR_FILENO,
-				"warning: %zu lines are missing here, because nobody read the log\n",
-				lost);
+			write_out(
+				gap,
+				snprintf(
+					gap, sizeof(gap),
+					"warning: %zu lines are missing here, because nobody read the log\n",
+					lost));
 		pthread_mutex_lock(&lock);
 		writing = stalled = false;
 		pthread_cond_broadcast(&news);
@@ -84,6 +98,8 @@ void log_flush(void)
 	struct timespec deadline = timespec_of(now_nanoseconds() + FLUSH_NANOSECONDS);
 
 	LOCKED(&lock);
-	while ((waiting || writing) && !stalled)
+	if (!started)
+		write_out(waiting, waiting_bytes);
+	while (started && (waiting || writing) && !stalled)
 		stalled = pthread_cond_clockwait(&news, &lock, CLOCK_MONOTONIC, &deadline);
 }

@@ -8,7 +8,7 @@ void log_line(const char *format, ...) PRINTF(1);
 /* Logs each problem as report_print() shows it. */
 void log_report(const struct report *report, const char *prefix);
 
-/* From here on a thread writes the lines, so that a reader who stops holds up nobody else. */
+/* Starts the thread that writes the lines, so that a reader who stops holds up nobody else. */
 void log_start(void);
 /* Gives the lines so far a moment to get out, unless the reader has stopped. */
 void log_flush(void);

@@ -34,7 +34,7 @@ char *text_clean(char *text)
 	/* jansson takes only valid UTF-8. */
 	json_auto_t *valid = ascii ? json_null() : json_string(text);
 
-	for (char *at = text; !valid && *at; at++)
+	for (char *at = text; !valid && at && *at; at++)
 		if (!isascii(*at))
 			*at = '?';
 	return text;

@@ -197,7 +197,8 @@ static void on_connected(evutil_socket_t fd, short what UNUSED, void *data)
 	exchange->connected = true;
 	if (is_stream(exchange))
 		exchange->stalled = "connected, but no answer";
-	exchange->driver->connected(exchange);
+	if (exchange->driver->connected)
+		exchange->driver->connected(exchange);
 	if (exchange->driver->received)
 		await(exchange, EV_READ, on_readable);
 }

@@ -21,7 +21,7 @@ struct exchange;
 
 /* Speaks one protocol. It ends the try with exchange_finish(), or else the deadline does. */
 struct check_driver {
-	void (*connected)(struct exchange *exchange);
+	void (*connected)(struct exchange *exchange); /* NULL if the server speaks first */
 	/*
 	 * The answer has grown by `fresh` bytes, and `last` says that no more will come. It is NULL
 	 * in a driver that reads the socket itself.

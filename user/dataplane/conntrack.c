@@ -39,7 +39,7 @@ static bool scan_stretch(struct dataplane *dataplane, const struct flow_table *t
 
 void dataplane_scan(struct dataplane *dataplane, struct flow_scan *scan)
 {
-	struct flow_table tables[MAX_FLOW_TABLES];
+	struct flow_table tables[MAX_FLOW_TABLES] = {0};
 
 	memset(scan, 0, sizeof(*scan));
 	{

@@ -170,7 +170,7 @@ static int place_new(struct dataplane *dataplane, const struct ids *ids,
 			continue;
 		*extent = (struct extent){id, first, extent->pages};
 		first += extent->pages;
-		if (listed[i]->fill)
+		if (listed[i] && listed[i]->fill)
 			listed[i]->fill(dataplane, ids, listed[i]->source,
 					extent_memory(dataplane, *extent), extent->pages);
 	}

@@ -261,9 +261,16 @@ static void show_mended(void *self)
 	interfaces->changed(interfaces->context, NEWS_OF_PATHS | NEWS_OF_OWN_ROUTES);
 }
 
+static bool differs(const struct attachment *a, const struct attachment *b)
+{
+	return a->ifindex != b->ifindex || a->program != b->program || a->mode != b->mode ||
+	       a->exists != b->exists || a->steers != b->steers;
+}
+
 static void mend_all(void *self)
 {
 	struct interfaces *interfaces = self;
+	bool changed = false;
 	int error = 0;
 	REPORT(report);
 
@@ -274,11 +281,13 @@ static void mend_all(void *self)
 		error |= mend(interfaces, attachment, &report);
 	interfaces->unsure =
 		steer_checks(interfaces, interfaces->snapshot->model, &report) || error;
+	for (uint32_t i = 0; i < interfaces->shown.count; i++)
+		changed |= differs(&interfaces->shown.at[i], &interfaces->next.at[i]);
 	if (strncmp(interfaces->warned, report_first(&report), sizeof(interfaces->warned) - 1) != 0)
 		log_report(&report, "warning: ");
 	snprintf(interfaces->warned, sizeof(interfaces->warned), "%s",
 		 report.count ? report_first(&report) : "");
-	if (memcmp(&interfaces->next, &interfaces->shown, sizeof(interfaces->shown)) != 0)
+	if (changed)
 		loop_call(interfaces->loop, show_mended, interfaces);
 }
 

@@ -1,8 +1,9 @@
 #include "io/listener.h"
 
-#include "base/base.h"
+#include "base/clock.h"
+#include "base/log.h"
 
-enum { PAUSE_MICROSECONDS = 50000 };
+enum { PAUSE_MICROSECONDS = 50000, WARNING_MILLISECONDS = 60000 };
 
 static void on_rested(evutil_socket_t fd UNUSED, short what UNUSED, void *listener)
 {
@@ -12,6 +13,12 @@ static void on_rested(evutil_socket_t fd UNUSED, short what UNUSED, void *listen
 
 void listener_pause(struct evconnlistener *listener, void *unused UNUSED)
 {
+	static uint64_t next_warning;
+
+	if (now_milliseconds() >= next_warning) {
+		log_warning("cannot accept a client: %s", strerror(errno));
+		next_warning = now_milliseconds() + WARNING_MILLISECONDS;
+	}
 	evconnlistener_disable(listener);
 	evtimer_add(must(evtimer_new(evconnlistener_get_base(listener), on_rested, listener)),
 		    &((struct timeval){0, PAUSE_MICROSECONDS}));

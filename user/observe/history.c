@@ -23,7 +23,7 @@ static int by_service_and_name(const void *a, const void *b)
 {
 	const struct usage *x = a, *y = b;
 
-	return strcmp(x->service, y->service) ?: strcmp(x->name, y->name);
+	return text_compare(x->service, y->service) ?: text_compare(x->name, y->name);
 }
 
 static int by_load(const void *a, const void *b, void *whole)

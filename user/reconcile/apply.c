@@ -8,8 +8,13 @@ struct transition {
 	const struct reconciler_parts *parts;
 	const struct configuration *now; /* NULL at the start */
 	struct configuration *next;
-	bool new_snapshot, new_file;
+	bool new_snapshot, new_file, in_force;
 };
+
+static void transition_end(const struct transition *transition)
+{
+	configuration_release(transition->in_force ? transition->now : transition->next);
+}
 
 /* An unchanged file may still name certificates that have changed, so the consumers see it too. */
 static bool concerns_consumers(const struct transition *transition)
@@ -156,10 +161,10 @@ int apply(struct reconciler *reconciler, enum origin origin, struct proposal *pr
 {
 	const struct reconciler_parts *parts = &reconciler->parts;
 	const struct configuration *now = reconciler->now;
-	struct transition transition = {.parts = parts, .now = now};
+	__attribute__((cleanup(transition_end))) struct transition transition = {.parts = parts,
+										 .now = now};
 	int error = build(&transition, origin, proposal, report);
 	struct configuration *next = transition.next;
-	CLEANUP(configuration_release) const struct configuration *spent = next;
 
 	if (!error && now && transition.new_snapshot)
 		error = guards_check(parts->dataplane, now, proposal, next->snapshot, report);
@@ -186,7 +191,7 @@ int apply(struct reconciler *reconciler, enum origin origin, struct proposal *pr
 	proposal->changed |= now && proposal->generation != now->generation;
 	next->generation = proposal->generation;
 	replace_current(reconciler, next);
-	spent = now;
+	transition.in_force = true;
 	loop_call(parts->loop, parts->changed, parts->context);
 	finish(&transition);
 	if (transition.new_snapshot)

@@ -88,7 +88,7 @@ static int keep_within_bounds(struct call *call)
 	for_each(service, model->services) {
 		struct salt_wish wish = {list_find(model->tenants, call->name), false, NULL};
 
-		if (!service_is_bounded(service))
+		if (!wish.tenant || !service_is_bounded(service))
 			continue;
 		if (!placement &&
 		    placement_build(model, NULL, FOR_ANALYSIS, call->snapshot->placement,

@@ -7,7 +7,7 @@
 #include "changes/json.h"
 #include "model/config.h"
 
-#define CHANGES_REMEDY "; mend it, or remove it to drop the changes made by command"
+#define CHANGES_REMEDY "; mend it, or remove changes.json to drop the changes made by command"
 #define DRAIN_REMEDY "; mend it, or remove it to end any drain"
 
 enum { CHANGES_VERSION = 1, NODE_VERSION = 1 };
