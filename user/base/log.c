@@ -98,8 +98,10 @@ void log_flush(void)
 	struct timespec deadline = timespec_of(now_nanoseconds() + FLUSH_NANOSECONDS);
 
 	LOCKED(&lock);
-	if (!started)
+	if (!started) {
 		write_out(waiting, waiting_bytes);
+		waiting_bytes = 0;
+	}
 	while (started && (waiting || writing) && !stalled)
 		stalled = pthread_cond_clockwait(&news, &lock, CLOCK_MONOTONIC, &deadline);
 }

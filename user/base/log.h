@@ -10,5 +10,5 @@ void log_report(const struct report *report, const char *prefix);
 
 /* Starts the thread that writes the lines, so that a reader who stops holds up nobody else. */
 void log_start(void);
-/* Gives the lines so far a moment to get out, unless the reader has stopped. */
+/* Gives the lines so far a moment to get out. Without that thread, it writes them itself. */
 void log_flush(void);

@@ -47,8 +47,10 @@ static void take_seat(struct backend *newcomer, struct open_seat *seat)
 	newcomer->seat = old->seat;
 	newcomer->zone = newcomer->zone ?: old->zone;
 	newcomer->cell = newcomer->cell ?: old->cell;
-	newcomer->weight = node_has(newcomer->node, "weight") ? newcomer->weight : old->weight;
-	newcomer->backup = node_has(newcomer->node, "backup") ? newcomer->backup : old->backup;
+	newcomer->weight =
+		element_has(newcomer->element, "weight") ? newcomer->weight : old->weight;
+	newcomer->backup =
+		element_has(newcomer->element, "backup") ? newcomer->backup : old->backup;
 }
 
 /* In rising order of worth. A seat that would stay empty comes before one to be given up. */

@@ -14,7 +14,7 @@ static void check_bound(struct model *model, const struct service *service, stru
 	CLEANUP(free) violation_list violations = violations_find(&named, VIOLATIONS_LISTED + 1);
 
 	for_each(pair, violations)
-		report_add(report, node_place(pair->second->node, "name"),
+		report_add(report, element_place(pair->second->element, "name"),
 			   "%s: the shards of %s and %s overlap by %u, above max_overlap %u",
 			   service->name, pair->first->name, pair->second->name, pair->overlap,
 			   pair->bound);

@@ -2,6 +2,7 @@
 #include <locale.h>
 #include <sodium.h>
 
+#include "base/log.h"
 #include "cli/cli.h"
 
 static const struct {
@@ -46,6 +47,7 @@ int main(int argc, char **argv)
 
 	if (!error && invocation.command)
 		error = clients[invocation.command - commands].run(&invocation);
+	log_flush();
 	error = print_outcome(&invocation, error);
 	json_decref(invocation.request);
 	json_decref(invocation.result);

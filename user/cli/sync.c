@@ -84,12 +84,12 @@ static void read_lines(struct list_reader *reader, char *text)
 
 static void read_document(struct list_reader *reader, const char *text)
 {
-	const struct node *root =
+	const struct element *root =
 		document_parse(&reader->arena, text, strlen(text), reader->report);
 
 	if (!root)
 		return;
-	if (root->kind != NODE_LIST) {
+	if (root->kind != ELEMENT_LIST) {
 		report_add(reader->report, root->place, "this must be a list of backends");
 		return;
 	}
@@ -97,11 +97,11 @@ static void read_document(struct list_reader *reader, const char *text)
 		if (json_array_size(reader->list) > MAX_SERVICE_BACKENDS)
 			return;
 
-		const struct node *node = item->value;
+		const struct element *node = item->value;
 		json_t *settings = json_pack("{ss*}", "address", node->text);
 
 		for_each(field, node->entries)
-			if (field->key && field->value->kind != NODE_NULL)
+			if (field->key && field->value->kind != ELEMENT_NULL)
 				json_object_set_new(settings, field->key->text,
 						    json_string(field->value->text)
 							    ?: json_array());

@@ -46,7 +46,7 @@ int flow_tables_place(struct dataplane *dataplane, const struct model *model, st
 
 	if (!list_flow_tables(dataplane, pages, flow_tables))
 		return refuse_at(
-			report, node_place(model->node, "max_flows"),
+			report, element_place(model->element, "max_flows"),
 			"flows are still leaving the tables of the last %d values of max_flows; try again once those have sent a packet or idled out",
 			MAX_FLOW_TABLES - 1);
 	flow_tables->pages = pages;

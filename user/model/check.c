@@ -142,17 +142,17 @@ struct choices_string checks_taking(enum check_keys group)
 static void check_keys(const struct check *check, struct report *report)
 {
 	for (const struct field *field = check_type.fields; field->name; field++)
-		if (field->checks && node_has(check->node, field->name) &&
+		if (field->checks && element_has(check->element, field->name) &&
 		    !check_takes(check->type, field->checks))
-			report_add(report, node_place(check->node, field->name),
+			report_add(report, element_place(check->element, field->name),
 				   "%s applies only to %s checks, and this one's type is %s",
 				   field->name, checks_taking(field->checks).text,
 				   check_names[check->type]);
-	if (check->type == CHECK_UDP && !node_has(check->node, "send") && !check->send)
-		report_add(report, node_place(check->node, "type"),
+	if (check->type == CHECK_UDP && !element_has(check->element, "send") && !check->send)
+		report_add(report, element_place(check->element, "type"),
 			   "type: udp needs \"send\", a datagram that the backend answers");
 	if (check_takes(check->type, KEYS_TLS) && check->ca_file && !check->verify)
-		report_add(report, node_place(check->node, "ca_file"),
+		report_add(report, element_place(check->element, "ca_file"),
 			   "ca_file has no effect with \"verify: false\"; remove one of them");
 }
 
@@ -163,7 +163,7 @@ void check_resolve(const struct service *service, struct report *report)
 
 	if (check.type != CHECK_NONE && !check.port &&
 	    service_listens_on(service, udp ? IPPROTO_TCP : IPPROTO_UDP))
-		report_add(report, node_place(check.node, "type"),
+		report_add(report, element_place(check.element, "type"),
 			   "type: %s needs \"port\", since the service listens only on %s",
 			   check_names[check.type], udp ? "TCP" : "UDP");
 	check_keys(&check, report);

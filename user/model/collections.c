@@ -18,7 +18,7 @@ field_set field_named(const struct type *type, const char *key)
 }
 
 static int refuse_key(struct reader *reader, const struct type *type, const char *setting,
-		      const struct node *key)
+		      const struct element *key)
 {
 	struct guess guess = {.typed = key->text};
 
@@ -41,12 +41,12 @@ static int read_field(struct reader *reader, const struct field *field, const st
 }
 
 static int read_fields(struct reader *reader, const struct type *type, const char *setting,
-		       const struct node *node, void *record)
+		       const struct element *element, void *record)
 {
-	const struct node *seen[MAX_FIELDS] = {0};
+	const struct element *seen[MAX_FIELDS] = {0};
 	int error = 0;
 
-	for_each(entry, node->entries) {
+	for_each(entry, element->entries) {
 		const struct field *field = field_find(type, entry->key->text);
 
 		/* Such keys give anchors a place to stand. */
@@ -65,34 +65,34 @@ static int read_fields(struct reader *reader, const struct type *type, const cha
 	}
 	for (const struct field *field = type->fields; field->name; field++)
 		if (field->required && !seen[field - type->fields])
-			error = refuse_at(reader->report, node->place, "%s lacks \"%s\"", setting,
-					  field->name);
+			error = refuse_at(reader->report, element->place, "%s lacks \"%s\"",
+					  setting, field->name);
 	return error;
 }
 
 static int read_record(struct reader *reader, const struct type *type, const char *setting,
-		       const struct node *node, void *value)
+		       const struct element *element, void *value)
 {
-	*(const struct node **)value = node;
-	if (node->kind == NODE_MAP)
-		return read_fields(reader, type, setting, node, value);
+	*(const struct element **)value = element;
+	if (element->kind == ELEMENT_MAP)
+		return read_fields(reader, type, setting, element, value);
 	if (type->shorthand)
 		return read_field(reader, field_find(type, type->shorthand),
-				  &(struct child){node, node}, value);
-	if (node->kind == NODE_NULL)
-		return refuse_at(reader->report, node->place, "%s has no value", setting);
-	return refuse_at(reader->report, node->place, "%s must be a mapping, such as {%s: ...}",
+				  &(struct child){element, element}, value);
+	if (element->kind == ELEMENT_NULL)
+		return refuse_at(reader->report, element->place, "%s has no value", setting);
+	return refuse_at(reader->report, element->place, "%s must be a mapping, such as {%s: ...}",
 			 setting, type->fields[0].name);
 }
 
-int record_patch(struct reader *reader, const struct type *type, const struct node *node,
+int record_patch(struct reader *reader, const struct type *type, const struct element *element,
 		 void *record, field_set *fields)
 {
 	int error = 0;
 
-	if (node->kind != NODE_MAP)
+	if (element->kind != ELEMENT_MAP)
 		return refuse(reader->report, "a change must be a mapping");
-	for_each(entry, node->entries) {
+	for_each(entry, element->entries) {
 		const struct field *field = field_find(type, entry->key->text);
 
 		if (!field) {
@@ -102,7 +102,7 @@ int record_patch(struct reader *reader, const struct type *type, const struct no
 		*fields |= 1U << (field - type->fields);
 		memcpy((char *)record + field->offset, (const char *)type->defaults + field->offset,
 		       field->type->size);
-		if (entry->value->kind != NODE_NULL)
+		if (entry->value->kind != ELEMENT_NULL)
 			error = read_field(reader, field, entry, record) ?: error;
 	}
 	return error;
@@ -142,18 +142,19 @@ void record_inherit(const struct type *type, void *record, const void *parent)
 }
 
 static int make_items(struct reader *reader, const struct type *type, const char *setting,
-		      const struct node *node, uint32_t count, any_list *list)
+		      const struct element *element, uint32_t count, any_list *list)
 {
 	const struct type *item = type->item;
 
-	if (node->kind == NODE_NULL)
-		return refuse_at(reader->report, node->place, "%s has no value%s", setting,
+	if (element->kind == ELEMENT_NULL)
+		return refuse_at(reader->report, element->place, "%s has no value%s", setting,
 				 type->min ? "" : "; remove the key if it should be empty");
 	if (count < type->min)
-		return refuse_at(reader->report, node->place, "%s is empty", setting);
+		return refuse_at(reader->report, element->place, "%s is empty", setting);
 	if (count > type->max)
-		return refuse_at(reader->report, node->place, "%s has %u entries; the limit is %u",
-				 setting, count, (uint32_t)type->max);
+		return refuse_at(reader->report, element->place,
+				 "%s has %u entries; the limit is %u", setting, count,
+				 (uint32_t)type->max);
 	*list = (any_list){arena_array(reader->arena, count, item->size), count};
 	if (!list->at)
 		return out_of_memory(reader->report);
@@ -164,43 +165,43 @@ static int make_items(struct reader *reader, const struct type *type, const char
 
 /* A single value stands for a list of one. */
 static int read_list(struct reader *reader, const struct type *type, const char *setting,
-		     const struct node *node, void *value)
+		     const struct element *element, void *value)
 {
-	bool single = node->kind != NODE_LIST;
+	bool single = element->kind != ELEMENT_LIST;
 	any_list *list = value;
 	char item_setting[64];
 	int error = 0;
 
-	if (node->kind == NODE_MAP)
-		return refuse_at(reader->report, node->place,
+	if (element->kind == ELEMENT_MAP)
+		return refuse_at(reader->report, element->place,
 				 "%s must be a list; start each entry with \"- \"", setting);
-	if (make_items(reader, type, setting, node, single ? 1 : node->entries.count, list))
+	if (make_items(reader, type, setting, element, single ? 1 : element->entries.count, list))
 		return -EINVAL;
 	snprintf(item_setting, sizeof(item_setting), "%s%s",
 		 type->item->fields ? "an entry of " : "", setting);
 	for (uint32_t i = 0; i < list->count; i++)
 		error = value_read(reader, type->item, item_setting,
-				   single ? node : node->entries.at[i].value,
+				   single ? element : element->entries.at[i].value,
 				   list->at + i * type->item->size)
 				?: error;
 	return error;
 }
 
 static int read_map(struct reader *reader, const struct type *type, const char *setting,
-		    const struct node *node, void *value)
+		    const struct element *element, void *value)
 {
 	static const struct type name = {.kind = VALUE_NAME, .size = sizeof(char *)};
 	any_list *list = value;
 	int error = 0;
 
-	if (node->kind != NODE_MAP && node->kind != NODE_NULL)
-		return refuse_at(reader->report, node->place,
+	if (element->kind != ELEMENT_MAP && element->kind != ELEMENT_NULL)
+		return refuse_at(reader->report, element->place,
 				 "%s must be a mapping from names to their settings", setting);
-	if (make_items(reader, type, setting, node, node->entries.count, list))
+	if (make_items(reader, type, setting, element, element->entries.count, list))
 		return -EINVAL;
 	for (uint32_t i = 0; i < list->count; i++) {
 		struct named *item = (struct named *)(list->at + i * type->item->size);
-		const struct child *entry = &node->entries.at[i];
+		const struct child *entry = &element->entries.at[i];
 
 		error = value_read(reader, &name, setting, entry->key, &item->name) ?: error;
 		error = value_read(reader, type->item, entry->key->text, entry->value, item)
@@ -210,15 +211,15 @@ static int read_map(struct reader *reader, const struct type *type, const char *
 }
 
 int value_read(struct reader *reader, const struct type *type, const char *setting,
-	       const struct node *node, void *value)
+	       const struct element *element, void *value)
 {
 	if (type->kind == VALUE_RECORD)
-		return read_record(reader, type, setting, node, value);
+		return read_record(reader, type, setting, element, value);
 	if (type->kind == VALUE_LIST)
-		return read_list(reader, type, setting, node, value);
+		return read_list(reader, type, setting, element, value);
 	if (type->kind == VALUE_MAP)
-		return read_map(reader, type, setting, node, value);
-	return scalar_read(type, setting, node, value, reader->report);
+		return read_map(reader, type, setting, element, value);
+	return scalar_read(type, setting, element, value, reader->report);
 }
 
 /* A record that has only its shorthand field is written as that field. */

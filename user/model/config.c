@@ -65,7 +65,7 @@ int config_read_key(struct model *model, const char *path, struct report *report
 	if (!model->key_file)
 		return 0;
 	if (key_read(config_key_path(model, path).text, model->key, &cause))
-		return refuse_at(report, node_place(model->node, "key_file"), "key_file: %s",
+		return refuse_at(report, element_place(model->element, "key_file"), "key_file: %s",
 				 report_first(&cause));
 	model->has_key = true;
 	return 0;
@@ -77,10 +77,10 @@ static void decode_key(struct model *model, struct report *report)
 		return;
 	model->has_key = key_parse(model->key_text, model->key);
 	if (!model->has_key)
-		report_add(report, node_place(model->node, "key"),
+		report_add(report, element_place(model->element, "key"),
 			   "key must be 32 hex digits, as `shardlb keygen` prints");
 	if (model->key_file)
-		report_add(report, node_place(model->node, "key_file"),
+		report_add(report, element_place(model->element, "key_file"),
 			   "set key or key_file, not both");
 }
 
@@ -100,9 +100,10 @@ static void check_tls_file(const struct etcd_settings *etcd, const char *key, co
 			   bool tls, struct report *report)
 {
 	if (path && path[0] != '/')
-		report_add(report, node_place(etcd->node, key), "%s must be an absolute path", key);
+		report_add(report, element_place(etcd->element, key), "%s must be an absolute path",
+			   key);
 	else if (path && !tls)
-		report_add(report, node_place(etcd->node, key),
+		report_add(report, element_place(etcd->element, key),
 			   "%s has no effect without an https:// endpoint", key);
 }
 
@@ -116,7 +117,7 @@ static void check_etcd(const struct etcd_settings *etcd, struct report *report)
 		tls |= is_url(url, "https://");
 		if (!is_url(url, "https://") && !is_url(url, "http://"))
 			report_add(
-				report, node_place(endpoint->node, NULL),
+				report, element_place(endpoint->element, NULL),
 				"an endpoint must look like https://10.0.0.5:2379, with no user and no path");
 	}
 	check_tls_file(etcd, "ca_file", etcd->ca_file, tls, report);
@@ -124,28 +125,28 @@ static void check_etcd(const struct etcd_settings *etcd, struct report *report)
 	check_tls_file(etcd, "key_file", etcd->key_file, tls, report);
 	if (!etcd->cert_file != !etcd->key_file)
 		report_add(report,
-			   node_place(etcd->node, etcd->cert_file ? "cert_file" : "key_file"),
+			   element_place(etcd->element, etcd->cert_file ? "cert_file" : "key_file"),
 			   "a client certificate takes both cert_file and key_file");
 }
 
-static void need_key(const struct node *root, const char *key, struct report *report)
+static void need_key(const struct element *root, const char *key, struct report *report)
 {
-	if (root->kind == NODE_MAP && !node_has(root, key))
+	if (root->kind == ELEMENT_MAP && !element_has(root, key))
 		report_add(report, root->place, "the file lacks \"%s\"", key);
 }
 
 /* A balancer in a fleet may leave its services to etcd. */
-static void read_own(struct model *model, const struct node *root, struct report *report)
+static void read_own(struct model *model, const struct element *root, struct report *report)
 {
 	value_read(&(struct reader){&model->arena, report}, &model_type, "the file", root, model);
 	need_key(root, "interfaces", report);
-	if (!node_has(root, "etcd"))
+	if (!element_has(root, "etcd"))
 		need_key(root, "services", report);
 	decode_key(model, report);
 	check_etcd(&model->etcd, report);
 }
 
-static void read_shared(struct model *model, const struct node *root, struct model *own,
+static void read_shared(struct model *model, const struct element *root, struct model *own,
 			struct report *report)
 {
 	struct model read = *model;
@@ -154,13 +155,13 @@ static void read_shared(struct model *model, const struct node *root, struct mod
 	need_key(root, "services", report);
 	memcpy(model, own, offsetof(struct model, arena));
 	model->base = model_hold(own);
-	model->node = root;
+	model->element = root;
 	model->tenants = read.tenants;
 	model->services = read.services;
 }
 
 /* Takes over the arena, which holds the document. */
-static int decode(struct arena *arena, const struct node *root, struct model *own,
+static int decode(struct arena *arena, const struct element *root, struct model *own,
 		  uint32_t known_problems, struct model **out, struct report *report)
 {
 	CLEANUP(model_release) struct model *model = malloc(sizeof(*model));
@@ -190,7 +191,7 @@ int config_parse_shared(const char *text, size_t size, struct model *own, struct
 {
 	struct arena arena = {0};
 	uint32_t known_problems = report->count;
-	const struct node *root = document_parse(&arena, text, size, report);
+	const struct element *root = document_parse(&arena, text, size, report);
 
 	return decode(&arena, root, own, known_problems, model, report);
 }

@@ -6,11 +6,11 @@
 
 #include "model/document.h"
 
-static const struct node *scalar_node(struct arena *arena, const char *text)
+static const struct element *scalar_element(struct arena *arena, const char *text)
 {
-	struct node node = {.kind = NODE_SCALAR, .text = must(arena_text(arena, text))};
+	struct element element = {.kind = ELEMENT_SCALAR, .text = must(arena_text(arena, text))};
 
-	return must(arena_copy(arena, &node, 1, sizeof(node)));
+	return must(arena_copy(arena, &element, 1, sizeof(element)));
 }
 
 /* The caller frees the text. */
@@ -20,28 +20,28 @@ static char *scalar_text(const json_t *value)
 					  : json_dumps(value, JSON_ENCODE_ANY));
 }
 
-const struct node *document_from_json(struct arena *arena, json_t *value)
+const struct element *document_from_json(struct arena *arena, json_t *value)
 {
-	struct node node = {.kind = json_is_object(value)  ? NODE_MAP
-				    : json_is_array(value) ? NODE_LIST
-							   : NODE_NULL};
+	struct element element = {.kind = json_is_object(value)	 ? ELEMENT_MAP
+					  : json_is_array(value) ? ELEMENT_LIST
+								 : ELEMENT_NULL};
 	const char *key;
 	json_t *item;
 	size_t i;
 
-	if (node.kind == NODE_NULL && !json_is_null(value)) {
+	if (element.kind == ELEMENT_NULL && !json_is_null(value)) {
 		CLEANUP(free) char *text = scalar_text(value);
 
-		return scalar_node(arena, text);
+		return scalar_element(arena, text);
 	}
-	node.entries.at = must(arena_array(arena, json_object_size(value) + json_array_size(value),
-					   sizeof(struct child)));
+	element.entries.at = must(arena_array(
+		arena, json_object_size(value) + json_array_size(value), sizeof(struct child)));
 	json_object_foreach(value, key, item)
-		node.entries.at[node.entries.count++] =
-			(struct child){scalar_node(arena, key), document_from_json(arena, item)};
+		element.entries.at[element.entries.count++] =
+			(struct child){scalar_element(arena, key), document_from_json(arena, item)};
 	json_array_foreach(value, i, item)
-		node.entries.at[node.entries.count++].value = document_from_json(arena, item);
-	return must(arena_copy(arena, &node, 1, sizeof(node)));
+		element.entries.at[element.entries.count++].value = document_from_json(arena, item);
+	return must(arena_copy(arena, &element, 1, sizeof(element)));
 }
 
 /* Given valid UTF-8, libyaml builds with a result of 0 only if memory ran out. */
@@ -51,7 +51,7 @@ static int built(int result)
 	return result;
 }
 
-/* These return the id of a new node. */
+/* These return the id of a new element. */
 static int add_scalar(yaml_document_t *document, const char *text)
 {
 	return built(yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,

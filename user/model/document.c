@@ -3,11 +3,11 @@
 #include <search.h>
 #include <yaml.h>
 
-enum { MAX_DEPTH = 32, MAX_NODES = 16 * 1024 * 1024 };
+enum { MAX_DEPTH = 32, MAX_ELEMENTS = 16 * 1024 * 1024 };
 
 struct anchor {
 	const char *name;
-	const struct node *node;
+	const struct element *element;
 };
 
 struct parser {
@@ -17,7 +17,7 @@ struct parser {
 	struct arena *arena;
 	struct report *report;
 	void *anchors;
-	uint32_t nodes;
+	uint32_t elements;
 };
 
 /* A collection while it is read. Of equal keys, the one that was added first wins. */
@@ -72,14 +72,14 @@ static int next_event(struct parser *parser)
 			 yaml->context_mark.line + 1);
 }
 
-static int count_nodes(struct parser *parser, uint32_t nodes)
+static int count_elements(struct parser *parser, uint32_t elements)
 {
-	parser->nodes += nodes;
-	if (parser->nodes <= MAX_NODES)
+	parser->elements += elements;
+	if (parser->elements <= MAX_ELEMENTS)
 		return 0;
 	return refuse_at(parser->report, place_of(parser->event.start_mark),
 			 "with its aliases expanded, the file is over the limit of %d values",
-			 MAX_NODES);
+			 MAX_ELEMENTS);
 }
 
 static int by_anchor(const void *a, const void *b)
@@ -91,7 +91,7 @@ static void leave_to_arena(void *anchor UNUSED)
 {
 }
 
-static int read_alias(struct parser *parser, const struct node **node)
+static int read_alias(struct parser *parser, const struct element **element)
 {
 	struct anchor wanted = {(const char *)parser->event.data.alias.anchor, NULL};
 	struct anchor **found = tfind(&wanted, &parser->anchors, by_anchor);
@@ -99,19 +99,19 @@ static int read_alias(struct parser *parser, const struct node **node)
 	if (!found)
 		return refuse_at(parser->report, place_of(parser->event.start_mark),
 				 "no anchor &%s comes before this alias", wanted.name);
-	*node = (*found)->node;
-	return count_nodes(parser, (*node)->size);
+	*element = (*found)->element;
+	return count_elements(parser, (*element)->size);
 }
 
-static int add_anchor(struct parser *parser, const char *name, const struct node *node)
+static int add_anchor(struct parser *parser, const char *name, const struct element *element)
 {
 	struct anchor *anchor =
-		arena_copy(parser->arena, &(struct anchor){name, node}, 1, sizeof(*anchor));
+		arena_copy(parser->arena, &(struct anchor){name, element}, 1, sizeof(*anchor));
 	struct anchor **found = anchor ? tsearch(anchor, &parser->anchors, by_anchor) : NULL;
 
 	if (!found)
 		return out_of_memory(parser->report);
-	(*found)->node = node;
+	(*found)->element = element;
 	return 0;
 }
 
@@ -120,17 +120,17 @@ bool reads_as_null(const char *text)
 	return !*text || !strcmp(text, "~") || !strcasecmp(text, "null");
 }
 
-static int read_scalar(struct parser *parser, struct node *node)
+static int read_scalar(struct parser *parser, struct element *element)
 {
 	const char *text = (const char *)parser->event.data.scalar.value;
 	bool plain = parser->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
 
 	if (strlen(text) != parser->event.data.scalar.length)
-		return refuse_at(parser->report, node->place,
+		return refuse_at(parser->report, element->place,
 				 "a value may not hold a NUL character");
-	node->kind = plain && reads_as_null(text) ? NODE_NULL : NODE_SCALAR;
-	node->text = arena_text(parser->arena, text);
-	return node->text ? 0 : out_of_memory(parser->report);
+	element->kind = plain && reads_as_null(text) ? ELEMENT_NULL : ELEMENT_SCALAR;
+	element->text = arena_text(parser->arena, text);
+	return element->text ? 0 : out_of_memory(parser->report);
 }
 
 static int draft_add(struct parser *parser, struct draft *draft, struct child entry)
@@ -148,11 +148,11 @@ static int draft_add(struct parser *parser, struct draft *draft, struct child en
 	return 0;
 }
 
-static int merge(struct parser *parser, struct draft *draft, const struct node *source)
+static int merge(struct parser *parser, struct draft *draft, const struct element *source)
 {
 	int error = 0;
 
-	if (source->kind != NODE_MAP && source->kind != NODE_LIST)
+	if (source->kind != ELEMENT_MAP && source->kind != ELEMENT_LIST)
 		return refuse_at(parser->report, source->place,
 				 "<< takes a mapping, or a list of mappings");
 	for_each(entry, source->entries)
@@ -180,8 +180,8 @@ static int finish_map(struct parser *parser, struct draft *draft)
 			return -EINVAL;
 	list_sort(*draft, by_key);
 	for_each(item, *draft) {
-		const struct node *key = item->entry.key;
-		const struct node *last = kept ? draft->at[kept - 1].entry.key : NULL;
+		const struct element *key = item->entry.key;
+		const struct element *last = kept ? draft->at[kept - 1].entry.key : NULL;
 
 		if (last && !strcmp(last->text, key->text)) {
 			if (item->number < written)
@@ -196,30 +196,30 @@ static int finish_map(struct parser *parser, struct draft *draft)
 	return 0;
 }
 
-static int read_node(struct parser *parser, int depth, const struct node **out);
+static int read_element(struct parser *parser, int depth, const struct element **out);
 
 static int read_entry(struct parser *parser, int depth, bool keyed, struct child *entry)
 {
 	if (!keyed)
-		return read_node(parser, depth, &entry->value);
+		return read_element(parser, depth, &entry->value);
 
-	int error = read_node(parser, depth, &entry->key);
+	int error = read_element(parser, depth, &entry->key);
 
 	if (error)
 		return error;
 	if (!entry->key->text)
 		return refuse_at(parser->report, entry->key->place, "a key must be plain text");
-	return next_event(parser) ?: read_node(parser, depth, &entry->value);
+	return next_event(parser) ?: read_element(parser, depth, &entry->value);
 }
 
-static int read_collection(struct parser *parser, int depth, struct node *node)
+static int read_collection(struct parser *parser, int depth, struct element *element)
 {
 	__attribute__((cleanup(draft_free))) struct draft draft = {0};
 	bool keyed = parser->event.type == YAML_MAPPING_START_EVENT;
 	int error;
 
 	if (depth == MAX_DEPTH)
-		return refuse_at(parser->report, node->place,
+		return refuse_at(parser->report, element->place,
 				 "the file nests deeper than the limit of %d levels", MAX_DEPTH);
 	while (!(error = next_event(parser)) && parser->event.type != YAML_MAPPING_END_EVENT &&
 	       parser->event.type != YAML_SEQUENCE_END_EVENT) {
@@ -232,16 +232,16 @@ static int read_collection(struct parser *parser, int depth, struct node *node)
 	}
 	if (error || (keyed && finish_map(parser, &draft)))
 		return -EINVAL;
-	node->kind = keyed ? NODE_MAP : NODE_LIST;
-	node->entries.at = arena_array(parser->arena, draft.count, sizeof(struct child));
-	if (!node->entries.at)
+	element->kind = keyed ? ELEMENT_MAP : ELEMENT_LIST;
+	element->entries.at = arena_array(parser->arena, draft.count, sizeof(struct child));
+	if (!element->entries.at)
 		return out_of_memory(parser->report);
 	for_each(item, draft)
-		node->entries.at[node->entries.count++] = item->entry;
+		element->entries.at[element->entries.count++] = item->entry;
 	return 0;
 }
 
-static int read_node(struct parser *parser, int depth, const struct node **out)
+static int read_element(struct parser *parser, int depth, const struct element **out)
 {
 	const yaml_event_t *event = &parser->event;
 
@@ -254,52 +254,52 @@ static int read_node(struct parser *parser, int depth, const struct node **out)
 					  ? event->data.mapping_start.anchor
 					  : event->data.sequence_start.anchor;
 	const char *anchor = name ? arena_text(parser->arena, (const char *)name) : NULL;
-	struct node *node = arena_array(parser->arena, 1, sizeof(*node));
-	uint32_t before = parser->nodes;
+	struct element *element = arena_array(parser->arena, 1, sizeof(*element));
+	uint32_t before = parser->elements;
 
-	if (!node || (name && !anchor))
+	if (!element || (name && !anchor))
 		return out_of_memory(parser->report);
-	node->place = place_of(event->start_mark);
+	element->place = place_of(event->start_mark);
 
-	int error = count_nodes(parser, 1)
-			    ?: scalar ? read_scalar(parser, node)
-				      : read_collection(parser, depth, node);
+	int error = count_elements(parser, 1)
+			    ?: scalar ? read_scalar(parser, element)
+				      : read_collection(parser, depth, element);
 
-	node->size = parser->nodes - before;
-	*out = node;
-	return error ?: anchor ? add_anchor(parser, anchor, node) : 0;
+	element->size = parser->elements - before;
+	*out = element;
+	return error ?: anchor ? add_anchor(parser, anchor, element) : 0;
 }
 
 /* A "---" at the end opens a document that holds nothing, which does no harm. */
-static int read_stream(struct parser *parser, const struct node **root)
+static int read_stream(struct parser *parser, const struct element **root)
 {
 	int error;
 
 	while (!(error = next_event(parser)) && parser->event.type != YAML_STREAM_END_EVENT) {
-		const struct node *node;
+		const struct element *element;
 
 		if (parser->event.type != YAML_DOCUMENT_START_EVENT)
 			continue;
-		error = next_event(parser) ?: read_node(parser, 0, &node);
+		error = next_event(parser) ?: read_element(parser, 0, &element);
 		if (error)
 			return error;
-		if (node->kind == NODE_NULL)
+		if (element->kind == ELEMENT_NULL)
 			continue;
 		if (*root)
-			return refuse_at(parser->report, node->place,
+			return refuse_at(parser->report, element->place,
 					 "a second document starts here; the file must hold one");
-		*root = node;
+		*root = element;
 	}
 	if (!error && !*root)
 		return refuse_at(parser->report, ((struct place){1, 1}), "the file is empty");
 	return error;
 }
 
-const struct node *document_parse(struct arena *arena, const char *text, size_t size,
-				  struct report *report)
+const struct element *document_parse(struct arena *arena, const char *text, size_t size,
+				     struct report *report)
 {
 	struct parser parser = {.text = text, .arena = arena, .report = report};
-	const struct node *root = NULL;
+	const struct element *root = NULL;
 
 	if (!yaml_parser_initialize(&parser.yaml)) {
 		report_add(report, NOWHERE, "out of memory");
@@ -315,7 +315,7 @@ const struct node *document_parse(struct arena *arena, const char *text, size_t 
 	return error ? NULL : root;
 }
 
-static const struct node *find_key(const struct node *map, const char *key)
+static const struct element *find_key(const struct element *map, const char *key)
 {
 	if (!map || !key)
 		return NULL;
@@ -325,14 +325,14 @@ static const struct node *find_key(const struct node *map, const char *key)
 	return NULL;
 }
 
-bool node_has(const struct node *map, const char *key)
+bool element_has(const struct element *map, const char *key)
 {
 	return find_key(map, key);
 }
 
-struct place node_place(const struct node *map, const char *key)
+struct place element_place(const struct element *map, const char *key)
 {
-	const struct node *node = find_key(map, key) ?: map;
+	const struct element *element = find_key(map, key) ?: map;
 
-	return node ? node->place : NOWHERE;
+	return element ? element->place : NOWHERE;
 }

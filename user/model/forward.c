@@ -8,7 +8,7 @@ static void check_source(const struct service *service, struct report *report)
 {
 	if (service->source.count && !(service->modes & ~(1U << FORWARD_L2 | 1U << FORWARD_NAT)))
 		report_add(
-			report, node_place(service->node, "source"),
+			report, element_place(service->element, "source"),
 			"source is the address of tunnels and of snat, and forward: %s uses none",
 			forward_names[service->forward]);
 	if (service->source.count == 2 &&
@@ -30,7 +30,7 @@ static void check_backend(const struct service *service, const struct backend *b
 	if (!forward_translates(forward)) {
 		if (backend->port)
 			report_add(
-				report, node_place(backend->node, "port"),
+				report, element_place(backend->element, "port"),
 				"port needs forward: nat or snat; with %s a backend listens on the service's own port",
 				forward_names[forward]);
 		return;
@@ -53,7 +53,7 @@ static void check_tag_is_no_key(const struct service *service, struct report *re
 
 	if (service->modes & 1U << FORWARD_NAT && tag->from && tag->from != LABEL_TCP_OPTION)
 		report_add(
-			report, node_place(tag->node, "from"),
+			report, element_place(tag->element, "from"),
 			"with from: %s two tenants may use one address and port, and forward: nat could not tell their replies apart; use snat",
 			tag_names[tag->from]);
 }
@@ -134,7 +134,7 @@ static int check_targets(const struct model *model, struct report *report)
 		count += list_uses(service, NULL);
 		if (count > MAX_NAT_TARGETS)
 			return refuse_at(
-				report, node_place(service->node, "name"),
+				report, element_place(service->element, "name"),
 				"with service %s, listen addresses times backends under forward: nat exceed the limit of %d",
 				service->name ?: "", MAX_NAT_TARGETS);
 	}
@@ -165,18 +165,21 @@ static void check_announce(const struct model *model, struct report *report)
 	if (!model->announce.table)
 		return;
 	for_each(service, model->services) {
-		const struct node *node = service->forward == FORWARD_NAT ? service->node : NULL;
+		const struct element *element =
+			service->forward == FORWARD_NAT ? service->element : NULL;
 
 		for_each(backend, service->backends)
-			node = node ?: backend->forward == FORWARD_NAT ? backend->node : NULL;
+			element = element
+					  ?: backend->forward == FORWARD_NAT ? backend->element
+									     : NULL;
 		if (service->modes & 1U << FORWARD_NAT)
 			report_add(
-				report, node_place(node, "forward"),
+				report, element_place(element, "forward"),
 				"forward: nat cannot go with announce, since a backend's replies might reach a balancer that lacks their flow; use snat");
 	}
 	if (model->announce.table >= RT_TABLE_DEFAULT && model->announce.table <= RT_TABLE_LOCAL)
 		report_add(
-			report, node_place(model->announce.node, "table"),
+			report, element_place(model->announce.element, "table"),
 			"announce: tables 253 to 255 are the kernel's own, and the host routes by them; choose another, such as 100");
 }
 

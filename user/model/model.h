@@ -1,6 +1,6 @@
 /*
  * A validated configuration. It never changes: a reload or a command makes a new one. Every
- * record starts with the node that it was read from, if any, so that errors can point at it.
+ * record starts with the element that it was read from, if any, so that errors can point at it.
  */
 #pragma once
 #include <time.h>
@@ -25,7 +25,7 @@ enum check_via { VIA_VIP, VIA_ADDRESS };
 
 /* How every record with a name starts. */
 struct named {
-	const struct node *node;
+	const struct element *element;
 	const char *name;
 };
 
@@ -37,14 +37,14 @@ struct located {
 typedef LIST(struct located) label_list;
 
 struct tenant {
-	const struct node *node;
+	const struct element *element;
 	const char *name, *class;
 	label_list prefixes, tags;
 };
 
 /* A seat, and the backend in it unless it is vacant. A vacant seat is named after itself. */
 struct backend {
-	const struct node *node;
+	const struct element *element;
 	const char *name, *seat, *zone, *cell;
 	struct located address;
 	uint32_t weight, max_connections_per_second; /* 0: no ceiling */
@@ -54,13 +54,13 @@ struct backend {
 };
 
 struct shard_settings {
-	const struct node *node;
+	const struct element *element;
 	uint32_t size, percent, min_backends, mode, spill, max_overlap; /* or UNSET */
 };
 
 /* Rates are per second: connections, packets and bits. 0 is not set. */
 struct budget {
-	const struct node *node;
+	const struct element *element;
 	uint64_t rates[RESOURCES];
 	uint32_t burst;	  /* in milliseconds, or UNSET */
 	uint32_t observe; /* 0, 1 or UNSET */
@@ -68,7 +68,7 @@ struct budget {
 
 /* An exception for one tenant, which goes by its name, its exact prefix or its tag. */
 struct limit {
-	const struct node *node;
+	const struct element *element;
 	const char *name;
 	struct budget budget;
 	bool block;
@@ -77,7 +77,7 @@ struct limit {
 };
 
 struct service_class {
-	const struct node *node;
+	const struct element *element;
 	const char *name, *cell;
 	struct shard_settings shard;
 	struct budget budget;
@@ -90,7 +90,7 @@ struct seat_group {
 };
 
 struct cell {
-	const struct node *node;
+	const struct element *element;
 	const char *name;
 	uint32_t weight;
 	bool dedicated;
@@ -98,20 +98,20 @@ struct cell {
 };
 
 struct salt {
-	const struct node *node;
+	const struct element *element;
 	const char *name;
 	uint32_t value;
 };
 
 struct tag_settings {
-	const struct node *node;
+	const struct element *element;
 	uint32_t from; /* a label kind, or 0 */
 	uint32_t kind, offset, length;
 	label_list trusted;
 };
 
 struct identify {
-	const struct node *node;
+	const struct element *element;
 	uint32_t ipv4_prefix, ipv6_prefix, slots;
 	struct tag_settings tag;
 };
@@ -122,7 +122,7 @@ struct status_range {
 
 /* Durations are in milliseconds. */
 struct check {
-	const struct node *node;
+	const struct element *element;
 	uint32_t type, via, port, interval, timeout, rise, fall;
 	const char *path, *host, *send, *expect; /* NULL where not set */
 	const char *sni, *ca_file;
@@ -131,14 +131,14 @@ struct check {
 };
 
 struct agent_settings {
-	const struct node *node;
+	const struct element *element;
 	uint32_t port; /* 0: no agent */
 	uint32_t interval;
 	const char *send;
 };
 
 struct idle {
-	const struct node *node;
+	const struct element *element;
 	uint32_t tcp, udp;
 };
 
@@ -159,7 +159,7 @@ struct shape {
 };
 
 struct service {
-	const struct node *node;
+	const struct element *element;
 	const char *name;
 	label_list listen, source;
 	uint32_t forward, gue_port, balance;
@@ -193,19 +193,19 @@ struct rule {
 };
 
 struct announce {
-	const struct node *node;
+	const struct element *element;
 	uint32_t table; /* 0: the VIPs are not announced */
 };
 
 struct etcd_settings {
-	const struct node *node;
+	const struct element *element;
 	LIST(struct named) endpoints; /* none: a lone daemon */
 	const char *prefix, *name, *ca_file, *cert_file, *key_file;
 };
 
 /* Lists of records with names are sorted by name. */
 struct model {
-	const struct node *node;
+	const struct element *element;
 	uint32_t version, xdp_mode, max_flows;
 	LIST(struct named) interfaces;
 	const char *key_text, *key_file;

@@ -12,14 +12,14 @@ static int name_backend(struct model *model, struct backend *backend, struct rep
 	backend->cell = backend->cell ?: DEFAULT_CELL;
 	if (backend->vacant) {
 		if (!backend->seat || addressed)
-			report_add(report, node_place(backend->node, "vacant"),
+			report_add(report, element_place(backend->element, "vacant"),
 				   "a vacant seat takes \"seat\" and no address");
 		backend->name = backend->seat;
 		return 0;
 	}
-	if (!addressed && !node_has(backend->node, "address") &&
-	    (!backend->node || backend->node->kind == NODE_MAP))
-		report_add(report, node_place(backend->node, NULL),
+	if (!addressed && !element_has(backend->element, "address") &&
+	    (!backend->element || backend->element->kind == ELEMENT_MAP))
+		report_add(report, element_place(backend->element, NULL),
 			   "the backend lacks \"address\"");
 	if (addressed && !address_is_unicast(&backend->address.label))
 		report_add(
@@ -52,9 +52,9 @@ static int check_unique(const struct service *service, struct report *report)
 		addresses[i] = (struct mention){NULL, backend_socket(backend),
 						backend->address.place, backend->name};
 		names[i] = (struct mention){.text = backend->vacant ? NULL : backend->name,
-					    .place = node_place(backend->node, "name")};
+					    .place = element_place(backend->element, "name")};
 		seats[i] = (struct mention){.text = backend->seat,
-					    .place = node_place(backend->node, "seat"),
+					    .place = element_place(backend->element, "seat"),
 					    .owner = backend->name};
 	}
 	report_repeats(addresses, count, "the address", socket_format, report);
@@ -130,7 +130,7 @@ static void join_cell(const struct service *service, struct cell *cell,
 		const struct backend *without = backend->zone ? first : backend;
 
 		report_add(
-			report, node_place(without->node, NULL),
+			report, element_place(without->element, NULL),
 			"backend %s has no zone; within the cell %s either every backend has one or none has",
 			without->name, with->cell);
 	}
@@ -152,7 +152,7 @@ static void resolve_cells(struct service *service, struct report *report)
 	list_sort(service->cells, by_name);
 	for_each(backend, service->backends) {
 		struct cell *cell = need_cell(service, backend->cell,
-					      node_place(backend->node, "cell"), report);
+					      element_place(backend->element, "cell"), report);
 
 		if (cell)
 			join_cell(service, cell, backend, report);
@@ -163,10 +163,10 @@ static void check_shard(const struct shard_settings *own, const struct shard_set
 			struct report *report)
 {
 	if (own->size != UNSET && own->percent != UNSET)
-		report_add(report, node_place(own->node, "percent"),
+		report_add(report, element_place(own->element, "percent"),
 			   "a shard takes size or percent, not both");
 	if (own->spill != UNSET && own->spill && merged->mode == MODE_STRICT)
-		report_add(report, node_place(own->node, "spill"),
+		report_add(report, element_place(own->element, "spill"),
 			   "spill has no effect in strict mode; remove it, or set mode: fallback");
 }
 
@@ -178,7 +178,7 @@ static void inherit(struct policy *policy, const struct service *service)
 	record_inherit(&budget_type, &policy->budget, &service->budget);
 	record_inherit(&shard_type, &policy->shard, &service->shard);
 	if (own.size == UNSET && own.percent == UNSET) {
-		policy->shard.node = service->shard.node;
+		policy->shard.element = service->shard.element;
 	} else {
 		policy->shard.size = own.size;
 		policy->shard.percent = own.percent;
@@ -199,7 +199,7 @@ static void resolve_policies(struct service *service, struct report *report)
 		check_shard(&class->shard, &policy->shard, report);
 		if (class->cell)
 			policy->cell = need_cell(service, class->cell,
-						 node_place(class->node, "cell"), report);
+						 element_place(class->element, "cell"), report);
 	}
 }
 
@@ -241,10 +241,10 @@ static void check_shape(const struct service *service, const struct shape *shape
 {
 	const struct cell *cell = shape->cell;
 	uint32_t ranked = shape_listed(shape, TIER_SHARD) + shape_listed(shape, TIER_SPILL);
-	struct place place = node_place(shape->policy->shard.node ?: service->node, NULL);
+	struct place place = element_place(shape->policy->shard.element ?: service->element, NULL);
 
 	if (!cell->primaries.count)
-		report_add(report, node_place(cell->node ?: service->node, "backends"),
+		report_add(report, element_place(cell->element ?: service->element, "backends"),
 			   "the cell %s has tenants but no primary backend", cell->name ?: "");
 	if (ranked > MAX_LISTED)
 		report_add(
@@ -276,7 +276,7 @@ static void resolve_shapes(struct service *service, struct report *report)
 	}
 	if (!shared && service->cells.count)
 		report_add(
-			report, node_place(service->node, "cells"),
+			report, element_place(service->element, "cells"),
 			"every cell is dedicated, which leaves none for tenants without a class");
 }
 

@@ -49,8 +49,8 @@ void report_repeats(struct mention *mentions, uint32_t count, const char *what,
 static int by_name_and_place(const void *a, const void *b)
 {
 	return by_name(a, b)
-		       ?: place_compare(node_place(((const struct named *)a)->node, "name"),
-					node_place(((const struct named *)b)->node, "name"));
+		       ?: place_compare(element_place(((const struct named *)a)->element, "name"),
+					element_place(((const struct named *)b)->element, "name"));
 }
 
 #define sort_names(list, what, report) \
@@ -65,9 +65,10 @@ static void sort_unique(char *items, uint32_t count, size_t size, const char *wh
 		const struct named *again = (struct named *)(items + i * size);
 
 		if (again->name && !by_name(first, again))
-			report_repeat(&(struct mention){.place = node_place(first->node, "name")},
-				      &(struct mention){.place = node_place(again->node, "name")},
-				      what, again->name, report);
+			report_repeat(
+				&(struct mention){.place = element_place(first->element, "name")},
+				&(struct mention){.place = element_place(again->element, "name")},
+				what, again->name, report);
 	}
 }
 
@@ -82,11 +83,12 @@ bool service_listens_on(const struct service *service, uint8_t protocol)
 static void check_tag_key(const struct tag_settings *tag, const char *key, enum label_kind user,
 			  bool required, struct report *report)
 {
-	if (node_has(tag->node, key) && tag->from != user)
-		report_add(report, node_place(tag->node, key), "%s only applies to from: %s", key,
-			   tag_names[user]);
-	if (required && tag->from == user && !node_has(tag->node, key))
-		report_add(report, tag->node->place, "from: %s needs \"%s\"", tag_names[user], key);
+	if (element_has(tag->element, key) && tag->from != user)
+		report_add(report, element_place(tag->element, key), "%s only applies to from: %s",
+			   key, tag_names[user]);
+	if (required && tag->from == user && !element_has(tag->element, key))
+		report_add(report, tag->element->place, "from: %s needs \"%s\"", tag_names[user],
+			   key);
 }
 
 static void check_tag(const struct service *service, struct report *report)
@@ -96,16 +98,16 @@ static void check_tag(const struct service *service, struct report *report)
 
 	if (!tag->from)
 		return;
-	if (!node_has(tag->node, "trusted"))
+	if (!element_has(tag->element, "trusted"))
 		report_add(
-			report, tag->node->place,
+			report, tag->element->place,
 			"tag lacks \"trusted\", the sources whose tags count; without it a client could pick a new tag for each connection");
 	check_tag_key(tag, "kind", LABEL_TCP_OPTION, true, report);
 	check_tag_key(tag, "offset", LABEL_UDP_PAYLOAD, false, report);
 	check_tag_key(tag, "length", LABEL_UDP_PAYLOAD, true, report);
 	if (tag->from != LABEL_VLAN && service->listen.count &&
 	    !service_listens_on(service, needs_tcp ? IPPROTO_TCP : IPPROTO_UDP))
-		report_add(report, node_place(tag->node, "from"),
+		report_add(report, element_place(tag->element, "from"),
 			   "from: %s needs a service that listens on %s", tag_names[tag->from],
 			   needs_tcp ? "TCP" : "UDP");
 }
@@ -114,7 +116,7 @@ void limit_resolve(struct limit *limit, bool named, struct report *report)
 {
 	const char *name = limit->name ?: "";
 	const uint64_t *rates = limit->budget.rates;
-	struct place place = node_place(limit->node, NULL);
+	struct place place = element_place(limit->element, NULL);
 
 	limit->label = (struct label){0};
 	if (!named && label_parse(name, &limit->label))
@@ -145,7 +147,7 @@ static void check_service(const struct model *model, struct service *service, st
 	list_sort(service->salts, by_name);
 	for_each(salt, service->salts)
 		if (salt->name && !list_find(model->tenants, salt->name))
-			report_add(report, node_place(salt->node, NULL),
+			report_add(report, element_place(salt->element, NULL),
 				   "salts: there is no tenant named \"%s\"", salt->name);
 }
 
@@ -153,7 +155,7 @@ static void check_total(const struct service *service, uint32_t *total, uint32_t
 			uint32_t limit, const char *what, struct report *report)
 {
 	if (*total <= limit && *total + added > limit)
-		report_add(report, node_place(service->node, "name"),
+		report_add(report, element_place(service->element, "name"),
 			   "with service %s, the %s of all services exceed the limit of %u",
 			   service->name ?: "", what, limit);
 	*total += added;
@@ -243,7 +245,7 @@ static int resolve_rules(struct model *model, struct report *report)
 		tags += tenant->tags.count;
 	}
 	if (prefixes > MAX_PREFIXES || tags > MAX_TAGS)
-		return refuse_at(report, node_place(model->node, "tenants"),
+		return refuse_at(report, element_place(model->element, "tenants"),
 				 "the tenants' %s exceed the limit of %d",
 				 tags > MAX_TAGS ? "tags" : "prefixes",
 				 tags > MAX_TAGS ? MAX_TAGS : MAX_PREFIXES);
@@ -270,7 +272,7 @@ static void check_class(const struct model *model, const struct tenant *tenant,
 		for_each(class, service->classes)
 			if (class->name && report->count < 10)
 				guess_consider(&guess, class->name);
-	report_add(report, node_place(tenant->node, "class"),
+	report_add(report, element_place(tenant->element, "class"),
 		   "no service defines the class \"%s\"%s", tenant->class, guess.hint);
 }
 
@@ -279,7 +281,7 @@ static void check_tenant(const struct model *model, const struct tenant *tenant,
 {
 	if (tenant->name && label_is_meant(tenant->name))
 		report_add(
-			report, node_place(tenant->node, "name"),
+			report, element_place(tenant->element, "name"),
 			"the tenant name %s reads as an address or a tag; list it under prefixes or tags",
 			tenant->name);
 	if (tenant->class)
@@ -305,7 +307,7 @@ int model_resolve(struct model *model, struct report *report)
 	sort_names(model->interfaces, "the interface", report);
 	for_each(interface, model->interfaces)
 		if (interface->name && strlen(interface->name) >= IF_NAMESIZE)
-			report_add(report, node_place(interface->node, NULL),
+			report_add(report, element_place(interface->element, NULL),
 				   "the interface name %s is longer than Linux allows",
 				   interface->name);
 	return tenants_resolve(model, report) ?: services_resolve(model, report) ?: report->count > before ? -EINVAL : 0;

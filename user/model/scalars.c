@@ -160,17 +160,18 @@ static int read_by_kind(const struct type *type, const struct scalar *in, union 
 	}
 }
 
-int scalar_read(const struct type *type, const char *setting, const struct node *node, void *value,
-		struct report *report)
+int scalar_read(const struct type *type, const char *setting, const struct element *element,
+		void *value, struct report *report)
 {
 	union scalar_value read = {0};
 
-	if (node->kind == NODE_NULL)
-		return refuse_at(report, node->place, "%s has no value", setting);
-	if (node->kind != NODE_SCALAR)
-		return refuse_at(report, node->place, "%s takes one value, not a %s", setting,
-				 node->kind == NODE_LIST ? "list" : "mapping");
-	if (read_by_kind(type, &(struct scalar){setting, node->text, node->place, report}, &read))
+	if (element->kind == ELEMENT_NULL)
+		return refuse_at(report, element->place, "%s has no value", setting);
+	if (element->kind != ELEMENT_SCALAR)
+		return refuse_at(report, element->place, "%s takes one value, not a %s", setting,
+				 element->kind == ELEMENT_LIST ? "list" : "mapping");
+	if (read_by_kind(type, &(struct scalar){setting, element->text, element->place, report},
+			 &read))
 		return -EINVAL;
 	memcpy(value, &read, type->size);
 	return 0;

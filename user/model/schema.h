@@ -59,12 +59,12 @@ struct reader {
 
 /* `setting` is the key that the value stands under, for messages. */
 int value_read(struct reader *reader, const struct type *type, const char *setting,
-	       const struct node *node, void *value);
+	       const struct element *element, void *value);
 /* A new JSON value that reads back the same. */
 json_t *value_write(const struct type *type, const void *value);
 /* What those two do with the kinds that hold no other values. */
-int scalar_read(const struct type *type, const char *setting, const struct node *node, void *value,
-		struct report *report);
+int scalar_read(const struct type *type, const char *setting, const struct element *element,
+		void *value, struct report *report);
 json_t *scalar_write(const struct type *type, const void *value);
 
 typedef LIST(char) any_list;
@@ -79,8 +79,9 @@ enum { MAX_FIELDS = 32 };
 const struct field *field_find(const struct type *type, const char *key);
 field_set field_named(const struct type *type, const char *key);
 
-/* Changes the fields that the node has, and adds them to the set. A null restores the default. */
-int record_patch(struct reader *reader, const struct type *type, const struct node *node,
+/* Changes the fields that the element has, and adds them to the set. Null means the default.
+ */
+int record_patch(struct reader *reader, const struct type *type, const struct element *element,
 		 void *record, field_set *fields);
 /* A new object of these fields. Those at their default are left out, or else are null. */
 json_t *record_write(const struct type *type, const void *record, field_set fields, bool nulls);

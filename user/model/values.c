@@ -43,7 +43,7 @@ static void value_copy(struct arena *arena, const struct type *type, void *to, c
 {
 	memmove(to, from, type->size);
 	if (type->fields) {
-		((struct named *)to)->node = NULL;
+		((struct named *)to)->element = NULL;
 		record_copy(arena, type, to, from, ALL_FIELDS);
 	} else if (is_text(type) && *(char **)to) {
 		*(char **)to = must(arena_text(arena, *(char **)to));

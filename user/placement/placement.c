@@ -217,7 +217,7 @@ int placement_check_size(const struct model *model, struct report *report)
 			 (slots + tenants) * (sizeof(struct totals) + sizeof(struct meter));
 		if (bytes > MAX_TABLE_BYTES)
 			return refuse_at(
-				report, node_place(service->node, "name"),
+				report, element_place(service->element, "name"),
 				"with service %s, the tables of all services exceed the limit of %llu GiB; lower slots or the shard size",
 				service->name, MAX_TABLE_BYTES >> 30);
 	}

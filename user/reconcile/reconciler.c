@@ -60,7 +60,7 @@ static int reload(struct reconciler *reconciler, struct proposal *proposal, stru
 	if (record_differences(&model_type, reconciler->now->file, proposal->file) &
 	    field_named(&model_type, "etcd"))
 		return refuse_at(
-			report, node_place(proposal->file->node, "etcd"),
+			report, element_place(proposal->file->element, "etcd"),
 			"the settings for etcd change only with a restart, which loses no connection");
 	if (parts->fleet && fleet_merge(parts->fleet, &proposal->file, &proposal->notes, report))
 		return -EINVAL;
@@ -138,7 +138,7 @@ static void sync_with_etcd(void *reconciler)
 /* The data path has stopped applying it by itself. Those of the file are the operator's. */
 static bool is_spent(const struct limit *limit)
 {
-	return !limit->node && limit_has_ended(limit);
+	return !limit->element && limit_has_ended(limit);
 }
 
 static int forget_spent(void *context UNUSED, const struct configuration *now,

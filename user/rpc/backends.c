@@ -256,7 +256,7 @@ static const struct backend *find_listed(const struct service *service,
 {
 	REPORT(absence);
 
-	return node_has(wanted->node, "name")
+	return element_has(wanted->element, "name")
 		       ? service_backend(service, wanted->name)
 		       : service_need_backend(service, wanted->name, &absence);
 }

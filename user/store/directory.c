@@ -62,7 +62,7 @@ int directory_supply_key(const struct directory *directory, struct model *file, 
 		return 0;
 	if (file->etcd.endpoints.count)
 		return refuse_at(
-			report, node_place(file->node, "etcd"),
+			report, element_place(file->element, "etcd"),
 			"a fleet needs \"key\" or \"key_file\", the same on every node; `shardlb keygen` makes one");
 	if (file_is_absent(path.text)) {
 		if (serving)
