@@ -1,6 +1,7 @@
 """`trace`, on frames whose fate is known."""
 import contextlib
 import json
+import pathlib
 import signal
 import subprocess
 
@@ -113,3 +114,28 @@ def test_a_bad_filter_is_refused_and_leaves_the_file_alone(lab):
         done = lab.attempt("trace", "--write", path, *options)
         assert done.returncode == 1 and reason in done.stderr
     assert path.read_text() == "kept"
+
+
+def test_an_interrupt_while_it_waits_for_the_daemon_ends_it_well(lab):
+    def is_waiting():
+        """Between requests it has no socket, and the stopped daemon answers none."""
+        files = pathlib.Path(f"/proc/{process.pid}/fd").iterdir()
+        with contextlib.suppress(FileNotFoundError):
+            return (any("socket" in str(path.readlink()) for path in files if int(path.name) > 2)
+                    and "sleeping" in pathlib.Path(f"/proc/{process.pid}/status").read_text())
+        return False
+
+    def has_seen_it():
+        status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
+        return "ShdPnd:\t0000000000000000" in status or "zombie" in status
+
+    start(lab)
+    with subprocess.Popen([BUILD / "shardlb", "--socket", lab.socket, "trace", "--for", "2m"],
+                          stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline() == "tracing\n"
+        lab.daemon.send_signal(signal.SIGSTOP)
+        wait_for(is_waiting)
+        process.send_signal(signal.SIGINT)
+        wait_for(has_seen_it)
+        lab.daemon.send_signal(signal.SIGCONT)
+        assert (process.stderr.read(), process.wait(60)) == ("0 packets\n", 0)

@@ -17,7 +17,7 @@ static int connect_daemon(const char *path, uint32_t seconds, struct report *rep
 		return -EINVAL;
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
+	if (!TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))))
 		return dup(fd);
 	if (errno == EACCES)
 		return refuse(report,
@@ -27,6 +27,12 @@ static int connect_daemon(const char *path, uint32_t seconds, struct report *rep
 		return fail(report, -errno, "cannot connect to %s", path);
 	report_add(report, NOWHERE, "no shardlbd listens on %s", path);
 	return NO_DAEMON;
+}
+
+/* A socket with a timeout does not restart its calls after a signal, which `trace` handles. */
+static size_t receive(void *buffer, size_t size, void *fd)
+{
+	return TEMP_FAILURE_RETRY(read(*(int *)fd, buffer, size));
 }
 
 int ask_with(const struct invocation *invocation, json_t *request, json_t **result)
@@ -39,14 +45,14 @@ int ask_with(const struct invocation *invocation, json_t *request, json_t **resu
 		return refuse(report, "the request is over the limit of %d bytes",
 			      MAX_REQUEST_BYTES);
 
-	int fd = connect_daemon(path, invocation->patience, report);
+	CLEANUP(close) int fd = connect_daemon(path, invocation->patience, report);
 
 	if (fd < 0)
 		return fd;
 
-	CLEANUP(fclose) FILE *stream = must(fdopen(fd, "r"));
 	sighandler_t on_pipe = signal(SIGPIPE, SIG_IGN);
-	json_auto_t *reply = dprintf(fd, "%s\n", text) > 0 ? json_loadf(stream, 0, NULL) : NULL;
+	json_auto_t *reply =
+		dprintf(fd, "%s\n", text) > 0 ? json_load_callback(receive, &fd, 0, NULL) : NULL;
 
 	signal(SIGPIPE, on_pipe);
 	if (!reply) {

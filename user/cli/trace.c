@@ -6,7 +6,7 @@
 #include "cli/cli.h"
 #include "traces.h"
 
-enum { POLL_MICROSECONDS = 100000, LINKTYPE_ETHERNET = 1 };
+enum { LAST_ANSWER_SECONDS = 10, POLL_MICROSECONDS = 100000, LINKTYPE_ETHERNET = 1 };
 
 struct session {
 	FILE *pcap; /* NULL: lines */
@@ -17,8 +17,10 @@ struct session {
 
 static volatile sig_atomic_t interrupted;
 
+/* The alarm ends it if the daemon stays silent. */
 static void on_signal(int number UNUSED)
 {
+	alarm(LAST_ANSWER_SECONDS);
 	interrupted = true;
 }
 
