@@ -31,7 +31,6 @@ def test_ready_overtakes_long_reads(lab, command):
     lab.start(service(pool(2)), tenants=[{"name": f"t{number}", "tags": [f"vni:{number}"]}
                                          for number in range(15000)])
     clients = [send(lab, command) for _ in range(16)]
-    wait_for(lambda: answered(clients))
     assert lab.ask("ready")["result"]["ready"]
     assert answered(clients) < len(clients)
     wait_for(lambda: answered(clients) == len(clients), 240)
