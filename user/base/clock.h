@@ -1,6 +1,7 @@
 /* Time for deadlines and ramps, which a change of the date must not move. */
 #pragma once
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 static inline int64_t nanoseconds_on(clockid_t clock)
@@ -26,3 +27,8 @@ static inline struct timespec timespec_of(uint64_t nanoseconds)
 	return (struct timespec){(time_t)(nanoseconds / 1000000000),
 				 (long)(nanoseconds % 1000000000)};
 }
+
+/* For libevent's timers. It lasts until the end of the block. */
+#define TIMEVAL(milliseconds)                               \
+	(&(struct timeval){(time_t)((milliseconds) / 1000), \
+			   (suseconds_t)((milliseconds) % 1000 * 1000)})

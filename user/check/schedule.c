@@ -5,8 +5,7 @@
 
 void timer_start(struct event *timer, uint64_t milliseconds)
 {
-	event_add(timer, &(struct timeval){(time_t)(milliseconds / 1000),
-					   (suseconds_t)(milliseconds % 1000 * 1000)});
+	event_add(timer, TIMEVAL(milliseconds));
 }
 
 void schedule_start(struct schedule *schedule, uint32_t interval, uint32_t delay)

@@ -54,6 +54,9 @@ struct flow_scan {
 	uint32_t tables, flows[BACKEND_IDS];
 };
 
+/* The pace of routine scans: a larger table takes longer to read, so it is read less often. */
+enum { FLOWS_PER_MILLISECOND = 2000 };
+
 /* Reads the whole flow table. */
 void dataplane_scan(struct dataplane *dataplane, struct flow_scan *scan);
 

@@ -1,6 +1,7 @@
 #include "io/http.h"
 
 #include "base/base.h"
+#include "base/clock.h"
 
 struct http_client {
 	CURLM *multi;
@@ -62,8 +63,7 @@ static int set_timer(CURLM *multi UNUSED, long milliseconds, void *data)
 
 	if (milliseconds < 0)
 		return event_del(client->timer);
-	return event_add(client->timer,
-			 &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000});
+	return event_add(client->timer, TIMEVAL(milliseconds));
 }
 
 struct http_client *http_client_new(struct event_base *base)

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 struct queue {
@@ -154,8 +155,7 @@ static void add_event(struct loop *loop, int fd, const struct timeval *interval,
 
 void loop_repeat(struct loop *loop, uint32_t milliseconds, job_function *run, void *context)
 {
-	add_event(loop, -1, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L},
-		  (struct job){.run = run, .context = context});
+	add_event(loop, -1, TIMEVAL(milliseconds), (struct job){.run = run, .context = context});
 }
 
 void loop_watch(struct loop *loop, int fd, job_function *run, void *context)

@@ -8,12 +8,7 @@
 #define MILLISECOND 1000000ULL
 
 /* A sample reads every CPU's counters, and a recount the whole flow table. */
-enum {
-	SAMPLE_MILLISECONDS = 2000,
-	CPUS_PER_SAMPLE = 32,
-	RECOUNT_MILLISECONDS = 1000,
-	FLOWS_PER_MILLISECOND = 2000
-};
+enum { SAMPLE_MILLISECONDS = 2000, CPUS_PER_SAMPLE = 32, RECOUNT_MILLISECONDS = 1000 };
 /* A scan is recent for this many times as long as it took. After a long one, the thread rests. */
 enum { SCAN_REUSE = 100, LONG_SCAN_MILLISECONDS = 50 };
 

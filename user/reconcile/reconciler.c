@@ -5,12 +5,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "dataplane/publish.h"
+#include "dataplane/stats.h"
 #include "model/config.h"
 #include "reconcile/internal.h"
 
 /* When another node has written first, a command starts again from what that one wrote. */
 enum { MAX_TRIES = 30, MAX_BACKOFF_MICROSECONDS = 50000 };
-enum { TIDY_MILLISECONDS = 1000, RETRY_MILLISECONDS = 300000, FLOWS_PER_MILLISECOND = 2000 };
+enum { TIDY_MILLISECONDS = 1000, RETRY_MILLISECONDS = 300000 };
 
 void proposal_clear(struct proposal *proposal)
 {
@@ -180,7 +181,6 @@ static void tidy(void *context)
 		return;
 	expire_limits(reconciler);
 	directory_tidy(reconciler->parts.directory);
-	/* A larger flow table takes longer to read, so it is read less often. */
 	if (now_milliseconds() >= reconciler->tidy_after) {
 		reconciler->tidy_after = now_milliseconds() +
 					 reconciler->now->file->max_flows / FLOWS_PER_MILLISECOND -
